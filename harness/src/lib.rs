@@ -1,0 +1,1 @@
+//! A bit-for-bit conformance harness for GGUF quantisation kernels.

@@ -1,0 +1,1 @@
+//! GGUF quantisation kernels in WGSL, GLSL and OpenCL C, with their manifests.

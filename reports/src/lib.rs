@@ -1,0 +1,1 @@
+//! The record of a qconform run, and its views.

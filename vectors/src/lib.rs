@@ -1,0 +1,1 @@
+//! Seeded blocks, suites and coverage for GGUF quantisation schemes.

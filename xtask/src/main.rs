@@ -1,0 +1,3 @@
+//! Development commands, one module each.
+
+fn main() {}
