@@ -1,7 +1,14 @@
 //! A bit-for-bit conformance harness for GGUF quantisation kernels.
 
 mod backend;
+mod cache;
+mod cli;
+mod error;
 mod formula;
 mod job;
 mod mistake;
 mod source;
+
+#[doc(hidden)]
+pub use cli::main;
+pub use error::Error;

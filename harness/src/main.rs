@@ -1,3 +1,5 @@
 //! The `qconform` command.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    qconform::main()
+}

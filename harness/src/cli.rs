@@ -1,0 +1,65 @@
+//! The command line. Each subcommand is a module whose `Args` have a `run` method.
+
+mod completions;
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use qconform_reference::Scheme;
+use qconform_reports::Exit;
+
+use crate::error::{Error, Result};
+
+/// Checks GGUF quantisation kernels bit for bit.
+#[derive(Parser)]
+#[command(name = "qconform", version)]
+#[command(after_help = "Exit codes: 0 all passed, 1 a kernel failed, 2 something was not judged.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Completions(completions::Args),
+}
+
+impl Command {
+    fn run(self) -> Result<Exit> {
+        match self {
+            Self::Completions(args) => args.run(),
+        }
+    }
+}
+
+/// The entry point of the `qconform` binary.
+pub fn main() -> ExitCode {
+    let exit = Cli::parse().command.run().unwrap_or_else(|error| {
+        complain(&error);
+        Exit::NotJudged
+    });
+    exit.into()
+}
+
+/// Writes to standard output. A reader that has left, such as `head`, is no error.
+fn print(text: impl Display) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    match write!(stdout, "{text}").and_then(|()| stdout.flush()) {
+        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::new(format!("cannot write to standard output: {cause}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn complain(error: &Error) {
+    // With standard error gone too, the exit code is all that is left to say it.
+    let _ = writeln!(io::stderr(), "error: {error}");
+}
+
+/// The scheme that a `--scheme` flag names, for clap's `value_parser`.
+fn scheme(name: &str) -> Result<&'static Scheme, String> {
+    Scheme::named(name).ok_or_else(|| "no such scheme; `qconform schemes` lists them".to_owned())
+}
