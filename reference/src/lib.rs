@@ -1,1 +1,35 @@
 //! GGUF quantisation schemes as data, and what each operation on them must return.
+//!
+//! A [`Scheme`] describes one storage type: its byte [`Field`]s, the [`Value`]s stored in them and
+//! the formula of each element. The [`judge`] holds a kernel's results against that description.
+//!
+//! ```
+//! use qconform_reference::{Finding, Output, Scheme, judge};
+//!
+//! let scheme = Scheme::named("Q4_0").unwrap();
+//! let mut block = [0x0b; 18];
+//! block[..2].copy_from_slice(&0x3800_u16.to_le_bytes());
+//!
+//! assert_eq!(scheme.explain(&block, 0), "d 0.5 * code 3");
+//! assert_eq!(judge::element(scheme, &block, 0, Output::F32, 1.5_f32.to_bits()), Finding::Exact);
+//! ```
+
+mod deviation;
+pub mod fast;
+mod formula;
+pub mod judge;
+pub mod layout;
+mod output;
+mod scale;
+mod scheme;
+mod schemes;
+mod tables;
+mod value;
+
+pub use deviation::{Deviation, Deviations, Finding};
+pub use output::Output;
+pub use scale::{ScaleClass, ScaleFormat};
+pub use scheme::Scheme;
+pub use schemes::schemes;
+pub use tables::{table, table_names};
+pub use value::{Field, Role, Value};

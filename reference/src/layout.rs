@@ -1,0 +1,72 @@
+//! The reorderings that engines apply to a plane, which is one field of every block.
+
+/// Puts the codes of each run of `run` bytes in element order: the lowest `bits` bits of every
+/// byte, then the next `bits` of every byte, and so on, packed from the lowest bit up.
+///
+/// # Panics
+///
+/// Unless `bits` divides 8 and `plane` is whole runs.
+pub fn unshuffle(plane: &[u8], bits: usize, run: usize) -> Vec<u8> {
+    move_codes(plane, bits, run, |striped, packed| (striped, packed))
+}
+
+/// The inverse of [`unshuffle`], with the same conditions.
+pub fn shuffle(plane: &[u8], bits: usize, run: usize) -> Vec<u8> {
+    move_codes(plane, bits, run, |striped, packed| (packed, striped))
+}
+
+/// Reads one batch as `rows` rows of `unit`-byte items, and writes it column by column.
+///
+/// # Panics
+///
+/// Unless `batch` is `rows` equal rows of whole units.
+pub fn transpose(batch: &[u8], rows: usize, unit: usize) -> Vec<u8> {
+    let columns = units_per_row(batch, rows, unit);
+    let mut out = Vec::with_capacity(batch.len());
+    for column in 0..columns {
+        for row in 0..rows {
+            out.extend_from_slice(&batch[(row * columns + column) * unit..][..unit]);
+        }
+    }
+    out
+}
+
+/// The inverse of [`transpose`] with the same arguments and conditions.
+pub fn untranspose(batch: &[u8], rows: usize, unit: usize) -> Vec<u8> {
+    transpose(batch, units_per_row(batch, rows, unit), unit)
+}
+
+fn units_per_row(batch: &[u8], rows: usize, unit: usize) -> usize {
+    assert!(
+        batch.len().is_multiple_of(rows * unit),
+        "{} bytes are not {rows} rows of {unit}-byte units",
+        batch.len()
+    );
+    batch.len().checked_div(rows * unit).unwrap_or(0)
+}
+
+/// `direction` turns a code's striped and packed bit positions into its source and destination.
+fn move_codes(
+    plane: &[u8],
+    bits: usize,
+    run: usize,
+    direction: fn(usize, usize) -> (usize, usize),
+) -> Vec<u8> {
+    assert!(8_usize.is_multiple_of(bits), "{bits}-bit codes do not fill a byte");
+    assert!(
+        run > 0 && plane.len().is_multiple_of(run),
+        "{} bytes are not runs of {run}",
+        plane.len()
+    );
+    let moves: Vec<_> = (0..8 * run / bits)
+        .map(|n| direction(8 * (n % run) + bits * (n / run), bits * n))
+        .collect();
+    let mask = u8::MAX >> (8 - bits);
+    let mut out = vec![0; plane.len()];
+    for (source, target) in plane.chunks_exact(run).zip(out.chunks_exact_mut(run)) {
+        for &(from, to) in &moves {
+            target[to / 8] |= (source[from / 8] >> (from % 8) & mask) << (to % 8);
+        }
+    }
+    out
+}
