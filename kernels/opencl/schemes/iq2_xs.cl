@@ -1,0 +1,14 @@
+// IQ2_XS: each 8 take an entry of iq2xs_grid and a sign code; each 16 a multiplier.
+// Fields: d@0 qs@2 scales@66
+#define BLOCK_LEN 256
+#define BLOCK_BYTES 74
+#include "../codebook.cl"
+
+float scale(bytes block, uint i) {
+    return load_f16(block) * ((float)bits(block + 66, i / 16 * 4, 4) + 0.5f) * 0.25f;
+}
+
+float4 codes(bytes block, uint i, codebook book) {
+    uint q = load_u16(block + 2 + i / 8 * 2);
+    return entry_of_8(book, q & 0x1ff, i) * even_signs(q >> 9, i);
+}

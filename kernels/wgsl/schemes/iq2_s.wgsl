@@ -1,0 +1,14 @@
+// IQ2_S: each 8 take an entry of iq2s_grid and 8 sign bits; each 16 a multiplier.
+// Fields: d@0 qs@2 signs@34 qh@66 scales@74
+#define BLOCK_LEN 256
+#define BLOCK_BYTES 82
+#include "../codebook.wgsl"
+
+fn scale(block: u32, i: u32) -> f32 {
+    return load_f16(block) * (f32(bits(block + 74, i / 16 * 4, 4)) + 0.5) * 0.25;
+}
+
+fn codes(block: u32, i: u32) -> vec4f {
+    let entry = load_u8(block + 2 + i / 8) + 256 * bits(block + 66, i / 8 * 2, 2);
+    return entry_of_8(entry, i) * signs(load_u8(block + 34 + i / 8), i);
+}

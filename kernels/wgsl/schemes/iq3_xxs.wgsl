@@ -1,0 +1,15 @@
+// IQ3_XXS: each 4 take an entry of iq3xxs_grid; each 32 four sign codes and a multiplier.
+// Fields: d@0 qs@2 aux@66
+#define BLOCK_LEN 256
+#define BLOCK_BYTES 98
+#include "../codebook.wgsl"
+
+fn scale(block: u32, i: u32) -> f32 {
+    let multiplier = bits(block + 66 + i / 32 * 4, 28, 4);
+    return load_f16(block) * (f32(multiplier) + 0.5) * 0.5;
+}
+
+fn codes(block: u32, i: u32) -> vec4f {
+    let sign_code = extractBits(load_u32(block + 66 + i / 32 * 4), i / 8 % 4 * 7, 7);
+    return entry_of_4(load_u8(block + 2 + i / 4)) * even_signs(sign_code, i);
+}

@@ -1,0 +1,15 @@
+// IQ4_XS: 4-bit indices into kvalues_iq4nl; each 32 have a 6-bit multiplier centred on 32.
+// Fields: d@0 scales_h@2 scales_l@4 qs@8
+#define BLOCK_LEN 256
+#define BLOCK_BYTES 136
+#include "../codebook.wgsl"
+
+fn scale(block: u32, i: u32) -> f32 {
+    let j = i / 32;
+    let multiplier = bits(block + 4, 4 * j, 4) + 16 * bits(block + 2, 2 * j, 2);
+    return load_f16(block) * (f32(multiplier) - 32.0);
+}
+
+fn codes(block: u32, i: u32) -> vec4f {
+    return look_up(stripe(block + 8, i, 4, 16));
+}
