@@ -40,9 +40,15 @@ pub(crate) struct Job {
 pub(crate) enum Target {
     Kernel(Kernel),
     /// A program that reads blocks on its standard input and writes f32 to its standard output.
-    Exec { program: PathBuf, args: Vec<String> },
+    Exec {
+        program: PathBuf,
+        args: Vec<String>,
+    },
     /// A C function `(const void *blocks, float *out, int64_t elements)`.
-    Library { path: PathBuf, symbol: String },
+    Library {
+        path: PathBuf,
+        symbol: String,
+    },
 }
 
 /// A kernel's source file and how it is built. Placeholders are already replaced.
@@ -148,11 +154,19 @@ pub(crate) enum Tensor {
 pub(crate) enum Item {
     Tensor(Tensor),
     /// One field of every block of `src` or `dst`. `field` indexes the scheme's fields.
-    Plane { of: Tensor, field: usize, steps: Vec<Reorder> },
+    Plane {
+        of: Tensor,
+        field: usize,
+        steps: Vec<Reorder>,
+    },
     /// Each group's scale, once for every `per` elements.
-    Scales { per: usize },
+    Scales {
+        per: usize,
+    },
     /// Each group's minimum, once for every `per` elements.
-    Mins { per: usize },
+    Mins {
+        per: usize,
+    },
     /// A table of the reference, by name.
     Table(String),
     /// The buffer that holds the scalars.

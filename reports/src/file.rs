@@ -68,6 +68,12 @@ impl Run {
         write_atomic(path, &json)
     }
 
+    /// Writes `results.json` and `index.html` into `out`, each atomically.
+    pub fn write_folder(&self, out: &Path) -> Result<(), FileError> {
+        self.write(&out.join("results.json"))?;
+        write_atomic(&out.join("index.html"), crate::html(self).as_bytes())
+    }
+
     /// Refuses what no run writes, and what would let a failure through as a pass.
     fn check(&self) -> Result<(), String> {
         if self.format == 0 {

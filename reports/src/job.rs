@@ -89,6 +89,12 @@ pub struct JobResult {
     pub triage: Option<Triage>,
 }
 
+impl JobResult {
+    pub(crate) fn device_key(&self) -> (&str, &str) {
+        (&self.backend, &self.device)
+    }
+}
+
 /// One wrong element.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]

@@ -29,7 +29,7 @@ pub struct Run {
     pub complete: bool,
     /// The number of jobs that this run, or this shard, set out to do.
     pub planned: usize,
-    /// Whether `--changed` found no job affected: the one way that an empty run passes.
+    /// Whether `--changed` found no job affected: an empty run then passes.
     #[serde(default)]
     pub unchanged: bool,
     /// Which part of a split run this is.
@@ -123,6 +123,8 @@ impl Run {
         let finished = self.results.len();
         if !self.complete || finished < self.planned {
             gaps.push(format!("the run is incomplete: {finished} of {} jobs ended", self.planned));
+        } else if self.shard.is_some() {
+            // A shard may draw no job that it can judge. The join of all the parts decides.
         } else if finished == 0 {
             if !self.unchanged && gaps.is_empty() {
                 gaps.push("no job was run".to_owned());

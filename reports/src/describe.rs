@@ -1,0 +1,213 @@
+//! A job and a run in words, shared by the views so that they all say the same.
+//!
+//! The text here is raw: each view makes it safe for its own medium.
+
+use std::path::Path;
+
+use crate::text::{counted, grouped, quoted};
+use crate::{Exit, JobResult, Mismatch, Outcome, Run, Verdict};
+
+/// A labelled line under a job's headline, such as `cause` or `first`.
+pub(crate) struct Finding<'a> {
+    pub label: &'a str,
+    pub text: String,
+}
+
+impl JobResult {
+    /// `wgpu (llvmpipe)`.
+    pub(crate) fn place(&self) -> String {
+        place(&self.backend, &self.device)
+    }
+
+    /// The kernel's file, with the entry point and the operation where they are not the usual ones.
+    pub(crate) fn title(&self) -> String {
+        let mut title = self.kernel.clone();
+        if !matches!(self.entry.as_str(), "" | "main") {
+            title = format!("{title}:{}", self.entry);
+        }
+        if self.op != "dequant" && !title.contains(&self.op) {
+            title = format!("{title} ({})", self.op);
+        }
+        title
+    }
+
+    /// The result in a few words.
+    pub(crate) fn headline(&self) -> String {
+        let elements = counted(self.elements, "element");
+        let share = format!("{} of {elements}", grouped(self.mismatches));
+        let result = match self.verdict {
+            Verdict::BuildFailed => "did not build".to_owned(),
+            Verdict::Crashed => "crashed".to_owned(),
+            Verdict::TimedOut => "timed out".to_owned(),
+            Verdict::Flaky => format!("flaky: {share} wrong"),
+            Verdict::Wrong if self.mismatches == 0 && !self.violations.is_empty() => {
+                format!("{elements} right, but other memory was changed")
+            }
+            Verdict::Wrong => format!("{share} wrong"),
+            Verdict::Permitted => format!("{elements}, permitted: {}", self.deviation_list()),
+            Verdict::Exact => format!("{elements} exact"),
+            Verdict::Unsupported => match self.log.lines().next() {
+                Some(lack) => format!("unsupported: {lack}"),
+                None => "unsupported".to_owned(),
+            },
+        };
+        match self.outcome {
+            Outcome::UnexpectedPass => format!("passes, but is recorded as failing: {result}"),
+            _ => result,
+        }
+    }
+
+    /// `12 zero-sign, 3 f32-flush`.
+    pub(crate) fn deviation_list(&self) -> String {
+        let counts = self.deviations.iter().map(|(name, &n)| format!("{} {name}", grouped(n)));
+        counts.collect::<Vec<_>>().join(", ")
+    }
+
+    /// What is known about the failure, most telling first.
+    pub(crate) fn findings(&self) -> Vec<Finding<'_>> {
+        let mut findings: Vec<_> = self.diagnosis.iter().map(|text| labelled(text)).collect();
+        let mut add = |label, text| findings.push(Finding { label, text });
+        self.violations.iter().for_each(|text| add("memory", text.clone()));
+        if let Some(reason) = &self.known {
+            let text = match self.outcome {
+                Outcome::UnexpectedPass => format!("remove the [[known]] entry: {reason}"),
+                Outcome::Fail => format!("fails in another way than is recorded: {reason}"),
+                _ => reason.clone(),
+            };
+            add("known", text);
+        }
+        if let Some(first) = self.first.first() {
+            add("first", first.sentence());
+        }
+        self.notes.iter().for_each(|text| add("note", text.clone()));
+        findings
+    }
+
+    /// The one sentence to show where there is room for only one.
+    pub(crate) fn gist(&self) -> Option<String> {
+        let findings = self.findings();
+        let wanted = ["cause", "how", "when", "where", "memory", "known", "first"];
+        let finding = wanted.iter().find_map(|&label| findings.iter().find(|f| f.label == label));
+        let logged = || {
+            let mut lines = self.log.lines().filter(|line| !line.trim().is_empty());
+            lines.clone().find(|line| line.contains("error")).or(lines.next()).map(str::to_owned)
+        };
+        finding.map(|finding| finding.text.clone()).or_else(logged)
+    }
+
+    /// The command that runs the saved failure again, for a `results.json` that lies in `out`.
+    pub(crate) fn replay_command(&self, out: &Path) -> Option<String> {
+        let folder = out.join(self.replay.as_ref()?);
+        let folder = folder.to_string_lossy();
+        let dashes = if folder.starts_with('-') { "-- " } else { "" };
+        Some(format!("qconform replay {dashes}{}", quoted(&folder)))
+    }
+}
+
+/// Splits `cause: text`. A sentence without a short label is a note.
+fn labelled(sentence: &str) -> Finding<'_> {
+    let is_label = |word: &str| word.len() <= 7 && word.bytes().all(|b| b.is_ascii_lowercase());
+    let split = sentence.split_once(": ").filter(|(label, _)| is_label(label));
+    let (label, text) = split.unwrap_or(("note", sentence));
+    Finding { label, text: text.to_owned() }
+}
+
+/// `wgpu (llvmpipe)`: the device's name without the details that drivers put in brackets.
+pub(crate) fn place(backend: &str, device: &str) -> String {
+    match short_name(device) {
+        name if name.is_empty() || name == backend => backend.to_owned(),
+        name => format!("{backend} ({name})"),
+    }
+}
+
+pub(crate) fn short_name(device: &str) -> String {
+    match device.split_once(" (").and_then(|(name, rest)| Some((name, rest.rsplit_once(')')?.1))) {
+        // What follows the brackets tells twins apart.
+        Some((name, suffix)) if !device.ends_with(']') => format!("{name}{suffix}"),
+        _ => device.to_owned(),
+    }
+}
+
+impl Mismatch {
+    /// `block 0, element 128`, or the tensor, row and column.
+    pub(crate) fn position(&self) -> String {
+        let mut parts = Vec::from_iter(self.tensor.clone());
+        parts.extend(self.row.map(|row| format!("row {row}")));
+        parts.extend(self.column.map(|column| format!("column {column}")));
+        if self.row.is_none() || self.column.is_some() {
+            parts.push(format!("block {}, element {}", self.block, self.element));
+        }
+        parts.join(", ")
+    }
+
+    fn sentence(&self) -> String {
+        let Self { expected, expected_value, actual_value, formula, .. } = self;
+        let formula = if formula.is_empty() { String::new() } else { format!(" = {formula}") };
+        let position = self.position();
+        format!(
+            "{position}: expected {expected_value} ({expected:#010x}){formula}, got {actual_value}"
+        )
+    }
+}
+
+impl Outcome {
+    pub(crate) fn words(self) -> &'static str {
+        match self {
+            Self::Fail => "failed",
+            Self::UnexpectedPass => "passed unexpectedly",
+            Self::Unsupported => "unsupported",
+            Self::Known => "failed as known",
+            Self::Pass => "passed",
+        }
+    }
+}
+
+impl Exit {
+    pub(crate) fn words(self) -> &'static str {
+        match self {
+            Self::Passed => "Passed",
+            Self::Failed => "Failed",
+            Self::NotJudged => "Not judged",
+        }
+    }
+}
+
+impl Run {
+    /// `93 jobs: 4 failed, 89 passed`.
+    pub(crate) fn tally(&self) -> String {
+        if self.results.is_empty() {
+            let unchanged = self.unchanged && self.complete;
+            return if unchanged { "no job is affected by the change" } else { "no jobs" }.into();
+        }
+        let counts = Outcome::ALL.into_iter().map(|outcome| (self.count(outcome), outcome.words()));
+        let counts: Vec<_> = counts
+            .filter(|&(count, _)| count > 0)
+            .map(|(count, words)| format!("{} {words}", grouped(count as u64)))
+            .collect();
+        format!("{}: {}", counted(self.results.len(), "job"), counts.join(", "))
+    }
+
+    /// `17,104,896 elements, profile default, seed 1`.
+    pub(crate) fn scope(&self) -> String {
+        let elements: u128 = self.results.iter().map(|job| u128::from(job.elements)).sum();
+        let mut parts = vec![counted(elements, "element"), self.inputs()];
+        parts.extend(self.shard.as_ref().map(|s| format!("shard {}/{}", s.index, s.count)));
+        parts.join(", ")
+    }
+
+    /// Everything that decides which blocks a job gets and how they are judged.
+    pub(crate) fn inputs(&self) -> String {
+        let strict = if self.strict { ", strict" } else { "" };
+        match &self.model {
+            Some(model) => format!("model {}{strict}", model.path),
+            None => format!("profile {}, seed {}{strict}", self.profile, self.seed),
+        }
+    }
+
+    /// The jobs that did not simply pass, most urgent first.
+    pub(crate) fn notable(&self) -> Vec<&JobResult> {
+        let mut jobs: Vec<_> = self.results.iter().filter(|j| j.outcome != Outcome::Pass).collect();
+        jobs.sort_by_key(|job| job.outcome);
+        jobs
+    }
+}

@@ -1,0 +1,57 @@
+//! Jobs that fail on one device and pass on another.
+
+use std::collections::BTreeMap;
+
+use crate::{JobResult, Run, Verdict};
+
+/// How this module's sentences start, so that a later join can replace them.
+const BLAME: &str = "blame: the same kernel passes on ";
+
+impl Run {
+    /// Adds a `blame:` sentence to each failure whose kernel passes on another device.
+    ///
+    /// Calling it again, as after a join, replaces those sentences.
+    pub fn blame_across_devices(&mut self) {
+        self.results.iter_mut().for_each(|job| job.diagnosis.retain(|s| !s.starts_with(BLAME)));
+        for group in self.disagreeing_indices() {
+            let (passing, failing): (Vec<usize>, Vec<usize>) =
+                group.iter().partition(|&&index| self.results[index].verdict.passes());
+            // A device that left out cases may have left out the one that fails.
+            let witnesses = |failed: &JobResult| {
+                let jobs = passing.iter().map(|&index| &self.results[index]);
+                jobs.filter(|job| job.not_run.iter().all(|case| failed.not_run.contains(case)))
+                    .map(JobResult::place)
+                    .collect::<Vec<_>>()
+            };
+            let found: Vec<_> = failing.iter().map(|&i| (i, witnesses(&self.results[i]))).collect();
+            for (index, places) in found.into_iter().filter(|(_, places)| !places.is_empty()) {
+                self.results[index].diagnosis.push(format!(
+                    "{BLAME}{}, so this driver is the suspect, unless the kernel has a race or \
+                     undefined behaviour",
+                    places.join(", ")
+                ));
+            }
+        }
+    }
+
+    /// For each job that both passes and fails on the same source and inputs, its judged results.
+    pub(crate) fn disagreements(&self) -> Vec<Vec<&JobResult>> {
+        let jobs = |group: Vec<usize>| group.into_iter().map(|i| &self.results[i]).collect();
+        self.disagreeing_indices().into_iter().map(jobs).collect()
+    }
+
+    fn disagreeing_indices(&self) -> Vec<Vec<usize>> {
+        let mut groups: BTreeMap<_, Vec<usize>> = BTreeMap::new();
+        for (index, job) in self.results.iter().enumerate() {
+            if job.verdict != Verdict::Unsupported {
+                let key = (&job.id, &job.backend, &job.source, &job.inputs);
+                groups.entry(key).or_default().push(index);
+            }
+        }
+        let mixed = |group: &Vec<usize>| {
+            let passes = group.iter().filter(|&&i| self.results[i].verdict.passes()).count();
+            0 < passes && passes < group.len()
+        };
+        groups.into_values().filter(mixed).collect()
+    }
+}

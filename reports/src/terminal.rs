@@ -1,0 +1,107 @@
+//! Plain lines for a terminal or a CI log. No function ends its text with a line feed.
+
+use std::path::Path;
+
+use crate::describe::place;
+pub use crate::text::{clean, grouped};
+use crate::text::{counted, head, inline};
+use crate::{JobResult, Model, Outcome, Run, Tensor, Verdict};
+
+const LOG_LINES: usize = 30;
+const LOG_BYTES: usize = 4000;
+/// How many items a list shows before it points to the report.
+const LISTED: usize = 8;
+
+/// One job on one line.
+pub fn line(job: &JobResult) -> String {
+    let tag = match job.outcome {
+        Outcome::Pass => "PASS",
+        Outcome::Fail | Outcome::UnexpectedPass => "FAIL",
+        Outcome::Known => "KNOWN",
+        Outcome::Unsupported => "SKIP",
+    };
+    inline(&format!("{tag} {}  {}  {}   {}", job.title(), job.scheme, job.place(), job.headline()))
+}
+
+/// The job's line, and under it all that is known about the failure. `out` is the `--out` folder.
+pub fn failure(job: &JobResult, out: &Path) -> String {
+    let mut lines = vec![line(job)];
+    lines.extend(job.findings().iter().map(|finding| item(finding.label, &finding.text)));
+    let in_headline = job.verdict == Verdict::Unsupported && job.log.trim_end().lines().count() < 2;
+    if !job.log.trim().is_empty() && !in_headline {
+        lines.push(item("log", &head(&job.log, LOG_LINES, LOG_BYTES)));
+    }
+    if job.outcome == Outcome::Fail && job.known.is_some() {
+        lines.extend(job.digest.as_ref().map(|digest| item("digest", digest)));
+    }
+    lines.extend(job.replay_command(out).map(|command| item("replay", &command)));
+    lines.join("\n")
+}
+
+fn item(label: &str, text: &str) -> String {
+    // `::` or `##[` in a CI log starts a command of the runner, and a compiler quotes users' lines.
+    // The bar and the backslash keep such a line text.
+    let text = clean(text).replace("##[", "##\\[").replace('\n', "\n        | ");
+    format!("  {label:<7} {text}")
+}
+
+/// The end of a run: disagreements, notes, problems, and the verdict on the last line.
+pub fn summary(run: &Run) -> String {
+    let mut lines = Vec::new();
+    let disagreements = run.disagreements();
+    if !disagreements.is_empty() {
+        lines.push(format!("Devices disagree on {}:", counted(disagreements.len(), "job")));
+        lines.extend(listed(disagreements.iter().map(|jobs| {
+            let sides = jobs.iter().map(|job| format!("{} on {}", job.verdict, job.place()));
+            format!("{}: {}", jobs[0].id, sides.collect::<Vec<_>>().join(", "))
+        })));
+    }
+    lines.extend(run.model.iter().flat_map(model));
+    let partly_run = run.results.iter().filter(|job| !job.not_run.is_empty()).count();
+    if partly_run > 0 {
+        let jobs = counted(partly_run, "job");
+        lines.push(format!("note: some cases or checks of {jobs} were not run; see the report"));
+    }
+    lines.extend(run.notes.iter().map(|note| format!("note: {}", clean(note))));
+    lines.extend(run.problems().iter().map(|problem| format!("error: {}", clean(problem))));
+    if run.devices.len() > 1 {
+        lines.extend(run.devices.iter().filter_map(|device| {
+            let jobs = || run.results.iter().filter(|job| job.device_key() == device.key());
+            let passed = jobs().filter(|job| job.verdict.passes()).count();
+            let place = inline(&place(&device.backend, &device.name));
+            jobs().next().map(|_| format!("{place}: {passed} of {} passed", jobs().count()))
+        }));
+    }
+    let verdict = run.exit().words().to_uppercase();
+    lines.push(inline(&format!("{verdict}  {} ({})", run.tally(), run.scope())));
+    lines.join("\n")
+}
+
+fn model(model: &Model) -> Vec<String> {
+    let mut lines = Vec::new();
+    let mut section = |title: &str, describe: fn(&Tensor) -> Option<String>| {
+        let tensors: Vec<_> = model.tensors.iter().filter_map(describe).collect();
+        if !tensors.is_empty() {
+            lines.push(format!("{} {title}:", counted(tensors.len(), "tensor")));
+            lines.extend(listed(tensors.into_iter()));
+        }
+    };
+    section("that no selected kernel covers", |tensor| {
+        (!tensor.covered).then(|| format!("{} ({})", tensor.name, tensor.scheme))
+    });
+    section("with NaN or infinite scales, whose blocks are not judged", |tensor| {
+        let scales = counted(tensor.non_finite, "scale");
+        (tensor.non_finite > 0).then(|| format!("{} ({scales})", tensor.name))
+    });
+    section("with subnormal scales, which a kernel that flushes them loses", |tensor| {
+        let share = crate::text::percent(tensor.subnormal, tensor.scales);
+        (tensor.subnormal > 0).then(|| format!("{} ({}, {share})", tensor.name, tensor.scheme))
+    });
+    lines
+}
+
+fn listed(items: impl ExactSizeIterator<Item = String>) -> Vec<String> {
+    let rest = items.len().saturating_sub(LISTED);
+    let shown = items.take(LISTED).map(|item| format!("  - {}", inline(&item)));
+    shown.chain((rest > 0).then(|| format!("  and {rest} more, in the report"))).collect()
+}
