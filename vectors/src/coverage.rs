@@ -1,0 +1,213 @@
+//! Counts which values of each stored value a job has really tested.
+
+use std::sync::Arc;
+
+use qconform_reference::judge::{self, Part};
+use qconform_reference::{Finding, Output, Role, Scheme, Value};
+use serde::Serialize;
+
+use crate::anatomy::Anatomy;
+use crate::format::Format;
+
+/// Which patterns of each stored value have been seen to matter.
+///
+/// A pattern counts only in a block where the judge would call a kernel wrong for misreading one of
+/// its bits. A code under a zero scale does not count, and nothing does in an unjudged block.
+#[derive(Clone)]
+pub struct Coverage {
+    anatomy: Arc<Anatomy>,
+    reach: Reach,
+    output: Output,
+    /// By place in [`Scheme::values`].
+    tallies: Vec<Tally>,
+    /// The places of the tallies that are not full.
+    open: Vec<usize>,
+}
+
+/// What an operation's results are made from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    /// Decoded elements.
+    Elements,
+    /// Effective scales and minimums, as in the `scales` operation. Codes are left out.
+    Groups,
+    /// The bytes themselves, as in a repack. Every pattern matters, undefined scales too.
+    Bytes,
+}
+
+/// Which elements of a block were judged.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Seen {
+    /// All of them.
+    All,
+    /// Only the one at this position, as under a one-hot `x`.
+    Element(usize),
+}
+
+/// The count for one family of values, such as `code`, over all its positions.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct FamilyCoverage {
+    /// The family's name.
+    pub family: &'static str,
+    /// Pairs of position and pattern that counted.
+    pub seen: u64,
+    /// Pairs that there are.
+    pub total: u64,
+}
+
+impl Coverage {
+    /// Nothing seen yet, with results judged as f32.
+    pub fn new(scheme: &'static Scheme, reach: Reach) -> Self {
+        let anatomy = Arc::new(Anatomy::of(scheme));
+        let tally = |(place, value): (usize, &Value)| match (value.role, reach) {
+            _ if place < anatomy.scales.len() => Tally::of_scale(&anatomy.format, reach),
+            (Role::Derived, _) | (Role::Code | Role::Entry | Role::Sign, Reach::Groups) => {
+                Tally::new(0, 0)
+            }
+            _ => Tally::new(1 << value.width(), 1 << value.width()),
+        };
+        let tallies: Vec<_> = scheme.values().iter().enumerate().map(tally).collect();
+        let open = (0..tallies.len()).filter(|&place| !tallies[place].is_full()).collect();
+        Self { anatomy, reach, output: Output::F32, tallies, open }
+    }
+
+    /// Judges results as `output`, in which a misreading may round away and a result may overflow.
+    pub fn with_output(self, output: Output) -> Self {
+        Self { output, ..self }
+    }
+
+    /// Counts what `blocks` put to the test. Values whose every pattern has counted cost nothing.
+    pub fn observe(&mut self, blocks: &[u8], seen: Seen) {
+        let anatomy = self.anatomy.clone();
+        let scheme = anatomy.scheme;
+        let mut scratch = vec![0; scheme.block_bytes];
+        let mut previous: &[u8] = &[];
+        for block in blocks.chunks_exact(scheme.block_bytes) {
+            if self.open.is_empty() {
+                return;
+            }
+            // A run of zero blocks would otherwise pay for the whole search again and again.
+            if block == previous || (self.reach != Reach::Bytes && !scheme.is_judged(block)) {
+                continue;
+            }
+            previous = block;
+            let mut open = std::mem::take(&mut self.open);
+            let (places, only) = match &seen {
+                Seen::All => (&open[..], None),
+                Seen::Element(i) => (scheme.depends(*i), Some(std::slice::from_ref(i))),
+            };
+            let mut filled = false;
+            for &place in places {
+                let (value, tally) = (&scheme.values()[place], &self.tallies[place]);
+                let raw = value.get(block);
+                let cells = cells(&anatomy.format, place < anatomy.scales.len(), raw);
+                if tally.is_full() || cells.iter().all(|&cell| tally.cells[cell]) {
+                    continue;
+                }
+                let elements = only.unwrap_or(anatomy.feeds(place));
+                if self.matters(value, elements, block, &mut scratch) {
+                    let tally = &mut self.tallies[place];
+                    cells.into_iter().for_each(|cell| tally.mark(cell));
+                    filled |= tally.is_full();
+                }
+            }
+            if filled {
+                open.retain(|&place| !self.tallies[place].is_full());
+            }
+            self.open = open;
+        }
+    }
+
+    /// Adds what another count of the same scheme and reach has seen.
+    pub fn merge(&mut self, other: &Self) {
+        assert_eq!((self.anatomy.scheme, self.reach), (other.anatomy.scheme, other.reach));
+        for &place in &self.open {
+            let cells = other.tallies[place].cells.iter().enumerate();
+            cells.filter(|(_, seen)| **seen).for_each(|(cell, _)| self.tallies[place].mark(cell));
+        }
+        self.open.retain(|&place| !self.tallies[place].is_full());
+    }
+
+    /// The counts, family by family, in the order of the scheme's values.
+    pub fn summary(&self) -> Vec<FamilyCoverage> {
+        let mut families: Vec<FamilyCoverage> = Vec::new();
+        for (value, tally) in self.anatomy.scheme.values().iter().zip(&self.tallies) {
+            let (family, seen, total) = (value.family, tally.seen, tally.total);
+            match families.iter_mut().find(|known| known.family == family) {
+                Some(known) => (known.seen, known.total) = (known.seen + seen, known.total + total),
+                None if total > 0 => families.push(FamilyCoverage { family, seen, total }),
+                None => {}
+            }
+        }
+        families
+    }
+
+    /// Whether misreading one bit of `value` would make one of `elements` wrong.
+    fn matters(&self, value: &Value, elements: &[usize], block: &[u8], changed: &mut [u8]) -> bool {
+        let (scheme, output) = (self.anatomy.scheme, self.output);
+        if self.reach == Reach::Bytes {
+            return true;
+        }
+        let shows = |changed: &[u8], i| match self.reach {
+            Reach::Groups => [Part::Scale, Part::Min].into_iter().any(|part| {
+                let (actual, _) = judge::group(scheme, changed, i, part, output, 0);
+                judge::group(scheme, block, i, part, output, actual).1 == Finding::Wrong
+            }),
+            _ => {
+                let actual = judge::expected(scheme, changed, i, output);
+                judge::element(scheme, block, i, output, actual) == Finding::Wrong
+            }
+        };
+        changed.copy_from_slice(block);
+        let raw = value.get(block);
+        elements.iter().any(|&i| {
+            (0..value.width()).any(|bit| {
+                value.set(changed, raw ^ 1 << bit);
+                // A zero code hides a scale, even though NaN times zero would show.
+                scheme.is_judged(changed) && shows(changed, i)
+            })
+        })
+    }
+}
+
+/// The cells of a tally that a pattern stands for. That is the pattern itself, unless it is too long:
+/// then there is a cell for each sign and exponent, and one for each mantissa of a single bit.
+#[inline]
+fn cells(format: &Format, is_scale: bool, raw: u32) -> [usize; 2] {
+    if !(is_scale && format.is_sampled()) {
+        return [raw as usize; 2];
+    }
+    let top = format.mantissa_bits + (raw >> format.mantissa_bits);
+    let mantissa = raw & format.mantissa_mask();
+    [top, if mantissa.is_power_of_two() { mantissa.ilog2() } else { top }].map(|cell| cell as usize)
+}
+
+#[derive(Clone)]
+struct Tally {
+    cells: Vec<bool>,
+    seen: u64,
+    /// The cells that can count.
+    total: u64,
+}
+
+impl Tally {
+    fn new(cells: usize, total: usize) -> Self {
+        Self { cells: vec![false; cells], seen: 0, total: total as u64 }
+    }
+
+    fn of_scale(format: &Format, reach: Reach) -> Self {
+        let bits = if format.is_sampled() { format.mantissa_bits } else { 0 };
+        let tops = 1 << (format.width - bits);
+        let counts = |&top: &u32| reach == Reach::Bytes || format.is_judged(top << bits);
+        Self::new((bits + tops) as usize, bits as usize + (0..tops).filter(counts).count())
+    }
+
+    fn is_full(&self) -> bool {
+        self.seen == self.total
+    }
+
+    fn mark(&mut self, cell: usize) {
+        self.seen += u64::from(!std::mem::replace(&mut self.cells[cell], true));
+    }
+}
