@@ -1,5 +1,8 @@
 //! Development commands, one module each.
 
+mod conform;
+mod setup;
+mod test;
 mod util;
 
 use std::process::ExitCode;
@@ -11,16 +14,16 @@ use qconform_reports::Exit;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Build qconform and print the path of its binary
-    Build,
+    Conform(conform::Args),
+    Setup(setup::Args),
+    Test(test::Args),
 }
 
 fn main() -> ExitCode {
-    let result: anyhow::Result<Exit> = match Task::parse() {
-        Task::Build => util::qconform().map(|path| {
-            println!("{}", path.display());
-            Exit::Passed
-        }),
+    let result = match Task::parse() {
+        Task::Conform(args) => conform::run(&args),
+        Task::Setup(args) => setup::run(&args),
+        Task::Test(args) => test::run(&args),
     };
     result
         .unwrap_or_else(|error| {

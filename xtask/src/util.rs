@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
@@ -15,12 +16,8 @@ pub(crate) fn root() -> PathBuf {
 
 /// Cargo's build folder, wherever it is configured to be.
 pub(crate) fn target_dir() -> PathBuf {
-    profile_dir().parent().expect("a profile's folder lies in the build folder").to_owned()
-}
-
-fn profile_dir() -> PathBuf {
     let exe = env::current_exe().expect("a running program has a path");
-    exe.parent().expect("a program lies in a folder").to_owned()
+    exe.ancestors().nth(2).expect("xtask lies in a profile's folder").to_owned()
 }
 
 /// The cargo that started us, in the repository's root.
@@ -43,7 +40,11 @@ pub(crate) fn cargo() -> Command {
 pub(crate) fn qconform() -> Result<PathBuf> {
     // Selecting the workspace gives dependencies the features that they have in the tests, so they
     // are built once. Naming the binary keeps cargo from replacing the xtask that is running.
-    run(cargo().args(["build", "--workspace", "--bin", "qconform"]))?;
+    static BUILT: AtomicBool = AtomicBool::new(false);
+    if !BUILT.load(Ordering::Relaxed) {
+        run(cargo().args(["build", "--workspace", "--bin", "qconform"]))?;
+        BUILT.store(true, Ordering::Relaxed);
+    }
     Ok(target_dir().join("debug").join(format!("qconform{}", env::consts::EXE_SUFFIX)))
 }
 

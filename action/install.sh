@@ -1,0 +1,29 @@
+#!/usr/bin/env bash
+# The installing steps of action.yml: `drivers`, `key` (of the cached binary) and `build`.
+set -euo pipefail
+# Away from the caller's checkout, whose rust-toolchain file and cargo settings are not ours.
+cd "$(dirname "$0")/.."
+
+case "$1" in
+  drivers)
+    apt=(env DEBIAN_FRONTEND=noninteractive apt-get --yes --quiet)
+    [ "$(id -u)" = 0 ] || apt=(sudo "${apt[@]}")
+    "${apt[@]}" update
+    "${apt[@]}" install --no-install-recommends \
+      mesa-vulkan-drivers libvulkan1 pocl-opencl-icd ocl-icd-libopencl1 glslc
+    ;;
+  key)
+    # A tag can move, so the key is a digest of the sources.
+    digest=$(find Cargo.toml Cargo.lock harness kernels reference reports vectors -type f -print0 |
+      LC_ALL=C sort -z | xargs -0 cat | git hash-object --stdin)
+    echo "key=qconform-${ImageOS:-$RUNNER_OS}-$RUNNER_ARCH-$digest" >>"$GITHUB_OUTPUT"
+    ;;
+  build)
+    cargo install --locked --path harness --root "$RUNNER_TEMP/qconform" \
+      --target-dir "$RUNNER_TEMP/qconform-build"
+    ;;
+  *)
+    echo "usage: $0 drivers|key|build" >&2
+    exit 2
+    ;;
+esac

@@ -1,0 +1,308 @@
+//! `cargo xtask setup`, and `--install`: finds what the other commands need, and adds what is missing.
+//!
+//! System packages come from apt. Everything else goes into `tools/` in the build folder, but for
+//! `node_modules/`.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{env, fs};
+
+use anyhow::{Context, Result, bail};
+use qconform_reports::Exit;
+
+use crate::util::{self, root, target_dir};
+
+/// Say what this machine lacks for `conform` and `test`
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Install it
+    #[arg(long)]
+    install: bool,
+}
+
+pub(crate) fn run(args: &Args) -> Result<Exit> {
+    require(&Need::ALL, args.install)?;
+    println!("Nothing is missing.");
+    Ok(Exit::Passed)
+}
+
+/// Something that a command needs from the machine, in the order of installation.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Need {
+    Vulkan,
+    OpenCl,
+    Glslc,
+    ValidationLayers,
+    SpirvTools,
+    CCompiler,
+    Git,
+    Chromium,
+    Shellcheck,
+    Node,
+    Python,
+    RustLinters,
+    NodeModules,
+    PythonPackages,
+    Actionlint,
+    Lavapipe26,
+}
+
+/// Where a [`Need`] comes from.
+enum Source {
+    Apt(&'static [&'static str]),
+    /// A folder under `tools/`, and a package of conda-forge.
+    Conda(&'static str, &'static str),
+    Rustup,
+    Npm,
+    Pip,
+}
+
+impl Need {
+    pub const ALL: [Self; 16] = [
+        Self::Vulkan,
+        Self::OpenCl,
+        Self::Glslc,
+        Self::ValidationLayers,
+        Self::SpirvTools,
+        Self::CCompiler,
+        Self::Git,
+        Self::Chromium,
+        Self::Shellcheck,
+        Self::Node,
+        Self::Python,
+        Self::RustLinters,
+        Self::NodeModules,
+        Self::PythonPackages,
+        Self::Actionlint,
+        Self::Lavapipe26,
+    ];
+
+    fn describe(self) -> (&'static str, Source) {
+        use Source::{Apt, Conda};
+        match self {
+            Self::Vulkan => ("a Vulkan driver", Apt(&["mesa-vulkan-drivers", "libvulkan1"])),
+            Self::OpenCl => ("an OpenCL driver", Apt(&["pocl-opencl-icd", "ocl-icd-libopencl1"])),
+            Self::Glslc => ("glslc", Apt(&["glslc"])),
+            Self::ValidationLayers => ("the validation layers", Apt(&["vulkan-validationlayers"])),
+            Self::SpirvTools => ("spirv-val", Apt(&["spirv-tools"])),
+            Self::CCompiler => ("cc and cpp", Apt(&["gcc", "libc6-dev", "cpp"])),
+            Self::Git => ("git", Apt(&["git"])),
+            Self::Chromium => ("Chromium", Apt(&["chromium"])),
+            Self::Shellcheck => ("shellcheck", Apt(&["shellcheck"])),
+            Self::Node => ("Node.js and npm", Apt(&["nodejs", "npm"])),
+            Self::Python => ("Python with venv", Apt(&["python3", "python3-venv"])),
+            Self::RustLinters => ("rustfmt and clippy", Source::Rustup),
+            Self::NodeModules => ("the packages of package.json", Source::Npm),
+            Self::PythonPackages => ("the packages of xtask/requirements.txt", Source::Pip),
+            Self::Actionlint => ("actionlint", Conda("actionlint", "actionlint=1.7")),
+            Self::Lavapipe26 => ("lavapipe 26", Conda("lavapipe", "mesa-lavapipe=26")),
+        }
+    }
+
+    fn is_met(self) -> Result<bool> {
+        let has = |name: &str| which::which_in(name, Some(path()), root()).is_ok();
+        let works = |command: &mut Command| {
+            let status = command.stdout(Stdio::null()).stderr(Stdio::null()).status();
+            status.is_ok_and(|status| status.success())
+        };
+        // Any vendor's driver will do, so the question goes to the code that will load it.
+        let has_device = |backend: &str| -> Result<bool> {
+            Ok(works(Command::new(util::qconform()?).args(["devices", "--backend", backend])))
+        };
+        Ok(match self {
+            Self::Vulkan => has_device("vulkan")?,
+            Self::OpenCl => has_device("opencl")?,
+            Self::Glslc => has("glslc"),
+            Self::ValidationLayers => {
+                let layer = "share/vulkan/explicit_layer.d/VkLayer_khronos_validation.json";
+                let prefixes = ["/usr", "/usr/local"].map(OsString::from).into_iter();
+                let mut prefixes = prefixes.chain(env::var_os("VULKAN_SDK"));
+                prefixes.any(|prefix| Path::new(&prefix).join(layer).exists())
+            }
+            Self::SpirvTools => has("spirv-val"),
+            Self::CCompiler => has("cc") && has("cpp"),
+            Self::Git => has("git"),
+            Self::Chromium => chromium().is_some(),
+            Self::Shellcheck => has("shellcheck"),
+            Self::Node => has("node") && has("npm"),
+            Self::Python => works(Command::new("python3").args(["-c", "import ensurepip, venv"])),
+            Self::RustLinters => {
+                ["fmt", "clippy"].iter().all(|name| works(util::cargo().args([name, "--version"])))
+            }
+            Self::NodeModules => Stamp::node().is_current(),
+            Self::PythonPackages => Stamp::python().is_current(),
+            Self::Actionlint => has("actionlint"),
+            Self::Lavapipe26 => lavapipe_26().is_some(),
+        })
+    }
+}
+
+/// Fails, with the commands that mend it, unless every need is met. With `install`, mends it first.
+pub(crate) fn require(needs: &[Need], install: bool) -> Result<()> {
+    let mut missing = unmet(needs)?;
+    if install && !missing.is_empty() {
+        add(&missing)?;
+        missing = unmet(&missing)?;
+    }
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let (names, sources): (Vec<_>, Vec<_>) = missing.iter().map(|need| need.describe()).unzip();
+    let mut lines = vec![format!("this machine lacks {}", names.join(", "))];
+    if !install {
+        lines.push("Run the same command again with --install.".to_owned());
+    }
+    let packages = apt_packages(&missing).join(" ");
+    if !packages.is_empty() {
+        lines.push(match (which::which("apt-get").is_ok(), install) {
+            (true, false) => format!("By hand: sudo apt-get install {packages}"),
+            (true, true) => format!(
+                "{packages} are installed, but do not work here; `cargo run -- devices` says more."
+            ),
+            (false, _) => format!("There is no apt here. Debian calls the packages: {packages}"),
+        });
+    }
+    if conda().is_none() && sources.iter().any(|source| matches!(source, Source::Conda(..))) {
+        lines.push(
+            "actionlint and lavapipe 26 come from conda-forge: put micromamba, mamba or conda on \
+             PATH for --install to use."
+                .to_owned(),
+        );
+    }
+    bail!(lines.join("\n"))
+}
+
+fn unmet(needs: &[Need]) -> Result<Vec<Need>> {
+    let mut missing = Vec::new();
+    for need in BTreeSet::from_iter(needs.iter().copied()) {
+        if !need.is_met()? {
+            missing.push(need);
+        }
+    }
+    Ok(missing)
+}
+
+fn apt_packages(needs: &[Need]) -> Vec<&'static str> {
+    let packages = needs.iter().flat_map(|need| match need.describe().1 {
+        Source::Apt(packages) => packages,
+        _ => &[],
+    });
+    packages.copied().collect()
+}
+
+/// Installs what it has the means to. The caller looks again, and reports the rest.
+fn add(missing: &[Need]) -> Result<()> {
+    let packages = apt_packages(missing);
+    if !packages.is_empty() {
+        if which::which("apt-get").is_err() {
+            return Ok(());
+        }
+        println!("Installing {}", packages.join(" "));
+        // One unreachable third-party list fails the update, though ours may be fine.
+        if let Err(error) = util::run(apt_get()?.arg("update")) {
+            eprintln!("warning: {error:#}");
+        }
+        util::run(apt_get()?.args(["install", "--no-install-recommends"]).args(packages))?;
+    }
+    for (name, source) in missing.iter().map(|need| need.describe()) {
+        install_locally(&source).with_context(|| format!("cannot install {name}"))?;
+    }
+    Ok(())
+}
+
+fn apt_get() -> Result<Command> {
+    let is_root = util::output(Command::new("id").arg("-u"))?.trim() == "0";
+    let mut command = Command::new(if is_root { "env" } else { "sudo" });
+    command.args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "--yes", "--quiet"]);
+    // A fresh machine is often still running its own unattended upgrade.
+    command.args(["-o", "DPkg::Lock::Timeout=300"]);
+    Ok(command)
+}
+
+fn install_locally(source: &Source) -> Result<()> {
+    match source {
+        Source::Apt(_) => Ok(()),
+        Source::Conda(folder, package) => conda().map_or(Ok(()), |conda| {
+            let mut command = Command::new(conda);
+            command.args(["create", "--yes", "--quiet", "--override-channels"]);
+            command.args(["--channel", "conda-forge", "--prefix"]).arg(tools().join(folder));
+            util::run(command.arg(package))
+        }),
+        Source::Rustup => util::run(tool("rustup").args(["component", "add", "rustfmt", "clippy"])),
+        Source::Npm => {
+            util::run(tool("npm").args(["ci", "--ignore-scripts", "--no-audit", "--no-fund"]))?;
+            Stamp::node().write()
+        }
+        Source::Pip => {
+            let stamp = Stamp::python();
+            util::run(Command::new("python3").args(["-m", "venv"]).arg(&stamp.folder))?;
+            let mut pip = tool("python");
+            pip.args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "-r"]);
+            util::run(pip.arg(&stamp.list))?;
+            stamp.write()
+        }
+    }
+}
+
+/// A copy of a list of packages, kept in the folder that it was installed to.
+struct Stamp {
+    list: PathBuf,
+    folder: PathBuf,
+}
+
+impl Stamp {
+    fn node() -> Self {
+        Self { list: root().join("package-lock.json"), folder: root().join("node_modules") }
+    }
+
+    fn python() -> Self {
+        Self { list: root().join("xtask/requirements.txt"), folder: tools().join("venv") }
+    }
+
+    fn is_current(&self) -> bool {
+        let copy = fs::read(self.folder.join(".installed"));
+        copy.is_ok_and(|copy| fs::read(&self.list).is_ok_and(|list| list == copy))
+    }
+
+    fn write(&self) -> Result<()> {
+        fs::copy(&self.list, self.folder.join(".installed"))?;
+        Ok(())
+    }
+}
+
+fn tools() -> PathBuf {
+    target_dir().join("tools")
+}
+
+fn conda() -> Option<PathBuf> {
+    ["micromamba", "mamba", "conda"].iter().find_map(|name| which::which(name).ok())
+}
+
+/// `PATH`, with the installed tools in front.
+pub(crate) fn path() -> OsString {
+    let ours = ["venv/bin", "actionlint/bin"].map(|folder| tools().join(folder));
+    let inherited = env::var_os("PATH").unwrap_or_default();
+    env::join_paths(ours.into_iter().chain(env::split_paths(&inherited))).unwrap_or(inherited)
+}
+
+/// A program to run in the repository's root, looked for among the installed tools first.
+pub(crate) fn tool(name: &str) -> Command {
+    let mut command = Command::new(name);
+    command.current_dir(root()).env("PATH", path());
+    command
+}
+
+/// The browser for the report's tests.
+pub(crate) fn chromium() -> Option<PathBuf> {
+    let names = ["chromium", "chromium-browser", "google-chrome"];
+    let on_path = || names.iter().find_map(|name| which::which(name).ok());
+    env::var_os("CHROMIUM").map(PathBuf::from).or_else(on_path)
+}
+
+/// The value of `VK_DRIVER_FILES` that selects lavapipe 26, once it is installed.
+pub(crate) fn lavapipe_26() -> Option<PathBuf> {
+    let file = format!("lavapipe/share/vulkan/icd.d/lvp_icd.{}.json", env::consts::ARCH);
+    Some(tools().join(file)).filter(|file| file.exists())
+}

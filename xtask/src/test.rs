@@ -1,0 +1,199 @@
+//! `cargo xtask test`: every check that a change must pass, each timed.
+
+use std::env;
+use std::path::Path;
+use std::process::Command;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use qconform_reports::Exit;
+
+use crate::conform;
+use crate::setup::{self, Need, tool};
+use crate::util::{self, cargo, root, target_dir};
+
+/// Run the linters, the tests, the oracle and the kernels on every backend
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Only these steps [default: all]
+    #[arg(value_name = "STEP")]
+    steps: Vec<Step>,
+    /// Leave out this step
+    #[arg(long, value_name = "STEP", value_delimiter = ',')]
+    skip: Vec<Step>,
+    /// Install whatever a step lacks
+    #[arg(long)]
+    install: bool,
+}
+
+/// In the order in which they run: the quick ones first.
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Step {
+    /// rustfmt
+    Format,
+    /// eslint and tsc
+    Javascript,
+    /// ruff and mypy
+    Python,
+    /// shellcheck
+    Shell,
+    /// actionlint
+    Workflows,
+    /// clippy, with warnings denied
+    Clippy,
+    /// Every Rust test
+    Tests,
+    /// The HTML report in headless Chromium
+    Browser,
+    /// The reference against ggml's decoders
+    Oracle,
+    /// Our kernels and their snapshots on all three backends
+    Conform,
+    /// The same snapshots on a second Vulkan driver
+    Lavapipe26,
+    /// The quick part of `cargo xtask upstream`
+    Upstream,
+}
+
+/// Runs every step, whatever became of those before it.
+pub(crate) fn run(args: &Args) -> Result<Exit> {
+    let chosen = |step: &&Step| args.steps.is_empty() || args.steps.contains(step);
+    let steps = Step::value_variants().iter().filter(chosen);
+    let steps: Vec<Step> = steps.copied().filter(|step| !args.skip.contains(step)).collect();
+    ensure!(!steps.is_empty(), "every step is skipped");
+
+    let start = Instant::now();
+    let mut exit = Exit::Passed;
+    let mut table = String::new();
+    for step in steps {
+        let name = step.to_possible_value().expect("no step is hidden").get_name().to_owned();
+        println!("\n== {name}");
+        let start = Instant::now();
+        let result = setup::require(&step.needs(), args.install)
+            .map_err(|error| (Exit::NotJudged, "NOT RUN", error))
+            .and_then(|()| step.run().map_err(|error| (Exit::Failed, "FAILED", error)));
+        let (state, why) = match result {
+            Ok(()) => ("ok", String::new()),
+            Err((code, state, error)) => {
+                exit = exit.max(code);
+                (state, format!("  {error:#}").replace('\n', "\n    "))
+            }
+        };
+        let row = format!("{name:<11}{:>5} s  {state}{why}\n", start.elapsed().as_secs());
+        print!("{row}");
+        table += &row;
+    }
+    let verdict = if exit == Exit::Passed { "ok" } else { "FAILED" };
+    println!("\n== summary\n{table}{:<11}{:>5} s  {verdict}", "all", start.elapsed().as_secs());
+    Ok(exit)
+}
+
+impl Step {
+    fn needs(self) -> Vec<Need> {
+        use Need::*;
+        match self {
+            Self::Format | Self::Clippy => vec![Git, RustLinters],
+            Self::Javascript => vec![Node, NodeModules],
+            Self::Python => vec![Git, Python, PythonPackages],
+            Self::Shell => vec![Git, Shellcheck],
+            Self::Workflows => vec![Shellcheck, Actionlint],
+            Self::Tests => {
+                let drivers = [Vulkan, OpenCl, Glslc, ValidationLayers, SpirvTools];
+                [&drivers[..], &[CCompiler, Git, Python, PythonPackages]].concat()
+            }
+            Self::Browser => vec![Chromium, Node, NodeModules],
+            Self::Oracle => vec![CCompiler],
+            Self::Conform | Self::Upstream => vec![Vulkan, OpenCl, Glslc],
+            Self::Lavapipe26 => vec![Vulkan, Glslc, Lavapipe26],
+        }
+    }
+
+    fn run(self) -> Result<()> {
+        match self {
+            Self::Format => {
+                util::run(cargo().args(["fmt", "--all", "--check"]))?;
+                util::run(
+                    tool("rustfmt").args(["--check", "--edition=2024"]).args(examples("*.rs")?),
+                )
+            }
+            Self::Javascript => {
+                util::run(tool("npm").args(["run", "--silent", "lint"]))?;
+                util::run(tool("npm").args(["run", "--silent", "types"]))
+            }
+            Self::Python => python(),
+            Self::Shell => util::run(tool("shellcheck").args(files(&["*.sh", ".ci/run"])?)),
+            Self::Workflows => util::run(&mut tool("actionlint")),
+            Self::Clippy => clippy(),
+            Self::Tests => {
+                let mut cargo = cargo();
+                cargo.args(["test", "--workspace", "--locked", "--no-fail-fast"]);
+                util::run(cargo.env("PATH", setup::path()))
+            }
+            Self::Browser => browser(),
+            Self::Oracle => xtask(&["oracle"]),
+            Self::Conform => kernels("conform", &[], None),
+            Self::Lavapipe26 => {
+                let driver = setup::lavapipe_26().context("lavapipe 26 is gone")?;
+                let flags = ["--backend=wgpu,vulkan", "--op=dequant", "--profile=quick"];
+                kernels("lavapipe26", &flags, Some(&driver))
+            }
+            Self::Upstream => xtask(&["upstream", "--quick"]),
+        }
+    }
+}
+
+/// The repository's files that match git pathspecs, whether or not they are committed yet.
+fn files(patterns: &[&str]) -> Result<Vec<String>> {
+    let mut git = tool("git");
+    git.args(["ls-files", "-z", "--cached", "--others", "--exclude-standard", "--"]).args(patterns);
+    let listed = util::output(&mut git)?;
+    let files = listed.split_terminator('\0').filter(|file| root().join(file).exists());
+    let files: Vec<String> = files.map(str::to_owned).collect();
+    ensure!(!files.is_empty(), "no file matches {}", patterns.join(" "));
+    Ok(files)
+}
+
+/// The examples are crates of their own, which `--workspace` does not reach.
+fn examples(pattern: &str) -> Result<Vec<String>> {
+    files(&[&format!("examples/{pattern}")])
+}
+
+fn python() -> Result<()> {
+    let files = files(&["*.py"])?;
+    util::run(tool("ruff").arg("check").args(&files))?;
+    util::run(tool("ruff").args(["format", "--check"]).args(&files))?;
+    util::run(tool("mypy").arg("--strict").args(&files))
+}
+
+fn clippy() -> Result<()> {
+    let deny = ["--", "--deny", "warnings"];
+    util::run(cargo().args(["clippy", "--workspace", "--all-targets", "--locked"]).args(deny))?;
+    for manifest in examples("*/Cargo.toml")? {
+        let mut cargo = cargo();
+        cargo.args(["clippy", "--all-targets", "--manifest-path", &manifest, "--target-dir"]);
+        util::run(cargo.arg(target_dir()).args(deny))?;
+    }
+    Ok(())
+}
+
+fn browser() -> Result<()> {
+    let pages = target_dir().join("pages");
+    util::run(cargo().args(["run", "--quiet", "--example", "sample_reports", "--"]).arg(&pages))?;
+    let chromium = setup::chromium().context("Chromium is gone")?;
+    util::run(tool("npm").args(["test", "--silent"]).env("PAGES", pages).env("CHROMIUM", chromium))
+}
+
+fn kernels(name: &str, flags: &[&str], driver: Option<&Path>) -> Result<()> {
+    let out = format!("--out={}", target_dir().join("reports").join(name).display());
+    let exit = conform::check(&[flags, &[&out]].concat(), driver)?;
+    ensure!(exit == Exit::Passed, "exit {}", exit.code());
+    Ok(())
+}
+
+/// Another command in a process of its own, so that a crash in foreign code costs one step.
+fn xtask(args: &[&str]) -> Result<()> {
+    let program = target_dir().join("debug").join(format!("xtask{}", env::consts::EXE_SUFFIX));
+    // Others' known failures are not worth annotations on our pull requests.
+    util::run(Command::new(program).args(args).current_dir(root()).env_remove("GITHUB_ACTIONS"))
+}
