@@ -1,7 +1,217 @@
-//! The integer formulas of manifests.
+//! The integer formulas of manifests: their variables, and how they are evaluated.
+
+mod parse;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-/// A formula, stored as its text.
+use crate::job::Tensor;
+
+/// A parsed formula. It is stored as its text.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Formula(String);
+#[serde(try_from = "String", into = "String")]
+pub(crate) struct Formula {
+    text: String,
+    /// In postfix order, so that evaluation needs no recursion.
+    steps: Vec<Step>,
+}
+
+/// A quantity that a formula can mention.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Var {
+    BlockLen,
+    BlockBytes,
+    Blocks,
+    Elements,
+    Cols,
+    Rows,
+    Ne2,
+    Ne3,
+    Tag,
+    Subgroup,
+    /// An extent of `ids`, from 0 to 2.
+    IdsNe(usize),
+    /// In bytes.
+    Offset(Tensor),
+    /// In bytes, for a dimension from 0 to 3.
+    Stride(Tensor, usize),
+}
+
+/// Why a formula cannot be read, or has no value.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub(crate) struct FormulaError {
+    pub message: String,
+    /// The stretch of the formula's text that is at fault.
+    pub span: Range<usize>,
+    pub help: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Step {
+    Number(i64),
+    Var(Var),
+    Apply(Operator),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Operator {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
+    Ceil,
+    Floor,
+    Min,
+    Max,
+}
+
+impl Formula {
+    pub fn parse(text: &str) -> Result<Self, FormulaError> {
+        Ok(Self { steps: parse::steps(text)?, text: text.to_owned() })
+    }
+
+    pub fn number(value: i64) -> Self {
+        Self { text: value.to_string(), steps: vec![Step::Number(value)] }
+    }
+
+    /// Every mention of a variable, from left to right.
+    pub fn variables(&self) -> impl Iterator<Item = Var> + '_ {
+        self.steps.iter().filter_map(|step| match step {
+            Step::Var(var) => Some(*var),
+            _ => None,
+        })
+    }
+
+    /// The formula's value. `value_of` answers `None` for a variable that means nothing here.
+    pub fn eval(&self, value_of: &dyn Fn(Var) -> Option<i64>) -> Result<i64, FormulaError> {
+        let error = |cause: String| FormulaError {
+            message: format!("in `{}`, {cause}", self.text),
+            span: 0..self.text.len(),
+            help: None,
+        };
+        let mut stack = Vec::new();
+        let pop = |stack: &mut Vec<i64>| stack.pop().expect("the parser balances the steps");
+        for step in &self.steps {
+            let value = match *step {
+                Step::Number(value) => value,
+                Step::Var(var) => {
+                    value_of(var).ok_or_else(|| error(format!("`{var}` has no value here")))?
+                }
+                Step::Apply(operator) => {
+                    let (right, left) = (pop(&mut stack), pop(&mut stack));
+                    operator.apply(left, right).map_err(error)?
+                }
+            };
+            stack.push(value);
+        }
+        Ok(pop(&mut stack))
+    }
+}
+
+impl Operator {
+    fn apply(self, left: i64, right: i64) -> Result<i64, String> {
+        // No operator overflows 128 bits, so one check at the end serves them all.
+        let (a, b) = (i128::from(left), i128::from(right));
+        let floor = |a: i128| (a * b.signum()).div_euclid(b.abs());
+        let wide = match self {
+            Self::Add => a + b,
+            Self::Subtract => a - b,
+            Self::Multiply => a * b,
+            Self::Min => a.min(b),
+            Self::Max => a.max(b),
+            _ if b == 0 => return Err(format!("{a} is divided by zero")),
+            Self::Divide if a % b != 0 => {
+                let rest = a % b;
+                return Err(format!(
+                    "{a} / {b} leaves a remainder of {rest}: check the units, round with \
+                     `ceil(a, b)`, or rule the case out with `multiple`"
+                ));
+            }
+            Self::Divide => a / b,
+            Self::Remainder => a % b,
+            Self::Floor => floor(a),
+            Self::Ceil => -floor(-a),
+        };
+        i64::try_from(wide).map_err(|_| format!("the value {wide} overflows 64 bits"))
+    }
+}
+
+impl Var {
+    /// Every variable.
+    pub fn all() -> impl Iterator<Item = Self> {
+        use Var::*;
+        let of_tensor = |tensor| {
+            std::iter::once(Offset(tensor)).chain((0..4).map(move |axis| Stride(tensor, axis)))
+        };
+        [BlockLen, BlockBytes, Blocks, Elements, Cols, Rows, Ne2, Ne3, Tag, Subgroup]
+            .into_iter()
+            .chain((0..3).map(IdsNe))
+            .chain(Tensor::ALL.into_iter().flat_map(of_tensor))
+    }
+
+    /// The variable that formulas call `name`.
+    pub fn named(name: &str) -> Option<Self> {
+        Self::all().find(|var| var.to_string() == name)
+    }
+
+    /// The tensor that the variable describes, if it names one.
+    pub fn tensor(self) -> Option<Tensor> {
+        match self {
+            Self::IdsNe(_) => Some(Tensor::Ids),
+            Self::Offset(tensor) | Self::Stride(tensor, _) => Some(tensor),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Var {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::BlockLen => f.write_str("block_len"),
+            Self::BlockBytes => f.write_str("block_bytes"),
+            Self::Blocks => f.write_str("blocks"),
+            Self::Elements => f.write_str("elements"),
+            Self::Cols => f.write_str("cols"),
+            Self::Rows => f.write_str("rows"),
+            Self::Ne2 => f.write_str("ne2"),
+            Self::Ne3 => f.write_str("ne3"),
+            Self::Tag => f.write_str("tag"),
+            Self::Subgroup => f.write_str("subgroup"),
+            Self::IdsNe(axis) => write!(f, "ids.ne{axis}"),
+            Self::Offset(tensor) => write!(f, "{}.offset", tensor.name()),
+            Self::Stride(tensor, axis) => write!(f, "{}.nb{axis}", tensor.name()),
+        }
+    }
+}
+
+impl fmt::Display for Formula {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+impl From<Var> for Formula {
+    fn from(var: Var) -> Self {
+        Self { text: var.to_string(), steps: vec![Step::Var(var)] }
+    }
+}
+
+impl From<Formula> for String {
+    fn from(formula: Formula) -> Self {
+        formula.text
+    }
+}
+
+impl TryFrom<String> for Formula {
+    type Error = FormulaError;
+
+    fn try_from(text: String) -> Result<Self, FormulaError> {
+        Self::parse(&text)
+    }
+}

@@ -1,11 +1,15 @@
 //! A user's mistake, and the place in their file that it points to.
 
+use std::fmt;
 use std::ops::Range;
 use std::path::PathBuf;
 
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use serde::{Deserialize, Serialize};
 
-/// A stretch of a manifest.
+use crate::source;
+
+/// A stretch of a manifest. The span counts bytes of the text that [`source::read_text`] returns.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Place {
     pub file: PathBuf,
@@ -34,5 +38,84 @@ impl Mistake {
 
     pub fn help(self, help: impl Into<String>) -> Self {
         Self { help: Some(help.into()), ..self }
+    }
+}
+
+/// The message, then the manifest's line if it can still be read, then the help.
+impl fmt::Display for Mistake {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut group = Group::with_title(Level::ERROR.no_name().primary_title(&self.message));
+        if let Some(Place { file, span }) = &self.place {
+            let path = file.to_string_lossy();
+            // The file may have changed since it was loaded.
+            group = match source::read_text(file) {
+                Ok(text) if text.get(span.clone()).is_some() => {
+                    let mark = AnnotationKind::Primary.span(span.clone());
+                    group.element(Snippet::source(text).path(path).annotation(mark))
+                }
+                _ => group.element(Origin::path(path)),
+            };
+        }
+        if let Some(help) = &self.help {
+            // Unlike a title, a message reaches the terminal as it is.
+            group = group.element(Level::HELP.message(help.replace(char::is_control, " ")));
+        }
+        f.write_str(&Renderer::plain().render(&[group]))
+    }
+}
+
+impl std::error::Error for Mistake {}
+
+/// The candidate that `word` is most likely a slip for, if any is close.
+pub(crate) fn nearest<'a>(
+    word: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+) -> Option<&'a str> {
+    let bare = |text: &str| text.to_lowercase().replace(['_', '-', ' '], "");
+    let word = bare(word);
+    let tolerated = word.len().div_ceil(4).min(3);
+    candidates
+        .into_iter()
+        .map(|candidate| (bare(candidate), candidate))
+        .filter(|(bare, _)| bare.len().abs_diff(word.len()) <= tolerated)
+        .map(|(bare, candidate)| (strsim::osa_distance(&word, &bare), candidate))
+        .filter(|&(distance, _)| distance <= tolerated && distance < word.len())
+        .min_by_key(|&(distance, _)| distance)
+        .map(|(_, candidate)| candidate)
+}
+
+/// Help for an unknown word: the near miss, or else all that would have been accepted.
+pub(crate) fn advice<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
+    let candidates: Vec<_> = candidates.into_iter().collect();
+    match nearest(word, candidates.iter().copied()) {
+        Some(meant) => format!("did you mean `{meant}`?"),
+        None => format!("expected one of: {}", candidates.join(", ")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn slips_are_matched_and_strangers_are_not() {
+        let words = ["q4_0", "q4_k", "scheme", "set", "x"];
+        for (word, meant) in [
+            ("Q4K", Some("q4_k")),
+            ("q4_k_m", Some("q4_k")),
+            ("shceme", Some("scheme")),
+            ("schemes", Some("scheme")),
+            ("buffers", None),
+            ("y", None),
+        ] {
+            assert_eq!(nearest(word, words), meant, "{word}");
+        }
+    }
+
+    #[test]
+    fn control_characters_do_not_reach_the_terminal() {
+        let place = Place { file: "gone\x1b[2J.toml".into(), span: 0..1 };
+        let shown = Mistake::new("a\x1b[2J", Some(&place)).help("b\x1b[2J").to_string();
+        assert!(shown.contains("gone") && !shown.contains('\x1b'), "{shown:?}");
     }
 }

@@ -1,6 +1,23 @@
 //! A kernel's source with its includes spliced in, and the way back to the user's files.
 
-use std::path::PathBuf;
+mod condition;
+mod includes;
+mod lex;
+mod macros;
+mod splice;
+#[cfg(test)]
+mod tests;
+mod wgsl;
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use self::includes::Assembly;
+use crate::backend::Backend;
+use crate::job::Kernel;
+
+/// The most that one file, or a kernel with all its includes and macros expanded, may hold.
+const MAX_BYTES: usize = 16 << 20;
 
 /// What a backend builds.
 #[derive(Clone, Debug)]
@@ -19,4 +36,93 @@ pub(crate) enum Code {
     /// in GLSL and OpenCL C, macros and conditionals are left to the compiler.
     Text(String),
     Spirv(Vec<u8>),
+}
+
+/// Why a kernel's source cannot be put together. It counts as a failed build.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{}{}: error: {cause}", file.display(), line.map(|n| format!(":{n}")).unwrap_or_default())]
+pub(crate) struct SourceError {
+    file: PathBuf,
+    line: Option<usize>,
+    cause: String,
+}
+
+impl Source {
+    pub fn load(kernel: &Kernel) -> Result<Self, SourceError> {
+        let mut assembly = Assembly::new(&kernel.include);
+        let code = assemble(kernel, &mut assembly)?;
+        Ok(Self { code, files: assembly.paths().collect(), lines: assembly.lines })
+    }
+
+    /// The user's file and line for a line of the text. Both count from 1.
+    pub fn origin(&self, line: usize) -> (&Path, usize) {
+        // Compilers report the end of the input on the line after the last.
+        let known = self.lines.get(line.saturating_sub(1)).or(self.lines.last());
+        let (file, line) = known.copied().unwrap_or((0, line));
+        (&self.files[file], line)
+    }
+}
+
+/// The files whose change could change the kernel, even if it cannot be loaded: those that it
+/// reads, its own first, and the places where a missing include was looked for.
+pub(crate) fn dependencies(kernel: &Kernel) -> Vec<PathBuf> {
+    let mut assembly = Assembly::new(&kernel.include);
+    // A failure is reported when the kernel is built.
+    let _ = assemble(kernel, &mut assembly);
+    let mut paths: Vec<_> = assembly.paths().collect();
+    paths.extend(assembly.missing);
+    paths
+}
+
+/// The backend that takes a kernel file, going by its extension.
+pub(crate) fn backend_of(path: &Path) -> Option<Backend> {
+    match path.extension()?.to_ascii_lowercase().to_str()? {
+        "wgsl" => Some(Backend::Wgpu),
+        "comp" | "glsl" | "spv" => Some(Backend::Vulkan),
+        "cl" => Some(Backend::Opencl),
+        _ => None,
+    }
+}
+
+/// Whether a kernel file holds SPIR-V rather than text.
+pub(crate) fn is_spirv(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("spv"))
+}
+
+/// A file that a user wrote, without a byte order mark or carriage returns.
+pub(crate) fn read_text(path: &Path) -> io::Result<String> {
+    let bytes = read(path)?;
+    if bytes.contains(&0) {
+        return Err(io::Error::other("it is binary or UTF-16; save it as UTF-8"));
+    }
+    // Compilers take any bytes in comments, so a stray Latin-1 name is no reason to refuse a file.
+    let text = String::from_utf8_lossy(&bytes);
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+fn read(path: &Path) -> io::Result<Vec<u8>> {
+    let metadata = fs::metadata(path)?;
+    if !metadata.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    if metadata.len() > MAX_BYTES as u64 {
+        return Err(io::Error::other(format!("it is larger than {} MiB", MAX_BYTES >> 20)));
+    }
+    fs::read(path)
+}
+
+fn assemble(kernel: &Kernel, assembly: &mut Assembly<'_>) -> Result<Code, SourceError> {
+    let path = &kernel.path;
+    let whole_file = |cause| SourceError { file: path.clone(), line: None, cause };
+    if is_spirv(path) {
+        assembly.register(path);
+        let bytes = read(path).map_err(|error| whole_file(format!("cannot be read: {error}")));
+        return bytes.map(Code::Spirv);
+    }
+    let file = assembly.open(path).map_err(whole_file)?;
+    match kernel.backend {
+        Backend::Wgpu => wgsl::preprocess(assembly, &file, &kernel.defines)?,
+        _ => splice::splice(assembly, &file, &kernel.defines)?,
+    }
+    Ok(Code::Text(std::mem::take(&mut assembly.text)))
 }
