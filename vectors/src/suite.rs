@@ -28,6 +28,8 @@ pub struct Suite {
     name: &'static str,
     kind: SuiteKind,
     len: u64,
+    /// Blocks in a page.
+    page: usize,
     key: Key,
     recipe: Arc<Recipe>,
 }
@@ -113,14 +115,14 @@ impl Suite {
         let size = self.scheme.block_bytes;
         assert!(out.len().is_multiple_of(size), "not a whole number of blocks");
         assert!((out.len() / size) as u64 <= self.len.saturating_sub(first), "past the end");
-        let mut page = first / PAGE as u64;
-        let mut skip = (first % PAGE as u64) as usize * size;
+        let mut page = first / self.page as u64;
+        let mut skip = (first % self.page as u64) as usize * size;
         while !out.is_empty() {
-            let (part, rest) = out.split_at_mut(out.len().min(PAGE * size - skip));
-            if part.len() == PAGE * size {
+            let (part, rest) = out.split_at_mut(out.len().min(self.page * size - skip));
+            if part.len() == self.page * size {
                 self.fill_page(page, part);
             } else {
-                let mut whole = vec![0; PAGE * size];
+                let mut whole = vec![0; self.page * size];
                 self.fill_page(page, &mut whole);
                 part.copy_from_slice(&whole[skip..][..part.len()]);
             }
@@ -143,7 +145,7 @@ impl Suite {
     }
 
     fn fill_page(&self, page: u64, out: &mut [u8]) {
-        (self.recipe)(page * PAGE as u64, &mut self.key.stream(page), out);
+        (self.recipe)(page * self.page as u64, &mut self.key.stream(page), out);
     }
 }
 
@@ -185,7 +187,15 @@ impl Maker {
         let scheme = anatomy.scheme;
         let recipe: Arc<Recipe> =
             Arc::new(move |first, draw, out| recipe(&anatomy, first, draw, out));
-        Suite { scheme, name, kind, len, key: Key::new(self.seed, scheme, name), recipe }
+        Suite {
+            scheme,
+            name,
+            kind,
+            len,
+            page: PAGE,
+            key: Key::new(self.seed, scheme, name),
+            recipe,
+        }
     }
 
     /// A suite whose recipe fills one block, given its index. Derived fields are filled in after it.

@@ -5,12 +5,9 @@
 
 use std::sync::OnceLock;
 
-use super::{Maker, Suite, SuiteKind};
+use super::{Maker, PAGE, Suite, SuiteKind};
 use crate::anatomy::Anatomy;
 use crate::draw::{Draw, Key};
-
-/// Short crosses are dealt several times over, so that positions change from scale to scale.
-const LEAST_TEMPLATES: usize = 64;
 
 pub(super) fn suite(maker: &Maker) -> Suite {
     let anatomy = &maker.anatomy;
@@ -19,26 +16,33 @@ pub(super) fn suite(maker: &Maker) -> Suite {
     }
     let cross = Cross::of(anatomy);
     let per_scale = cross.blocks() as u64;
-    let raws = anatomy.format.exact_count();
-    let len = anatomy.scales.len() as u64 * raws * per_scale;
+    let len = anatomy.scales.len() as u64 * anatomy.format.exact_count() * per_scale;
     let key = Key::new(maker.seed, anatomy.scheme, "crosses");
     let rederive = anatomy.scales_feed_derived_fields();
+    let bits = anatomy.scales.iter().flat_map(|scale| scale.bits.iter().cloned().flatten());
+    let mut scale_bytes: Vec<_> = bits.map(|bit| bit / 8).collect();
+    scale_bytes.dedup();
     let templates = OnceLock::new();
     maker.by_page("exhaustive", SuiteKind::Exhaustive, len, move |anatomy, first, draw, page| {
         let size = anatomy.scheme.block_bytes;
         let templates = templates.get_or_init(|| cross.templates(anatomy, &mut key.stream(0)));
         let start = (first % (templates.len() / size) as u64) as usize * size;
-        let from = templates[start..].chunks_exact(size).chain(templates.chunks_exact(size));
-        let (mut step, mut left) = (first / per_scale, per_scale - first % per_scale);
-        let (mut scale, mut raw) = ((step / raws) as usize, anatomy.format.nth_exact(step % raws));
-        for ((block, template), _) in page.chunks_exact_mut(size).zip(from).zip(first..len) {
+        let (head, tail) = page.split_at_mut(page.len().min(templates.len() - start));
+        head.copy_from_slice(&templates[start..][..head.len()]);
+        tail.copy_from_slice(&templates[..tail.len()]);
+
+        // The scales are set once for a run of blocks, and their bytes are stamped on each.
+        let mut stamp = vec![0; size];
+        let mut left = 0;
+        for (block, index) in page.chunks_exact_mut(size).zip(first..len) {
             if left == 0 {
-                (step, left) = (step + 1, per_scale);
-                (scale, raw) = ((step / raws) as usize, anatomy.format.nth_exact(step % raws));
+                let (step, raws) = (index / per_scale, anatomy.format.exact_count());
+                let raw = anatomy.format.nth_exact(step % raws);
+                anatomy.set_scales_around((step / raws) as usize, raw, draw, &mut stamp);
+                left = per_scale - index % per_scale;
             }
             left -= 1;
-            block.copy_from_slice(template);
-            anatomy.set_scales_around(scale, raw, draw, block);
+            scale_bytes.iter().for_each(|&at| block[at] |= stamp[at]);
             if rederive {
                 anatomy.scheme.derive(block);
             }
@@ -50,11 +54,15 @@ pub(super) fn suite(maker: &Maker) -> Suite {
 fn every_pattern(maker: &Maker) -> Suite {
     let format = &maker.anatomy.format;
     let len = if format.is_sampled() { format.exact_count() } else { 0 };
-    maker.by_page("exhaustive", SuiteKind::Exhaustive, len, |anatomy, first, _, page| {
-        for (block, index) in page.as_chunks_mut().0.iter_mut().zip(first..) {
-            *block = anatomy.format.nth_exact(index).to_le_bytes();
-        }
-    })
+    let suite =
+        maker.by_page("exhaustive", SuiteKind::Exhaustive, len, |anatomy, first, _, page| {
+            let format = anatomy.format.clone();
+            for (index, block) in page.as_chunks_mut().0.iter_mut().enumerate() {
+                *block = format.nth_exact(first.wrapping_add(index as u64)).to_le_bytes();
+            }
+        });
+    // Starting a page's random stream would cost more than filling it.
+    Suite { page: 16 * PAGE, ..suite }
 }
 
 /// The values that share one set of sub-scales. A scheme without any has a single group.
@@ -98,16 +106,20 @@ impl Cross {
         (self.combinations * self.hands).div_ceil(self.groups.len())
     }
 
-    /// Whole crosses, at least a page of blocks in all. Signs stay random.
+    /// At least a page of blocks with zero scales and random signs. A short cross is dealt several
+    /// times over, so its positions change from scale to scale.
     fn templates(&self, anatomy: &Anatomy, draw: &mut Draw) -> Vec<u8> {
         let size = anatomy.scheme.block_bytes;
-        let crosses = LEAST_TEMPLATES.div_ceil(self.blocks());
+        let crosses = PAGE.div_ceil(self.blocks());
         let mut templates = vec![0; crosses * self.blocks() * size];
         draw.fill(&mut templates);
         for cross in templates.chunks_exact_mut(self.blocks() * size) {
             self.deal(anatomy, draw, cross);
         }
-        templates.chunks_exact_mut(size).for_each(|block| anatomy.scheme.derive(block));
+        for block in templates.chunks_exact_mut(size) {
+            anatomy.scales.iter().for_each(|scale| scale.set(block, 0));
+            anatomy.scheme.derive(block);
+        }
         templates
     }
 
