@@ -1,118 +1,67 @@
 //! Writes blocks and their decoded values to a folder, for test suites that do not run qconform.
 
+mod index;
+
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use qconform_reference::{Scheme, fast};
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
-use crate::{Coverage, GENERATOR_VERSION, Profile, Reach, Seen, SuiteKind, suites};
+use crate::{Coverage, GENERATOR_VERSION, Profile, Reach, Seen, Suite, SuiteKind, suites};
+pub use index::{CoverageEntry, FileEntry, Index, SchemeEntry, SuiteEntry};
 
 /// The version of `index.json`.
 pub const FORMAT: u32 = 1;
 
 const CHUNK_ELEMENTS: usize = 1 << 20;
+const GB: u64 = 1_000_000_000;
+/// Far above the default profile. All of the exhaustive one would fill most disks.
+const MAX_BYTES: u64 = 100 * GB;
 
-/// The contents of `index.json`.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Index {
-    /// The version of this layout.
-    pub format: u32,
-    /// The [`GENERATOR_VERSION`] that made the blocks.
-    pub generator: u32,
-    /// The profile that chose them.
-    pub profile: Profile,
-    /// The seed that made them.
-    pub seed: u64,
-    /// One for each pair of files.
-    pub schemes: Vec<SchemeEntry>,
-}
-
-/// The vectors of one scheme.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct SchemeEntry {
-    /// The scheme's name.
-    pub scheme: String,
-    /// Its number in a GGUF file.
-    pub ggml_id: u32,
-    /// Elements in a block.
-    pub block_len: usize,
-    /// Bytes in a block.
-    pub block_bytes: usize,
-    /// Blocks in all.
-    pub blocks: u64,
-    /// The blocks.
-    pub input: FileEntry,
-    /// Their elements, as little-endian f32.
-    pub expected: FileEntry,
-    /// Which blocks are which.
-    pub suites: Vec<SuiteEntry>,
-    /// What a decoder that matches has been tested on.
-    pub coverage: Vec<CoverageEntry>,
-}
-
-/// A file beside the index.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct FileEntry {
-    /// Its name.
-    pub file: String,
-    /// Its size.
-    pub bytes: u64,
-    /// Its digest, in hexadecimal.
-    pub sha256: String,
-}
-
-/// A run of blocks from one suite.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct SuiteEntry {
-    /// The suite's name.
-    pub name: String,
-    /// The index of its first block in the file.
-    pub first: u64,
-    /// How many blocks it has.
-    pub blocks: u64,
-}
-
-/// The count for one family of stored values.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct CoverageEntry {
-    /// The family's name.
-    pub family: String,
-    /// Pairs of position and pattern that the vectors test.
-    pub seen: u64,
-    /// Pairs that there are.
-    pub total: u64,
-}
-
-/// A file that could not be written.
+/// Why no vectors were written.
 #[derive(Debug, thiserror::Error)]
-#[error("cannot write {}: {cause}", path.display())]
-pub struct ExportError {
-    path: PathBuf,
-    cause: io::Error,
+#[non_exhaustive]
+pub enum ExportError {
+    /// A file or the folder could not be written.
+    #[error("cannot write {}: {}", .0.display(), .1)]
+    Write(PathBuf, io::Error),
+    /// The files would have this many bytes.
+    #[error("these vectors would take {} GB, over the limit of {} GB; choose fewer schemes or a smaller profile", .0.div_ceil(GB), MAX_BYTES / GB)]
+    TooLarge(u64),
+    /// The caller asked to stop.
+    #[error("interrupted; no file was changed")]
+    Interrupted,
 }
 
 /// Writes `<scheme>.blocks` and `<scheme>.f32` for each scheme, and `index.json`.
 ///
-/// Nothing is replaced until every file is complete. Undefined scales are left out, since they have
-/// no right answer.
+/// Nothing is replaced until every file is complete, and setting `stop` before then leaves no trace.
+/// Undefined scales are left out, since they have no right answer.
 pub fn write(
     dir: &Path,
     schemes: &[&'static Scheme],
     profile: Profile,
     seed: u64,
+    stop: &AtomicBool,
 ) -> Result<Index, ExportError> {
+    let mut plan: Vec<_> = schemes.iter().map(|&s| (s, suites(s, profile, seed))).collect();
+    let mut bytes = 0;
+    for (scheme, suites) in &mut plan {
+        suites.retain(|suite| suite.kind() != SuiteKind::Undefined);
+        let blocks: u64 = suites.iter().map(Suite::len).sum();
+        bytes += blocks * (scheme.block_bytes + size_of::<f32>() * scheme.block_len) as u64;
+    }
+    if bytes > MAX_BYTES {
+        return Err(ExportError::TooLarge(bytes));
+    }
+
     fs::create_dir_all(dir).map_err(at(dir))?;
-    let written = schemes.par_iter().map(|scheme| write_scheme(dir, scheme, profile, seed));
+    let written = plan.par_iter().map(|(scheme, suites)| write_scheme(dir, scheme, suites, stop));
     let (schemes, files): (Vec<_>, Vec<_>) = written.collect::<Result<_, _>>()?;
     let index = Index { format: FORMAT, generator: GENERATOR_VERSION, profile, seed, schemes };
 
@@ -128,21 +77,21 @@ pub fn write(
 fn write_scheme(
     dir: &Path,
     scheme: &'static Scheme,
-    profile: Profile,
-    seed: u64,
+    suites: &[Suite],
+    stop: &AtomicBool,
 ) -> Result<(SchemeEntry, [Pending; 2]), ExportError> {
     let mut input = Pending::new(dir, format!("{}.blocks", scheme.name))?;
     let mut expected = Pending::new(dir, format!("{}.f32", scheme.name))?;
     let mut coverage = Coverage::new(scheme, Reach::Elements);
     let (mut entries, mut total) = (Vec::new(), 0);
     let step = CHUNK_ELEMENTS / scheme.block_len;
-    for suite in suites(scheme, profile, seed) {
-        if suite.kind() == SuiteKind::Undefined {
-            continue;
-        }
+    for suite in suites {
         entries.push(SuiteEntry { name: suite.name().into(), first: total, blocks: suite.len() });
         total += suite.len();
         for first in (0..suite.len()).step_by(step) {
+            if stop.load(Ordering::Relaxed) {
+                return Err(ExportError::Interrupted);
+            }
             let blocks = suite.blocks(first..suite.len().min(first + step as u64));
             let mut elements = vec![0.0; blocks.len() / scheme.block_bytes * scheme.block_len];
             fast::decode(scheme, &blocks, &mut elements);
@@ -199,5 +148,5 @@ impl Pending {
 }
 
 fn at(path: &Path) -> impl Fn(io::Error) -> ExportError {
-    move |cause| ExportError { path: path.to_owned(), cause }
+    move |cause| ExportError::Write(path.to_owned(), cause)
 }
