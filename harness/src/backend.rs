@@ -1,11 +1,26 @@
 //! What the harness asks of a backend: build a source, reflect its interface, run a launch and
 //! return bytes. A backend knows nothing of quantisation, and runs only in worker processes.
 
+mod child;
+mod content;
+mod devices;
+mod exec;
+mod library;
+mod log;
+mod opencl;
+mod recent;
+mod session;
+mod shape;
+mod slots;
+mod vulkan;
+mod wgpu;
+
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::devices::{ENVIRONMENT, list, open};
 use crate::job::Target;
 use crate::source::Source;
 

@@ -1,0 +1,154 @@
+//! Finds the devices of each backend, and opens one.
+
+use qconform_reports::DeviceKind;
+
+use super::session::Session;
+use super::{Backend, Device, Failure, exec, library, opencl, vulkan, wgpu};
+
+/// Variables that a worker should start with, unless the user has set them.
+///
+/// PoCL otherwise compiles a kernel anew for every local size and class of grid.
+pub(crate) const ENVIRONMENT: [(&str, &str); 1] = [("POCL_WORK_GROUP_SPECIALIZATION", "0")];
+
+/// The devices of a backend, GPUs first.
+pub(crate) fn list(backend: Backend) -> Result<Vec<qconform_reports::Device>, Missing> {
+    let abouts = match backend {
+        Backend::Wgpu => abouts(wgpu::find()?),
+        Backend::Vulkan => {
+            let mut abouts = abouts(vulkan::find()?);
+            let compiler = vulkan::compiler();
+            abouts.iter_mut().for_each(|about| about.compiler.clone_from(&compiler));
+            abouts
+        }
+        Backend::Opencl => abouts(opencl::find()?),
+        Backend::Exec | Backend::Library => vec![About {
+            name: "host".into(),
+            kind: DeviceKind::Cpu,
+            driver: format!("{} {}", std::env::consts::OS, std::env::consts::ARCH),
+            compiler: String::new(),
+        }],
+    };
+    let describe = |(index, about): (usize, About)| qconform_reports::Device {
+        backend: backend.name().into(),
+        index,
+        name: about.name,
+        kind: about.kind,
+        driver: about.driver,
+        compiler: about.compiler,
+        probes: Default::default(),
+    };
+    let mut devices: Vec<_> = abouts.into_iter().enumerate().map(describe).collect();
+    qconform_reports::Device::distinguish(&mut devices);
+    Ok(devices)
+}
+
+/// Opens the device that [`list`] gives this index.
+pub(crate) fn open(backend: Backend, index: usize) -> Result<Box<dyn Device>, Failure> {
+    open_with(backend, index, |kind| match kind {
+        DeviceKind::Cpu => Transfer::Mapped,
+        _ => Transfer::Staged,
+    })
+}
+
+pub(super) fn open_with(
+    backend: Backend,
+    index: usize,
+    transfer: impl Fn(DeviceKind) -> Transfer,
+) -> Result<Box<dyn Device>, Failure> {
+    Ok(match backend {
+        Backend::Wgpu => {
+            let found = pick(wgpu::find(), backend, index)?;
+            Session::boxed(wgpu::Wgpu::open(&found.handle, transfer(found.about.kind))?)
+        }
+        Backend::Vulkan => {
+            let found = pick(vulkan::find(), backend, index)?;
+            Session::boxed(vulkan::Vulkan::open(found.handle, transfer(found.about.kind))?)
+        }
+        Backend::Opencl => {
+            let found = pick(opencl::find(), backend, index)?;
+            Session::boxed(opencl::Opencl::open(found.handle, transfer(found.about.kind))?)
+        }
+        Backend::Exec => Session::boxed(exec::Exec),
+        Backend::Library => Session::boxed(library::Libraries::default()),
+    })
+}
+
+/// Why a backend has no device.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{what}; install {remedy}")]
+pub(crate) struct Missing {
+    pub(super) what: String,
+    pub(super) remedy: &'static str,
+}
+
+/// How bytes reach a kernel and come back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Transfer {
+    /// The host writes and reads the very memory that is bound.
+    Mapped,
+    /// Buffers live on the device, and are copied from and to pinned host memory.
+    Staged,
+}
+
+/// A device as a driver lists it.
+pub(super) struct Found<H> {
+    pub about: About,
+    /// Equal for two listings of one card, which two driver entries for one library give.
+    pub identity: String,
+    pub handle: H,
+}
+
+#[derive(PartialEq, Eq)]
+pub(super) struct About {
+    pub name: String,
+    pub kind: DeviceKind,
+    pub driver: String,
+    pub compiler: String,
+}
+
+fn arrange<H>(found: Vec<Found<H>>) -> Vec<Found<H>> {
+    let mut kept: Vec<Found<H>> = Vec::new();
+    for device in found {
+        if !kept.iter().any(|old| old.identity == device.identity && old.about == device.about) {
+            kept.push(device);
+        }
+    }
+    kept.sort_by_key(|device| device.about.kind != DeviceKind::Gpu);
+    kept
+}
+
+fn abouts<H>(found: Vec<Found<H>>) -> Vec<About> {
+    arrange(found).into_iter().map(|device| device.about).collect()
+}
+
+fn pick<H>(
+    found: Result<Vec<Found<H>>, Missing>,
+    backend: Backend,
+    index: usize,
+) -> Result<Found<H>, Failure> {
+    let found = found.map_err(|missing| Failure::Usage(missing.to_string()))?;
+    let absent = || Failure::Usage(format!("{} has no device {index}", backend.name()));
+    arrange(found).into_iter().nth(index).ok_or_else(absent)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_card_listed_twice_is_kept_once_and_gpus_come_first() {
+        let listed = [
+            ("software", DeviceKind::Cpu, "0"),
+            ("card", DeviceKind::Gpu, "1"),
+            ("card", DeviceKind::Gpu, "1"),
+            ("card", DeviceKind::Gpu, "2"),
+        ];
+        let found = listed.into_iter().enumerate().map(|(handle, (name, kind, identity))| Found {
+            about: About { name: name.into(), kind, driver: "1".into(), compiler: "1".into() },
+            identity: identity.into(),
+            handle,
+        });
+        let kept: Vec<_> = arrange(found.collect()).iter().map(|device| device.handle).collect();
+        assert_eq!(kept, [1, 3, 0]);
+    }
+}

@@ -1,0 +1,82 @@
+//! Runs a program as a decoder: blocks on its standard input, f32 on its standard output.
+//!
+//! The program shares the worker's standard error, which is kept with the job.
+
+use std::io::{self, Read};
+use std::path::PathBuf;
+use std::process::Command;
+
+use super::library::{HOST, Memory, host_interface};
+use super::session::{Built, Dispatch, Driver};
+use super::slots::Slots;
+use super::{Build, Failure, Limits, child};
+use crate::job::Target;
+
+/// How far a long answer is read, to tell its length, before it is taken to be endless.
+const LONGEST_SURPLUS: u64 = 256 << 20;
+
+pub(super) struct Exec;
+
+impl Driver for Exec {
+    type Code = (PathBuf, Vec<String>);
+    type Workspace = Slots<Memory>;
+
+    fn limits(&self) -> &Limits {
+        &HOST
+    }
+
+    fn build(&self, build: &Build<'_>) -> Result<Built<Self::Code>, Failure> {
+        let Target::Exec { program, args } = build.target else {
+            return Err(Failure::Usage("this backend runs only programs".into()));
+        };
+        Ok(Built {
+            code: (program.clone(), args.clone()),
+            interface: host_interface(String::new(), true),
+            log: String::new(),
+            notes: Vec::new(),
+        })
+    }
+
+    fn workspace(&self) -> Result<Self::Workspace, Failure> {
+        Ok(Slots::default())
+    }
+
+    fn run<'w>(
+        &self,
+        (program, args): &Self::Code,
+        slots: &'w mut Self::Workspace,
+        dispatch: &Dispatch<'_>,
+    ) -> Result<Vec<&'w [u8]>, Failure> {
+        let mut buffers = Memory::prepare(slots, &dispatch.contents)?;
+        let (name, given) = (program.display(), buffers[0].len());
+        let mut child = child::spawn(Command::new(program).args(args), buffers[0].to_vec())
+            .map_err(|error| Failure::Usage(format!("cannot start `{name}`: {error}")))?;
+
+        let expected = buffers[1].len() as u64;
+        let answered = child.stdout.take().map_or(Ok(0), |mut stdout| {
+            let kept = io::copy(&mut (&mut stdout).take(expected), &mut &mut *buffers[1])?;
+            Ok(kept + io::copy(&mut stdout.take(LONGEST_SURPLUS), &mut io::sink())?)
+        });
+        let endless = answered.as_ref().is_ok_and(|&bytes| bytes == expected + LONGEST_SURPLUS);
+        let lost = |error: io::Error| Failure::Crashed(format!("lost `{name}`: {error}"));
+        if endless || answered.is_err() {
+            child.kill().map_err(lost)?;
+        }
+        let status = child.wait().map_err(lost)?;
+        let answered = answered.map_err(lost)?;
+
+        if !status.success() && !endless {
+            return Err(Failure::Crashed(format!("`{name}` failed with {status}")));
+        }
+        if answered != expected {
+            let fault = if answered < expected { "too short" } else { "too long" };
+            let over = if endless { "it was stopped after " } else { "" };
+            return Err(Failure::Answer(format!(
+                "the answer of `{name}` is {fault}: {over}{answered} bytes, where {given} bytes of \
+                 blocks decode to {expected} ({} f32)",
+                expected / 4
+            )));
+        }
+        Ok(buffers.into_iter().map(|buffer| &*buffer).collect())
+    }
+}

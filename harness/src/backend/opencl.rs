@@ -1,0 +1,167 @@
+//! The OpenCL backend. The library is loaded at run time.
+#![expect(unsafe_code)]
+
+mod arguments;
+mod compile;
+mod launch;
+
+use std::sync::{Arc, Mutex};
+
+use opencl3::context::Context;
+use opencl3::device::{CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU, Device};
+use opencl3::error_codes::{ClError, DLOPEN_RUNTIME_LOAD_FAILED};
+use opencl3::kernel::Kernel;
+use opencl3::platform::{Platform, get_platforms};
+use qconform_reports::DeviceKind;
+
+use self::arguments::Argument;
+use self::compile::Compiled;
+use super::devices::{About, Found, Missing, Transfer};
+use super::recent::Recent;
+use super::session::{Built, Dispatch, Driver, check_subgroup, within};
+use super::shape::choose_entry;
+use super::{Build, Failure, Limits};
+
+pub(super) fn find() -> Result<Vec<Found<Device>>, Missing> {
+    let platforms = match get_platforms() {
+        Err(ClError(DLOPEN_RUNTIME_LOAD_FAILED)) => {
+            return Err(Missing {
+                what: "the OpenCL library cannot be loaded".into(),
+                remedy: "it and a driver (Debian: apt install ocl-icd-libopencl1 pocl-opencl-icd)",
+            });
+        }
+        // A loader that finds no driver reports an error too.
+        platforms => platforms.unwrap_or_default(),
+    };
+    let mut found = Vec::new();
+    for platform in platforms {
+        let ids = platform.get_devices(CL_DEVICE_TYPE_ALL).unwrap_or_default();
+        found.extend(ids.into_iter().filter_map(|id| describe(platform, Device::new(id)).ok()));
+    }
+    if found.is_empty() {
+        return Err(Missing {
+            what: "no OpenCL driver offers a device".into(),
+            remedy: "your GPU's driver or a software one (Debian: apt install pocl-opencl-icd)",
+        });
+    }
+    Ok(found)
+}
+
+fn describe(platform: Platform, device: Device) -> Result<Found<Device>, ClError> {
+    let about = About {
+        name: device.name()?.trim().into(),
+        kind: kind(device)?,
+        driver: format!("{} {}", platform.name()?, device.driver_version()?),
+        compiler: device.opencl_c_version()?.trim().into(),
+    };
+    let identity = match device.uuid_khr() {
+        Ok(uuid) => format!("{uuid:?}"),
+        Err(_) => format!("{:?}", device.id()),
+    };
+    Ok(Found { about, identity, handle: device })
+}
+
+fn kind(device: Device) -> Result<DeviceKind, ClError> {
+    Ok(match device.dev_type()? {
+        bits if bits & CL_DEVICE_TYPE_CPU != 0 => DeviceKind::Cpu,
+        bits if bits & CL_DEVICE_TYPE_GPU != 0 => DeviceKind::Gpu,
+        _ => DeviceKind::Other,
+    })
+}
+
+pub(super) struct Opencl {
+    /// Whole programs, which their entry points share.
+    compiled: Recent<Result<Arc<Compiled>, Failure>>,
+    context: Context,
+    device: Device,
+    limits: Limits,
+    transfer: Transfer,
+}
+
+pub(super) struct Entry {
+    /// A kernel object holds its arguments, so it is locked from setting them to enqueueing it.
+    kernel: Mutex<Kernel>,
+    arguments: Vec<Argument>,
+    most_invocations: u64,
+    most_per_axis: Vec<usize>,
+    /// The local memory that is left for arguments.
+    free_local_bytes: u64,
+}
+
+impl Opencl {
+    pub fn open(device: Device, transfer: Transfer) -> Result<Self, Failure> {
+        let is_gpu = kind(device)? != DeviceKind::Cpu;
+        // OpenCL states no limit on groups, but GPUs have those of their other APIs.
+        let across = if is_gpu { 65_535 } else { i32::MAX as u64 };
+        let limits = Limits {
+            buffer_bytes: device.max_mem_alloc_size()?,
+            groups: [i32::MAX as u64, across, across],
+            subgroup: device.wrap_size_nv().or(device.wavefront_width_amd()).unwrap_or(1),
+            is_gpu,
+        };
+        let context = Context::from_device(&device)?;
+        Ok(Self { compiled: Recent::default(), context, device, limits, transfer })
+    }
+}
+
+impl Driver for Opencl {
+    type Code = Entry;
+    type Workspace = launch::Workspace;
+
+    fn limits(&self) -> &Limits {
+        &self.limits
+    }
+
+    fn build(&self, build: &Build<'_>) -> Result<Built<Entry>, Failure> {
+        let ((settings, source), text) = (build.kernel()?, build.text()?);
+        check_subgroup(settings, Some(self.limits.subgroup))?;
+        if let Some(name) = build.spec.keys().next() {
+            let advice = format!("OpenCL C has no specialisation: give `{name}` in `defines`");
+            return Err(Failure::Usage(advice));
+        }
+        let key = (text, &source.files, &source.lines, &settings.defines, &settings.options);
+        let compile = || compile::program(self, settings, source, text).map(Arc::new);
+        let compiled = self.compiled.get_or_make(&key, compile)?;
+
+        let names = compiled.program.kernel_names().split(';');
+        let names: Vec<&str> = names.filter(|name| !name.is_empty()).collect();
+        let name = names[choose_entry(&names, settings.entry.as_deref())?];
+        let kernel = Kernel::create(&compiled.program, name)?;
+        let (arguments, mut interface) = arguments::reflect(&kernel, text)?;
+        interface.entry = name.into();
+        let id = self.device.id();
+        if let [x @ (1..), y, z] = kernel.get_compile_work_group_size(id)?[..] {
+            interface.local = Some([x, y, z].map(|size| size as u32));
+        }
+        let (used, available) = (kernel.get_local_mem_size(id)?, self.device.local_mem_size()?);
+        within("bytes of local memory", used, available)?;
+        let code = Entry {
+            arguments,
+            // The kernel's own figure is too low on NVIDIA's driver, which runs larger groups.
+            most_invocations: self.device.max_work_group_size()? as u64,
+            most_per_axis: self.device.max_work_item_sizes()?,
+            free_local_bytes: available - used,
+            kernel: Mutex::new(kernel),
+        };
+        Ok(Built { code, interface, log: compiled.log.clone(), notes: compiled.notes.clone() })
+    }
+
+    fn workspace(&self) -> Result<Self::Workspace, Failure> {
+        launch::Workspace::new(self)
+    }
+
+    fn run<'w>(
+        &self,
+        entry: &Entry,
+        workspace: &'w mut Self::Workspace,
+        dispatch: &Dispatch<'_>,
+    ) -> Result<Vec<&'w [u8]>, Failure> {
+        workspace.run(self, entry, dispatch)
+    }
+}
+
+impl From<ClError> for Failure {
+    fn from(error: ClError) -> Self {
+        Self::Crashed(format!("OpenCL reported {error} ({})", error.0))
+    }
+}

@@ -1,0 +1,111 @@
+//! Builds an OpenCL C program, with a stand-in for `half` where the compiler has none.
+
+use opencl3::error_codes::{CL_INVALID_BUILD_OPTIONS, ClError};
+use opencl3::program::Program;
+
+use super::Opencl;
+use crate::backend::{Failure, log};
+use crate::job::Kernel;
+use crate::source::Source;
+
+/// What the compiler is told to call the source, in place of a temporary file's name.
+const NAME: &str = "qconform-source.cl";
+
+/// Clang has `_Float16` even where the driver lacks `cl_khr_fp16`. The built-in functions take
+/// the real `half`, so the scalar ones are replaced too. As `-D` options this fails to link.
+const HALF: &str = "\
+#define half _Float16
+#undef vload_half
+#define vload_half(i, p) ((float)(p)[i])
+#undef vstore_half
+#define vstore_half(x, i, p) ((void)((p)[i] = (half)(x)))
+#undef vstore_half_rte
+#define vstore_half_rte vstore_half
+#undef as_half
+#define as_half(x) __builtin_astype((x), half)
+";
+
+pub(super) struct Compiled {
+    pub program: Program,
+    pub log: String,
+    pub notes: Vec<String>,
+}
+
+pub(super) fn program(
+    opencl: &Opencl,
+    kernel: &Kernel,
+    source: &Source,
+    text: &str,
+) -> Result<Compiled, Failure> {
+    // Some compilers take `half` without listing the extension, so only a build can tell.
+    let log = match attempt(opencl, kernel, source, "", text) {
+        Err(Failure::Build(log)) => log,
+        other => return other,
+    };
+    let extensions = opencl.device.extensions()?;
+    let lacks = |name: &str| !extensions.split_whitespace().any(|listed| listed == name);
+    let unsupported = |name: &str, log: &str| {
+        Failure::Unsupported(format!("needs {name}, which the device lacks:\n{log}"))
+    };
+    let missing = words(&log).filter(|word| word.starts_with("cl_") && text.contains(word)).find(|&name| {
+        name != "cl_khr_fp16" && lacks(name) && log.contains(&format!("extension '{name}'"))
+    });
+    if let Some(name) = missing {
+        return Err(unsupported(name, &log));
+    }
+    let about_half = |word| matches!(word, "half" | "as_half") || is_half_vector(word);
+    if !lacks("cl_khr_fp16") || !words(&log).any(about_half) {
+        return Err(Failure::Build(log));
+    }
+    match attempt(opencl, kernel, source, HALF, text) {
+        Ok(mut compiled) => {
+            let note = "the device lacks cl_khr_fp16, so `half` was defined as `_Float16`";
+            compiled.notes.push(note.into());
+            Ok(compiled)
+        }
+        Err(Failure::Build(log)) if log.contains("_Float16") || words(&log).any(is_half_vector) => {
+            Err(unsupported("cl_khr_fp16", &log))
+        }
+        failure => failure,
+    }
+}
+
+fn words(log: &str) -> impl Iterator<Item = &str> {
+    log.split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+}
+
+/// Whether a word is a vector of `half`, or a built-in function for one.
+fn is_half_vector(word: &str) -> bool {
+    ["half2", "half3", "half4", "half8", "half16"].iter().any(|name| word.ends_with(name))
+}
+
+fn attempt(
+    opencl: &Opencl,
+    kernel: &Kernel,
+    source: &Source,
+    prelude: &str,
+    text: &str,
+) -> Result<Compiled, Failure> {
+    let mut whole = prelude.to_owned();
+    // Drivers split options at every space, so macros go into the text.
+    for define in &kernel.defines {
+        let (name, value) = define.split_once('=').unwrap_or((define, "1"));
+        whole += &format!("#define {name} {value}\n");
+    }
+    whole += &format!("#line 1 \"{NAME}\"\n{text}\n");
+    let options = format!("-cl-kernel-arg-info {}", kernel.options.join(" "));
+    let bad_options = || Failure::Usage(format!("OpenCL rejects the options {:?}", kernel.options));
+    if options.contains('\0') {
+        return Err(bad_options());
+    }
+
+    let mut program = Program::create_from_source(&opencl.context, &whole)?;
+    let built = program.build(&[opencl.device.id()], options.trim_end());
+    let log = log::relocate(&program.get_build_log(opencl.device.id())?, NAME, source);
+    match built {
+        Ok(()) => Ok(Compiled { program, log, notes: Vec::new() }),
+        Err(ClError(CL_INVALID_BUILD_OPTIONS)) => Err(bad_options()),
+        Err(error) if log.is_empty() => Err(Failure::Build(error.to_string())),
+        Err(_) => Err(Failure::Build(log)),
+    }
+}

@@ -1,0 +1,103 @@
+//! The Vulkan backend, for GLSL and SPIR-V. The loader is opened at run time.
+#![expect(unsafe_code)]
+
+mod features;
+mod glslc;
+mod gpu;
+mod launch;
+mod memory;
+mod pipeline;
+mod reflect;
+mod spirv;
+
+use std::sync::Arc;
+
+use ash::vk;
+
+pub(super) use self::glslc::version as compiler;
+pub(super) use self::gpu::find;
+use self::gpu::{Gpu, Physical};
+use self::pipeline::Pipeline;
+use super::devices::Transfer;
+use super::session::{Built, Dispatch, Driver};
+use super::{Build, Failure, Limits};
+use crate::source::Code;
+
+pub(super) const REMEDY: &str = "the Vulkan loader, and your GPU's driver or a software one \
+                                 (Debian: apt install libvulkan1 mesa-vulkan-drivers)";
+
+pub(super) struct Vulkan {
+    gpu: Arc<Gpu>,
+    limits: Limits,
+}
+
+impl Vulkan {
+    pub fn open(physical: Physical, transfer: Transfer) -> Result<Self, Failure> {
+        let gpu = Gpu::open(physical, transfer)?;
+        let properties = &gpu.physical.properties;
+        let limits = Limits {
+            // A gibibyte is the largest allocation that every device must allow.
+            buffer_bytes: u64::from(properties.limits.max_storage_buffer_range).min(1 << 30),
+            groups: properties.limits.max_compute_work_group_count.map(u64::from),
+            subgroup: gpu.features.subgroup_size,
+            is_gpu: properties.device_type != vk::PhysicalDeviceType::CPU,
+        };
+        Ok(Self { gpu: Arc::new(gpu), limits })
+    }
+}
+
+impl Driver for Vulkan {
+    type Code = Pipeline;
+    type Workspace = launch::Workspace;
+    const WARMS_UP: bool = true;
+
+    fn limits(&self) -> &Limits {
+        &self.limits
+    }
+
+    fn build(&self, build: &Build<'_>) -> Result<Built<Pipeline>, Failure> {
+        let (kernel, source) = build.kernel()?;
+        let version = self.gpu.physical.version();
+        let (bytes, log) = match &source.code {
+            Code::Spirv(bytes) => (bytes.clone(), String::new()),
+            Code::Text(text) => glslc::compile(kernel, source, text, version)?,
+        };
+        let mut module = spirv::Module::parse(&bytes).map_err(|fault| {
+            Failure::Build(format!("{}: not valid SPIR-V: {fault}", source.files[0].display()))
+        })?;
+        let reflection = reflect::kernel(&module, kernel.entry.as_deref(), &build.spec)?;
+        let features = &self.gpu.features;
+        features.check(&module, version)?;
+
+        let mut notes = reflection.notes.clone();
+        for &control in &kernel.float_controls {
+            if features.offers(control) {
+                module.add_float_control(reflection.function, control);
+            } else {
+                let (mode, width) = (control.mode, control.width);
+                notes.push(format!("the device does not offer {mode:?} for f{width}"));
+            }
+        }
+        let code = Pipeline::new(&self.gpu, &module.words(), &reflection, kernel.subgroup)?;
+        Ok(Built { code, interface: reflection.interface, log, notes })
+    }
+
+    fn workspace(&self) -> Result<Self::Workspace, Failure> {
+        launch::Workspace::new(&self.gpu)
+    }
+
+    fn run<'w>(
+        &self,
+        pipeline: &Pipeline,
+        workspace: &'w mut Self::Workspace,
+        dispatch: &Dispatch<'_>,
+    ) -> Result<Vec<&'w [u8]>, Failure> {
+        workspace.run(pipeline, dispatch, self.limits.buffer_bytes)
+    }
+}
+
+impl From<vk::Result> for Failure {
+    fn from(error: vk::Result) -> Self {
+        Self::Crashed(format!("Vulkan reported VK_{error:?}"))
+    }
+}
