@@ -12,6 +12,8 @@ mod recent;
 mod session;
 mod shape;
 mod slots;
+#[cfg(test)]
+mod tests;
 mod vulkan;
 mod wgpu;
 

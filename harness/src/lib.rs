@@ -7,6 +7,7 @@ mod error;
 mod formula;
 mod job;
 mod mistake;
+mod probe;
 mod source;
 
 #[doc(hidden)]

@@ -67,11 +67,11 @@ pub(crate) fn run(device: &dyn Device, backend: Backend) -> Probes {
 fn rounding(results: &[Vec<u32>]) -> Option<&'static str> {
     let bits = |values: [f32; 6]| values.map(|value| u32::from(f16::from_f32(value).to_bits()));
     let truncated = bits(INEXACT.map(|value| (value / 2.0).trunc() * 2.0));
-    let mut odd = results.iter().filter(|result| **result != bits(INEXACT)).peekable();
-    results.first().map(|_| match odd.peek() {
-        None => "nearest-even",
-        Some(_) if odd.all(|result| *result == truncated) => "toward-zero",
-        Some(_) => "other",
+    let odd: Vec<_> = results.iter().filter(|result| **result != bits(INEXACT)).collect();
+    results.first().map(|_| match odd.len() {
+        0 => "nearest-even",
+        _ if odd.iter().all(|result| **result == truncated) => "toward-zero",
+        _ => "other",
     })
 }
 
@@ -97,12 +97,13 @@ impl Probe<'_> {
         };
         let files = vec![kernel.path.clone()];
         let source = Source { code: Code::Text(self.text.into()), files, lines: Vec::new() };
-        let build = Build { target: &Target::Kernel(kernel), source: Some(&source), spec: BTreeMap::new() };
+        let build =
+            Build { target: &Target::Kernel(kernel), source: Some(&source), spec: BTreeMap::new() };
         let program = self.device.build(&build).ok()?;
 
         let input = [&[task as u32, 0.5_f32.to_bits()], words].concat();
         let zeros = vec![0; words.len()];
-let narrow = if matches!(task, Task::Widen) { words } else { &zeros };
+        let narrow = if matches!(task, Task::Widen) { words } else { &zeros };
         let launch = Launch {
             buffers: [&input, &zeros, narrow].map(holding).into(),
             scalars: Vec::new(),
@@ -111,11 +112,13 @@ let narrow = if matches!(task, Task::Widen) { words } else { &zeros };
             local: Some([1; 3]),
         };
         let result = if matches!(task, Task::Narrow) { 2 } else { 1 };
-Some(bytemuck::pod_collect_to_vec(program.lane().ok()?.run(&launch).ok()?[result])) } }
+        Some(bytemuck::pod_collect_to_vec(program.lane().ok()?.run(&launch).ok()?[result]))
+    }
+}
 
 fn holding(words: &[u32]) -> Buffer<'_> {
-let patches = vec![(0, Cow::from(bytemuck::cast_slice(words)))];
-Buffer::Data { bytes: size_of_val(words), fill: 0, patches }
+    let patches = vec![(0, Cow::from(bytemuck::cast_slice(words)))];
+    Buffer::Data { bytes: size_of_val(words), fill: 0, patches }
 }
 
 #[cfg(test)]

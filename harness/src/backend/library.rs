@@ -43,11 +43,12 @@ impl Driver for Libraries {
         };
         let thread = self.0.get_or_make(path, || Thread::load(path))?;
         // A scheme's name is in lower case, and ggml's functions end in `_K`.
-let names = [Some(symbol.clone()), symbol.strip_suffix("_k").map(|stem| format!("{stem}_K"))];
+        let names =
+            [Some(symbol.clone()), symbol.strip_suffix("_k").map(|stem| format!("{stem}_K"))];
         let found = thread.run(move |library| {
-// SAFETY: the user vouches for the signature, and the library is never unloaded.
-names.into_iter().flatten().find_map(|name| Some(*unsafe { library.get(name) }.ok()?))
-})?;
+            // SAFETY: the user vouches for the signature, and the library is never unloaded.
+            names.into_iter().flatten().find_map(|name| Some(*unsafe { library.get(name) }.ok()?))
+        })?;
         let decoder = found.ok_or_else(|| {
             Failure::Unsupported(format!("{} has no symbol `{symbol}`", path.display()))
         })?;

@@ -30,7 +30,8 @@ pub(super) fn reflect(kernel: &Kernel, text: &str) -> Result<(Vec<Argument>, Int
         let (name, type_name) = (kernel.get_arg_name(number)?, kernel.get_arg_type_name(number)?);
         if type_name.trim_end().ends_with('*') {
             let space = kernel.get_arg_address_qualifier(number)?;
-            let constant = kernel.get_arg_type_qualifier(number)? & u64::from(CL_KERNEL_ARG_TYPE_CONST) != 0;
+            let constant =
+                kernel.get_arg_type_qualifier(number)? & u64::from(CL_KERNEL_ARG_TYPE_CONST) != 0;
             let (index, local) = (interface.bindings.len(), space == CL_KERNEL_ARG_ADDRESS_LOCAL);
             arguments.push(Argument::Pointer { binding: index, local });
             interface.bindings.push(Binding {

@@ -47,9 +47,10 @@ pub(super) fn program(
     let unsupported = |name: &str, log: &str| {
         Failure::Unsupported(format!("needs {name}, which the device lacks:\n{log}"))
     };
-    let missing = words(&log).filter(|word| word.starts_with("cl_") && text.contains(word)).find(|&name| {
-        name != "cl_khr_fp16" && lacks(name) && log.contains(&format!("extension '{name}'"))
-    });
+    let missing =
+        words(&log).filter(|word| word.starts_with("cl_") && text.contains(word)).find(|&name| {
+            name != "cl_khr_fp16" && lacks(name) && log.contains(&format!("extension '{name}'"))
+        });
     if let Some(name) = missing {
         return Err(unsupported(name, &log));
     }

@@ -81,8 +81,6 @@ pub(super) fn compile(
     Ok((output.stdout, log))
 }
 
-
-
 fn load(entry: &Path) -> Option<(Vec<u8>, Vec<u8>)> {
     let bytes = fs::read(entry).ok()?;
     let (checksum, body) = bytes.split_first_chunk()?;

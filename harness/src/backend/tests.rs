@@ -1,0 +1,74 @@
+//! Tests of the three device backends on real drivers, and what they share.
+
+mod building;
+mod launching;
+mod reflection;
+
+use std::collections::BTreeMap;
+
+use super::{Backend, Build, Device, Failure, Interface, Number, Program};
+use crate::job::{Kernel, Target};
+use crate::source::{Code, Source};
+
+/// A kernel whose first two lines come from `kernel`, and the rest from `included`.
+struct Sample {
+    kernel: Kernel,
+    code: Code,
+    spec: BTreeMap<String, Number>,
+}
+
+impl Sample {
+    fn new(backend: Backend, text: &str) -> Self {
+        let kernel = Kernel {
+            path: "kernel".into(),
+            backend,
+            entry: None,
+            include: Vec::new(),
+            defines: Vec::new(),
+            options: Vec::new(),
+            spec: BTreeMap::new(),
+            subgroup: None,
+            float_controls: Vec::new(),
+        };
+        Self { kernel, code: Code::Text(text.into()), spec: BTreeMap::new() }
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Kernel)) -> Self {
+        change(&mut self.kernel);
+        self
+    }
+
+    fn spec(mut self, key: &str, value: i64) -> Self {
+        self.spec.insert(key.into(), Number::Int(value));
+        self
+    }
+
+    fn source(&self) -> Source {
+        Source {
+            code: self.code.clone(),
+            files: vec!["kernel".into(), "included".into()],
+            lines: [(0, 1), (0, 2)].into_iter().chain((1..100).map(|line| (1, line))).collect(),
+        }
+    }
+
+    fn build<'d>(&self, device: &'d dyn Device) -> Result<Box<dyn Program + 'd>, Failure> {
+        let target = &Target::Kernel(self.kernel.clone());
+        device.build(&Build { target, source: Some(&self.source()), spec: self.spec.clone() })
+    }
+
+    fn reflect(&self) -> Result<Interface, Failure> {
+        let device = super::open(self.kernel.backend, 0).unwrap();
+        self.build(&*device).map(|program| program.interface().clone())
+    }
+}
+
+/// Asserts that a result is this kind of failure, and that its message holds a text.
+macro_rules! assert_fails {
+    ($result:expr, $kind:ident, $text:expr) => {
+        match $result.map(drop) {
+            Err(Failure::$kind(message)) => assert!(message.contains($text), "{message}"),
+            other => panic!("expected {} with `{}`, got {other:?}", stringify!($kind), $text),
+        }
+    };
+}
+use assert_fails;
