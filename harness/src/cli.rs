@@ -1,6 +1,7 @@
 //! The command line. Each subcommand is a module whose `Args` have a `run` method.
 
 mod completions;
+mod vectors;
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -23,12 +24,14 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Vectors(vectors::Args),
     Completions(completions::Args),
 }
 
 impl Command {
     fn run(self) -> Result<Exit> {
         match self {
+            Self::Vectors(args) => args.run(),
             Self::Completions(args) => args.run(),
         }
     }

@@ -10,7 +10,8 @@ use qconform_vectors::export::Index;
 
 fn names(sandbox: &Sandbox) -> Vec<String> {
     let entries = fs::read_dir(sandbox.join("v")).unwrap();
-    let mut names: Vec<_> = entries.map(|e| e.unwrap().file_name().into_string().unwrap()).collect();
+    let mut names: Vec<_> =
+        entries.map(|e| e.unwrap().file_name().into_string().unwrap()).collect();
     names.sort();
     names
 }
@@ -64,7 +65,10 @@ fn writing_again_replaces_our_files_and_no_others() {
 #[test]
 fn what_cannot_be_written_is_refused() {
     let sandbox = Sandbox::new();
-    sandbox.run(["vectors", "--out", "v", "--profile", "exhaustive"]).exits(2).says("over the limit");
+    sandbox
+        .run(["vectors", "--out", "v", "--profile", "exhaustive"])
+        .exits(2)
+        .says("over the limit");
     assert!(!sandbox.join("v").exists());
     sandbox.write("file", "");
     sandbox.run(["vectors", "--out", "file"]).exits(2).says("cannot write file");

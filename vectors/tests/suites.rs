@@ -230,15 +230,13 @@ fn the_exhaustive_suite_crosses_each_scale_with_every_sub_scale_and_code() {
         let lanes =
             (0..scheme.block_len).filter(|&i| scheme.depends(i) == scheme.depends(0)).count();
         let width: usize = crossed.map(|value| value.width()).sum();
-        for scale in 0..scales {
+        for (scale, value) in values[..scales].iter().enumerate() {
             let mut seen = HashSet::new();
             for step in [0, 1, raws / 2, raws - 1] {
                 let first = (scale as u64 * raws + step) * per_scale;
                 let cross = suite.blocks(first..first + per_scale);
-                let under: HashSet<_> = cross
-                    .chunks(scheme.block_bytes)
-                    .map(|block| values[scale].get(block))
-                    .collect();
+                let under: HashSet<_> =
+                    cross.chunks(scheme.block_bytes).map(|block| value.get(block)).collect();
                 assert_eq!(under.len(), 1, "{scheme}");
                 assert!(seen.insert(under.into_iter().next()), "{scheme}");
                 let found = combinations(scheme, &cross, scale);

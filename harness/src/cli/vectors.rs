@@ -34,9 +34,11 @@ impl Args {
         chosen.retain(|scheme| self.schemes.is_empty() || self.schemes.contains(scheme));
         static STOP: AtomicBool = AtomicBool::new(false);
         ctrlc::set_handler(|| STOP.store(true, Ordering::Relaxed)).map_err(Error::new)?;
-        let index = export::write(&self.out, &chosen, self.profile, self.seed, &STOP).map_err(Error::new)?;
-        let blocks = index.schemes.iter().map(|entry| entry.blocks).sum();
-        let bytes = index.schemes.iter().map(|entry| entry.input.bytes + entry.expected.bytes).sum();
+        let index = export::write(&self.out, &chosen, self.profile, self.seed, &STOP)
+            .map_err(Error::new)?;
+        let blocks: u64 = index.schemes.iter().map(|entry| entry.blocks).sum();
+        let bytes: u64 =
+            index.schemes.iter().map(|entry| entry.input.bytes + entry.expected.bytes).sum();
         super::print(format_args!(
             "wrote {} blocks of {} to {} ({} bytes, profile {}, seed {})\n",
             terminal::grouped(blocks),

@@ -79,4 +79,3 @@ pub struct CoverageEntry {
     /// Pairs that there are.
     pub total: u64,
 }
-
