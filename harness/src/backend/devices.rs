@@ -7,8 +7,10 @@ use super::{Backend, Device, Failure, exec, library, opencl, vulkan, wgpu};
 
 /// Variables that a worker should start with, unless the user has set them.
 ///
-/// PoCL otherwise compiles a kernel anew for every local size and class of grid.
-pub(crate) const ENVIRONMENT: [(&str, &str); 1] = [("POCL_WORK_GROUP_SPECIALIZATION", "0")];
+/// PoCL otherwise compiles a kernel anew for every local size and class of grid. Mesa's layer for
+/// choosing a device looks for a display, and complains into the job's log if there is none.
+pub(crate) const ENVIRONMENT: [(&str, &str); 2] =
+    [("POCL_WORK_GROUP_SPECIALIZATION", "0"), ("NODEVICE_SELECT", "1")];
 
 /// The devices of a backend, GPUs first.
 pub(crate) fn list(backend: Backend) -> Result<Vec<qconform_reports::Device>, Missing> {

@@ -137,7 +137,7 @@ impl Driver for Opencl {
         within("bytes of local memory", used, available)?;
         let code = Entry {
             arguments,
-            // The kernel's own figure is too low on NVIDIA's driver, which runs larger groups.
+            // A driver may run larger groups than it promises for a kernel, so the launch decides.
             most_invocations: self.device.max_work_group_size()? as u64,
             most_per_axis: self.device.max_work_item_sizes()?,
             free_local_bytes: available - used,

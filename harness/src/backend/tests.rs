@@ -5,6 +5,7 @@ mod launching;
 mod reflection;
 
 use std::collections::BTreeMap;
+use std::process::Command;
 
 use super::{Backend, Build, Device, Failure, Interface, Number, Program};
 use crate::job::{Kernel, Target};
@@ -60,6 +61,20 @@ impl Sample {
         let device = super::open(self.kernel.backend, 0).unwrap();
         self.build(&*device).map(|program| program.interface().clone())
     }
+}
+
+/// The SPIR-V of a kernel that calls a function, which comes last in the module.
+pub(super) fn spirv() -> Vec<u8> {
+    let text = "#version 450
+        layout(binding = 0) buffer Dst { uint dst[]; };
+        layout(local_size_x_id = 0) in;
+        layout(push_constant) uniform Push { uvec2 sizes[2]; };
+        shared uint sums[gl_WorkGroupSize.x * 2];
+        void store() { dst[sizes[1].y] = sums[0]; }
+        void main() { store(); }";
+    let file = tempfile::Builder::new().suffix(".comp").tempfile().unwrap();
+    std::fs::write(&file, text).unwrap();
+    Command::new("glslc").arg(file.path()).args(["-o", "-"]).output().unwrap().stdout
 }
 
 /// Asserts that a result is this kind of failure, and that its message holds a text.

@@ -9,6 +9,8 @@ mod memory;
 mod pipeline;
 mod reflect;
 mod spirv;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

@@ -1,8 +1,6 @@
 //! A kernel that cannot be built gets the right kind of failure, at the user's own line.
 
-use std::process::Command;
-
-use super::{Sample, assert_fails};
+use super::{Sample, assert_fails, spirv};
 use crate::backend::{Backend, Failure, open};
 use crate::source::Code;
 
@@ -44,17 +42,6 @@ fn scalar_half_builds_on_opencl_and_a_stand_in_is_noted() {
     let program = Sample::new(Backend::Opencl, text).build(&*device).unwrap();
     let refused = program.log().contains("cl_khr_fp16");
     assert_eq!(program.notes().iter().any(|note| note.contains("_Float16")), refused);
-}
-
-/// The SPIR-V of a kernel that calls a function, which comes last in the module.
-fn spirv() -> Vec<u8> {
-    let text = "#version 450
-        layout(binding = 0) buffer Dst { uint dst[]; };
-        void store() { dst[0] = 1; }
-        void main() { store(); }";
-    let file = tempfile::Builder::new().suffix(".comp").tempfile().unwrap();
-    std::fs::write(&file, text).unwrap();
-    Command::new("glslc").arg(file.path()).args(["-o", "-"]).output().unwrap().stdout
 }
 
 fn binary(bytes: &[u8]) -> Sample {

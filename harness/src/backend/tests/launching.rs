@@ -145,7 +145,11 @@ fn vulkan_is_clean_under_the_validation_layers() {
         |line: &str| line.contains("Insert") && line.contains("VK_LAYER_KHRONOS_validation");
     assert!(log.lines().any(inserted), "install the layer: apt install vulkan-validationlayers");
     assert!(log.contains("1 passed"), "{log}");
-    assert!(!log.contains("Validation Error") && !log.contains("Validation Warning"), "{log}");
+    // A layer that is older than the driver does not know the structures of its newest extensions.
+    let mut messages = log.lines().filter(|line| !line.contains("with unknown VkStructureType"));
+    let complaint =
+        |line: &&str| line.contains("Validation Error") || line.contains("Validation Warning");
+    assert_eq!(messages.find(complaint), None);
 }
 
 #[test]
