@@ -218,6 +218,15 @@ impl Op {
             Self::Scales => "scales",
         }
     }
+
+    /// Whether the operation involves this tensor.
+    pub fn has(self, tensor: Tensor) -> bool {
+        match tensor {
+            Tensor::Src | Tensor::Dst => true,
+            Tensor::X => self == Self::MatVec,
+            Tensor::Ids => self == Self::GetRows,
+        }
+    }
 }
 
 impl Tensor {

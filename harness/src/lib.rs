@@ -6,7 +6,9 @@ mod cli;
 mod error;
 mod formula;
 mod job;
+mod manifest;
 mod mistake;
+mod plain;
 mod probe;
 mod source;
 

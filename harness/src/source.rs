@@ -89,6 +89,11 @@ pub(crate) fn is_spirv(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("spv"))
 }
 
+/// The identifier that `text` starts with. It is empty if there is none.
+pub(crate) fn leading_name(text: &str) -> &str {
+    lex::split_name(text).0
+}
+
 /// A file that a user wrote, without a byte order mark or carriage returns.
 pub(crate) fn read_text(path: &Path) -> io::Result<String> {
     let bytes = read(path)?;

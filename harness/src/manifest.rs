@@ -1,0 +1,191 @@
+//! Turns manifests, folders of them and bare kernel files into jobs, checking all that can be
+//! checked without a driver.
+
+mod bind;
+mod call;
+mod folder;
+mod keys;
+mod known;
+mod node;
+mod scalars;
+mod scope;
+mod target;
+mod variant;
+
+use std::path::{Path, PathBuf};
+
+use qconform_reference::{Deviations, Scheme};
+use toml::de::DeTable;
+
+use self::node::Table;
+use self::variant::Variant;
+use crate::job::{Job, Kernel, Op, Target};
+use crate::mistake::{Mistake, Place};
+use crate::source;
+
+/// The newest `format` of manifest that this release reads.
+const FORMAT: i64 = 1;
+const MAX_BYTES: usize = 1 << 20;
+/// Every job repeats the top level, so a small manifest can describe a great deal.
+const MAX_JOB_BYTES: usize = 32 << 20;
+
+/// What the command line adds to the files.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Options {
+    /// Searched after a manifest's own include folders.
+    pub include: Vec<PathBuf>,
+    /// What a bare kernel file decodes.
+    pub schemes: Vec<&'static Scheme>,
+}
+
+/// The jobs of a manifest, of every manifest under a folder, or of a kernel file.
+///
+/// Two variants can give the same id; the plan tells them apart, as it does for two manifests.
+pub(crate) fn load(path: &Path, options: &Options) -> Result<Vec<Job>, Mistake> {
+    if path.metadata().map_err(|error| unreadable(path, &error))?.is_dir() {
+        let mut jobs = Vec::new();
+        for manifest in folder::manifests(path)? {
+            jobs.extend(read(&manifest, options)?);
+        }
+        return Ok(jobs);
+    }
+    if is_toml(path) {
+        return read(path, options);
+    }
+    let kernel = Kernel { include: options.include.clone(), ..bare_kernel(path)? };
+    if options.schemes.is_empty() {
+        let message = format!("which scheme does {} decode?", path.display());
+        return Err(Mistake::new(message, None)
+            .help("add `--scheme NAME`, or write a manifest with `qconform init`"));
+    }
+    let job = |&scheme| plain_job(Target::Kernel(kernel.clone()), scheme);
+    Ok(options.schemes.iter().map(job).collect())
+}
+
+/// A job for each scheme, with `{scheme}` and `{SCHEME}` in the program or library replaced.
+pub(crate) fn decoder_jobs(decoder: Target, schemes: &[&'static Scheme]) -> Vec<Job> {
+    let job = |&scheme: &&'static Scheme| {
+        let mut target = decoder.clone();
+        let texts = match &mut target {
+            Target::Exec { args, .. } => &mut args[..],
+            Target::Library { symbol, .. } => std::slice::from_mut(symbol),
+            Target::Kernel(_) => &mut [],
+        };
+        for text in texts {
+            *text = scope::with_scheme(text, scheme);
+        }
+        plain_job(target, scheme)
+    };
+    schemes.iter().map(job).collect()
+}
+
+/// A kernel file that is built with no settings.
+pub(crate) fn bare_kernel(path: &Path) -> Result<Kernel, Mistake> {
+    let backend = source::backend_of(path).ok_or_else(|| {
+        Mistake::new(format!("cannot tell the language of {}", path.display()), None)
+            .help("kernels end in .wgsl, .comp, .glsl, .spv or .cl, and manifests in .toml")
+    })?;
+    Ok(Kernel {
+        path: path.to_owned(),
+        backend,
+        entry: None,
+        include: Vec::new(),
+        defines: Vec::new(),
+        options: Vec::new(),
+        spec: Default::default(),
+        subgroup: None,
+        float_controls: Vec::new(),
+    })
+}
+
+/// A dequantiser with the plain interface, labelled by its file's name.
+pub(crate) fn plain_job(target: Target, scheme: &'static Scheme) -> Job {
+    let file = match &target {
+        Target::Kernel(Kernel { path, .. }) | Target::Library { path, .. } => path,
+        // A script says more than its interpreter.
+        Target::Exec { program, args } => {
+            args.iter().map(Path::new).find(|arg| arg.is_file()).unwrap_or(program)
+        }
+    };
+    identified(Job {
+        id: String::new(),
+        name: file.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+        place: None,
+        target,
+        op: Op::Dequant,
+        scheme,
+        tag: None,
+        call: None,
+        allow: Deviations::NONE,
+        known: Vec::new(),
+    })
+}
+
+/// The id holds no folder, so it is the same wherever the run starts.
+fn identified(job: Job) -> Job {
+    let entry = entry(&job).map(|entry| format!(":{entry}")).unwrap_or_default();
+    let (backend, op) = (job.backend().name(), job.op.name());
+    Job { id: format!("{backend}/{op}/{}{entry}/{}", job.name, job.scheme.name), ..job }
+}
+
+fn entry(job: &Job) -> Option<&str> {
+    match &job.target {
+        Target::Kernel(kernel) => kernel.entry.as_deref(),
+        Target::Library { symbol, .. } => Some(symbol),
+        Target::Exec { .. } => None,
+    }
+}
+
+fn read(path: &Path, options: &Options) -> Result<Vec<Job>, Mistake> {
+    let text = read_text(path)?;
+    let document = DeTable::parse(&text).map_err(|error| {
+        let place = Place { file: path.to_owned(), span: error.span().unwrap_or_default() };
+        Mistake::new(format!("not valid TOML: {}", error.message()), Some(&place))
+    })?;
+    let top = Table::top(path, document.get_ref());
+    // First, since a newer manifest may hold keys that would otherwise be taken for slips.
+    if let Some(format) = top.get("format")
+        && format.integer(1..=i64::MAX)? > FORMAT
+    {
+        let message = format!("this release reads manifests up to format {FORMAT}");
+        return Err(format.mistake(message).help("install a newer qconform"));
+    }
+    top.allow_only(keys::names())?;
+
+    let mut known = known::Entries::of(&top)?;
+    let (mut jobs, mut bytes) = (Vec::new(), 0);
+    for variant in Variant::all(&top)? {
+        let mut own_known = variant.own.as_ref().map(known::Entries::of).transpose()?;
+        for scope in variant.scopes()? {
+            let mut job = variant.job(&scope, options)?;
+            own_known.iter_mut().chain([&mut known]).for_each(|entries| entries.attach(&mut job));
+            bytes += serde_json::to_vec(&job).map_or(0, |json| json.len());
+            if bytes > MAX_JOB_BYTES {
+                let limit = MAX_JOB_BYTES >> 20;
+                let message = format!("the manifest's jobs add up to more than {limit} MiB");
+                return Err(Mistake::new(message, job.place.as_ref()).help("split the manifest"));
+            }
+            jobs.push(job);
+        }
+        own_known.map(known::Entries::finish).transpose()?;
+    }
+    known.finish()?;
+    scalars::check_names(&jobs)?;
+    Ok(jobs)
+}
+
+fn read_text(path: &Path) -> Result<String, Mistake> {
+    let text = source::read_text(path).map_err(|error| unreadable(path, &error))?;
+    if text.len() > MAX_BYTES {
+        return Err(unreadable(path, &format!("it is larger than {} MiB", MAX_BYTES >> 20)));
+    }
+    Ok(text)
+}
+
+fn is_toml(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
+}
+
+fn unreadable(path: &Path, cause: &dyn std::fmt::Display) -> Mistake {
+    Mistake::new(format!("cannot read {}: {cause}", path.display()), None)
+}

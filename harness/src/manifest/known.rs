@@ -1,0 +1,90 @@
+//! Reads `[[known]]` entries and hands each to the jobs that it is about.
+
+use qconform_reference::Scheme;
+use qconform_reports::Verdict;
+
+use super::node::{Node, Table};
+use super::{keys, variant};
+use crate::job::{Job, Known};
+use crate::mistake::{Mistake, Place};
+
+/// The entries of the top level, or of one variant.
+pub(super) struct Entries(Vec<Entry>);
+
+/// An empty list admits every job.
+struct Entry {
+    known: Known,
+    schemes: Vec<&'static Scheme>,
+    names: Vec<String>,
+    entries: Vec<String>,
+    place: Place,
+    applied: bool,
+}
+
+impl Entries {
+    pub fn of(table: &Table<'_>) -> Result<Self, Mistake> {
+        let tables = table.get("known").map_or(Ok(Vec::new()), Node::tables)?;
+        tables.iter().map(Entry::read).collect::<Result<_, _>>().map(Self)
+    }
+
+    pub fn attach(&mut self, job: &mut Job) {
+        for entry in &mut self.0 {
+            if entry.is_about(job) {
+                entry.applied = true;
+                job.known.push(entry.known.clone());
+            }
+        }
+    }
+
+    /// Refuses an entry that is about no job, since its author expects something of it.
+    pub fn finish(self) -> Result<(), Mistake> {
+        match self.0.iter().find(|entry| !entry.applied) {
+            Some(entry) => {
+                Err(Mistake::new("this known failure is about no job", Some(&entry.place))
+                    .help("its `scheme`, `name` and `entry` must all match those of one job"))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+/// The verdicts that can be expected.
+pub(super) fn failures() -> Vec<Verdict> {
+    Verdict::ALL.into_iter().filter(|verdict| verdict.fails()).collect()
+}
+
+impl Entry {
+    fn read(table: &Table<'_>) -> Result<Self, Mistake> {
+        table.allow_only(keys::KNOWN.into_iter())?;
+        let owned = |node: &Node<'_>| node.text().map(str::to_owned);
+        let text = |key| table.get(key).map(owned).transpose();
+        let items = |key| match table.get(key) {
+            Some(node) if node.items().is_empty() => Err(node.expected("one name or more")),
+            node => Ok(node.map(Node::items).unwrap_or_default()),
+        };
+        let reason =
+            text("reason")?.filter(|reason| !reason.trim().is_empty()).ok_or_else(|| {
+                Mistake::new("a known failure needs a `reason`", Some(&table.place))
+                    .help("say what is wrong, or where it is tracked")
+            })?;
+        let verdict = |node: &Node<'_>| node.choice("failing verdict", &failures(), Verdict::name);
+        let verdict = table.get("verdict").map(verdict).transpose()?;
+        Ok(Self {
+            known: Known { reason, device: text("device")?, verdict, digest: text("digest")? },
+            schemes: items("scheme")?.iter().map(variant::scheme).collect::<Result<_, _>>()?,
+            names: items("name")?.iter().map(owned).collect::<Result<_, _>>()?,
+            entries: items("entry")?.iter().map(owned).collect::<Result<_, _>>()?,
+            place: table.place.clone(),
+            applied: false,
+        })
+    }
+
+    fn is_about(&self, job: &Job) -> bool {
+        let admits = |list: &[String], own: Option<&str>| {
+            list.is_empty() || list.iter().any(|listed| Some(&**listed) == own)
+        };
+        (self.schemes.is_empty() || self.schemes.contains(&job.scheme))
+            && admits(&self.names, Some(&job.name))
+            && admits(&self.entries, super::entry(job))
+    }
+}

@@ -1,0 +1,182 @@
+//! A `[[variant]]` laid over the top level, and the job that it gives for each of its schemes.
+
+use qconform_reference::{Deviation, Scheme, schemes};
+use toml::de::DeValue;
+
+use super::node::{Node, Table};
+use super::scope::{Scope, Tag};
+use super::{Options, call, identified, keys, plain_job, target};
+use crate::job::{Job, Op};
+use crate::mistake::{Mistake, Place};
+
+const MAX_TAG_BYTES: usize = 256;
+
+/// A manifest without variants is one variant, with nothing of its own.
+pub(super) struct Variant<'a> {
+    top: &'a Table<'a>,
+    pub own: Option<Table<'a>>,
+}
+
+impl<'a> Variant<'a> {
+    pub fn all(top: &'a Table<'a>) -> Result<Vec<Self>, Mistake> {
+        let Some(variants) = top.get("variant") else { return Ok(vec![Self { top, own: None }]) };
+        let variant = |own: Table<'a>| {
+            if let Some(entry) = keys::TOP.iter().find_map(|key| own.get(key)) {
+                let message = format!("`{}` belongs at the top of the manifest", entry.key);
+                return Err(entry.key_mistake(message));
+            }
+            own.allow_only(keys::of_variant())?;
+            Ok(Self { top, own: Some(own) })
+        };
+        variants.tables()?.into_iter().map(variant).collect()
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Node<'a>> {
+        self.each(key).last()
+    }
+
+    /// The key's value at the top level, then in the variant.
+    pub fn each(&self, key: &str) -> impl Iterator<Item = &Node<'a>> {
+        self.layers().filter_map(move |layer| layer.get(key))
+    }
+
+    /// Whichever is given of several keys that replace each other.
+    pub fn one_of(&self, keys: &[&str]) -> Result<Option<&Node<'a>>, Mistake> {
+        let mut chosen = None;
+        for layer in self.layers() {
+            let mut given = layer.entries.iter().filter(|entry| keys.contains(&&*entry.key));
+            match (given.next(), given.next()) {
+                (Some(first), Some(second)) => {
+                    let message = format!("give `{}` or `{}`, not both", first.key, second.key);
+                    return Err(second.key_mistake(message));
+                }
+                (first, _) => chosen = first.or(chosen),
+            }
+        }
+        Ok(chosen)
+    }
+
+    /// The first of `keys` that is given at all.
+    pub fn any_of(&self, keys: &[&str]) -> Option<&Node<'a>> {
+        keys.iter().find_map(|key| self.get(key))
+    }
+
+    /// The items of a list; none if the key is absent.
+    pub fn items(&self, key: &str) -> Vec<Node<'a>> {
+        self.get(key).map(Node::items).unwrap_or_default()
+    }
+
+    /// The entries of a table; none if the key is absent.
+    pub fn entries(&self, key: &str) -> Result<Vec<Node<'a>>, Mistake> {
+        self.get(key).map_or(Ok(Vec::new()), Node::entries)
+    }
+
+    pub fn missing(&self, key: &str, example: &str) -> Mistake {
+        // In TOML, whatever follows `[set]` belongs to it.
+        let tables = self.layers().flat_map(|layer| &layer.entries);
+        for (outer, table) in tables.filter_map(|entry| Some((entry, entry.table().ok()?))) {
+            if let Some(stray) = table.get(key) {
+                let outer = &outer.key;
+                return stray
+                    .key_mistake(format!("`{key}` has slipped into the table `{outer}`"))
+                    .help(format!("move it above the line that opens `{outer}`"));
+            }
+        }
+        let whole = if self.own.is_some() { "variant" } else { "manifest" };
+        Mistake::new(format!("this {whole} has no `{key}`"), Some(self.place()))
+            .help(format!("add a line such as `{key} = {example}`"))
+    }
+
+    /// One for each scheme.
+    pub fn scopes(&self) -> Result<Vec<Scope>, Mistake> {
+        let op = self.get("op").map(|op| op.choice("operation", &Op::ALL, Op::name));
+        let op = op.transpose()?.unwrap_or(Op::Dequant);
+        let subgroup = self.get("subgroup").map(subgroup_size).transpose()?;
+        let given = self.get("scheme").ok_or_else(|| self.missing("scheme", "\"q4_0\""))?;
+        let takes = || schemes().iter().copied().filter(move |scheme| takes(op, scheme));
+        let scope = |scheme, tag| Scope { op, scheme, tag, subgroup };
+        if given.value().as_str().is_some_and(|word| word.eq_ignore_ascii_case("all")) {
+            return Ok(takes().map(|scheme| scope(scheme, None)).collect());
+        }
+
+        let tagged = given.value().is_table();
+        let mut scopes: Vec<Scope> = Vec::new();
+        for node in if tagged { given.entries()? } else { given.items() } {
+            let (scheme, tag, place) = if tagged {
+                let unknown = || node.unknown_key("scheme", schemes().iter().map(|s| s.name));
+                (Scheme::named(&node.key).ok_or_else(unknown)?, Some(tag(&node)?), node.key_place())
+            } else {
+                (scheme(&node)?, None, node.place())
+            };
+            if scopes.iter().any(|earlier| earlier.scheme == scheme) {
+                return Err(Mistake::new(format!("{scheme} is listed twice"), Some(&place)));
+            }
+            if takes().all(|taken| taken != scheme) {
+                let message = format!("`{}` is not defined for {scheme}", op.name());
+                let names: Vec<_> = takes().map(|scheme| scheme.name).collect();
+                let help = format!("it takes: {}", names.join(", "));
+                return Err(Mistake::new(message, Some(&place)).help(help));
+            }
+            scopes.push(scope(scheme, tag));
+        }
+        if scopes.is_empty() { Err(given.mistake("`scheme` names no scheme")) } else { Ok(scopes) }
+    }
+
+    pub fn job(&self, scope: &Scope, options: &Options) -> Result<Job, Mistake> {
+        let mut job = plain_job(target::read(self, scope, options)?, scope.scheme);
+        job.place = Some(self.place().clone());
+        job.op = scope.op;
+        job.call = call::read(self, scope, job.backend())?;
+        if let Some(name) = self.get("name") {
+            job.name = scope.fill(name)?;
+        }
+        if let Some(Tag::Number(tag)) = scope.tag {
+            job.tag = Some(tag);
+        }
+        for item in self.items("allow") {
+            job.allow =
+                job.allow.with(item.choice("deviation", &Deviation::ALL, Deviation::name)?);
+        }
+        Ok(identified(job))
+    }
+
+    fn place(&self) -> &Place {
+        &self.own.as_ref().unwrap_or(self.top).place
+    }
+
+    fn layers(&self) -> impl Iterator<Item = &Table<'a>> {
+        [self.top].into_iter().chain(&self.own)
+    }
+}
+
+pub(super) fn scheme(node: &Node<'_>) -> Result<&'static Scheme, Mistake> {
+    node.choice("scheme", schemes(), |scheme| scheme.name)
+}
+
+fn takes(op: Op, scheme: &Scheme) -> bool {
+    match op {
+        Op::Dequant | Op::GetRows | Op::Repack => true,
+        Op::MatVec => scheme.is_quantised(),
+        Op::Scales => scheme.group_len().is_some(),
+    }
+}
+
+fn tag(node: &Node<'_>) -> Result<Tag, Mistake> {
+    match node.value() {
+        DeValue::Integer(_) => node.integer(i64::MIN..=i64::MAX).map(Tag::Number),
+        DeValue::String(text) if text.len() <= MAX_TAG_BYTES => Ok(Tag::Text(text.to_string())),
+        DeValue::String(_) => {
+            Err(node.mistake(format!("a tag may have at most {MAX_TAG_BYTES} bytes")))
+        }
+        _ => Err(node.expected("an integer or a string as its tag")),
+    }
+}
+
+fn subgroup_size(node: &Node<'_>) -> Result<u32, Mistake> {
+    let size = node.integer(1..=128)? as u32;
+    if size.is_power_of_two() {
+        Ok(size)
+    } else {
+        Err(node.mistake("a subgroup's size is a power of two"))
+    }
+}
