@@ -243,6 +243,51 @@ impl Tensor {
     }
 }
 
+impl Item {
+    /// The tensor that this item is, or is a part of.
+    pub fn tensor(&self) -> Option<Tensor> {
+        match self {
+            Self::Tensor(tensor) | Self::Plane { of: tensor, .. } => Some(*tensor),
+            Self::Scales { .. } | Self::Mins { .. } => Some(Tensor::Dst),
+            Self::Table(_) | Self::Params | Self::Unused | Self::Local(_) => None,
+        }
+    }
+
+    /// Whether the kernel writes it.
+    pub fn is_output(&self) -> bool {
+        self.tensor() == Some(Tensor::Dst)
+    }
+
+    /// The item as a manifest names it, without reorderings.
+    pub fn label(&self, job: &Job) -> String {
+        match self {
+            Self::Tensor(tensor) => tensor.name().to_owned(),
+            Self::Plane { of, field, .. } => {
+                format!("{}.{}", of.name(), job.scheme.fields[*field].name)
+            }
+            Self::Scales { .. } => "scales".to_owned(),
+            Self::Mins { .. } => "mins".to_owned(),
+            Self::Table(name) => format!("table:{name}"),
+            Self::Params => "params".to_owned(),
+            Self::Unused => "unused".to_owned(),
+            Self::Local(_) => "local".to_owned(),
+        }
+    }
+}
+
+impl Call {
+    /// The size of one block or element of a tensor.
+    pub fn item_bytes(&self, op: Op, tensor: Tensor) -> usize {
+        match tensor {
+            Tensor::Src => self.block_stride,
+            Tensor::Dst if op == Op::Repack => self.block_stride,
+            Tensor::Dst => self.output.bytes(),
+            Tensor::X => self.activations.bytes(),
+            Tensor::Ids => 4,
+        }
+    }
+}
+
 impl Grid {
     /// The formula of each dimension.
     pub fn formulas(&self) -> &[Formula] {

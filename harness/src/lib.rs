@@ -4,6 +4,7 @@ mod backend;
 mod cache;
 mod cli;
 mod error;
+mod check;
 mod formula;
 mod job;
 mod manifest;

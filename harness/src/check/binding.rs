@@ -1,0 +1,47 @@
+//! Holds a manifest's `bind` against the bindings that the kernel declares.
+
+use crate::backend::{Backend, Binding, BindingKind, Interface};
+use crate::job::{Call, Item, Job};
+use crate::mistake::Mistake;
+
+/// Refuses a call that would have a right kernel blamed for the manifest's mistake.
+pub(super) fn validate(job: &Job, call: &Call, interface: &Interface) -> Result<(), Mistake> {
+    let bind = &call.bind.value;
+    let mistake = |message: String| {
+        let declared = interface.bindings.iter().map(|b| format!("{} `{}`", b.index, b.name));
+        let declared = declared.collect::<Vec<_>>().join(", ");
+        Mistake::new(message, call.bind.place.as_ref())
+            .help(format!("`{}` declares these bindings: {declared}", interface.entry))
+    };
+    if job.backend() == Backend::Opencl && bind.len() > interface.bindings.len() {
+        let (given, taken) = (bind.len(), interface.bindings.len());
+        return Err(mistake(format!("`bind` has {given} items for {taken} pointer arguments")));
+    }
+    for binding in &interface.bindings {
+        let what = format!("binding {} (`{}`)", binding.index, binding.name);
+        let Some(items) = bind.get(binding.index) else {
+            return Err(mistake(format!("`bind` has no item for {what}")));
+        };
+        if let Some(problem) = mismatch(binding, items) {
+            return Err(mistake(format!("{what} {problem}")));
+        }
+    }
+    Ok(())
+}
+
+fn mismatch(binding: &Binding, items: &[Item]) -> Option<&'static str> {
+    let is_local = matches!(items, [Item::Local(_)]);
+    let is_constant = |item: &Item| matches!(item, Item::Params | Item::Table(_) | Item::Unused);
+    match binding.kind {
+        BindingKind::Local if !is_local => Some("is local memory; expected `local:BYTES`"),
+        BindingKind::Local => None,
+        _ if is_local => Some("is not local memory"),
+        BindingKind::Uniform if !items.iter().all(is_constant) => {
+            Some("is a uniform; expected `params` or a table")
+        }
+        _ if !binding.writable && items.iter().any(Item::is_output) => {
+            Some("is read-only, so it cannot hold an output")
+        }
+        _ => None,
+    }
+}

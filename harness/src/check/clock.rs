@@ -1,0 +1,67 @@
+//! Tells the watchdog which time limit applies, and adds up the time spent in the driver.
+
+use std::sync::Mutex;
+use std::time::Instant;
+
+use qconform_reports::Timings;
+
+use super::sweep::lock;
+use super::{Event, Events};
+
+/// The clock of one job.
+pub(crate) struct Clock<'a> {
+    events: Events<'a>,
+    started: Instant,
+    state: Mutex<State>,
+}
+
+struct State {
+    timings: Timings,
+    lanes_in_driver: usize,
+    entered: Instant,
+}
+
+impl<'a> Clock<'a> {
+    pub fn new(events: Events<'a>) -> Self {
+        let started = Instant::now();
+        let state = State { timings: Timings::default(), lanes_in_driver: 0, entered: started };
+        Self { events, started, state: Mutex::new(state) }
+    }
+
+    /// Runs `call` under the build time limit.
+    pub fn build<T>(&self, call: impl FnOnce() -> T) -> T {
+        (self.events)(Event::Build);
+        let entered = Instant::now();
+        let result = call();
+        lock(&self.state).timings.build += entered.elapsed().as_secs_f64();
+        (self.events)(Event::Host);
+        result
+    }
+
+    /// Runs `call` under the launch time limit, which holds until no lane is in the driver.
+    pub fn launch<T>(&self, call: impl FnOnce() -> T) -> T {
+        let mut state = lock(&self.state);
+        if state.lanes_in_driver == 0 {
+            state.entered = Instant::now();
+        }
+        state.lanes_in_driver += 1;
+        (self.events)(Event::Launch);
+        drop(state);
+
+        let result = call();
+
+        let mut state = lock(&self.state);
+        state.lanes_in_driver -= 1;
+        if state.lanes_in_driver == 0 {
+            state.timings.device += state.entered.elapsed().as_secs_f64();
+            (self.events)(Event::Host);
+        }
+        result
+    }
+
+    /// Time so far. What was not spent in the driver was spent on the host.
+    pub fn timings(&self) -> Timings {
+        let timings = lock(&self.state).timings;
+        Timings { host: self.started.elapsed().as_secs_f64() - timings.build - timings.device, ..timings }
+    }
+}

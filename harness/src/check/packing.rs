@@ -1,0 +1,89 @@
+//! Between plain blocks and the forms in which kernels take them: padded blocks and planes.
+
+use std::borrow::Cow;
+
+use qconform_reference::{Scheme, layout};
+
+use super::shape::Shape;
+use crate::job::{Call, Reorder};
+
+/// Blocks at the call's stride and field offsets, with junk in the padding.
+pub(super) fn pad<'a>(scheme: &Scheme, call: &Call, blocks: &'a [u8]) -> Cow<'a, [u8]> {
+    if is_plain(scheme, call) {
+        return blocks.into();
+    }
+    let bytes = blocks.len() / scheme.block_bytes * call.block_stride;
+    // Never zero, and not the same from block to block.
+    let mut padded: Vec<u8> = (0..bytes).map(|at| (at * 89 % 251) as u8 + 1).collect();
+    let pairs = blocks.chunks(scheme.block_bytes).zip(padded.chunks_mut(call.block_stride));
+    for (block, wide) in pairs {
+        for (field, &at) in scheme.fields.iter().zip(&call.field_offsets) {
+            wide[at..][..field.size].copy_from_slice(&block[field.offset..][..field.size]);
+        }
+    }
+    padded.into()
+}
+
+/// The reverse of [`pad`].
+pub(super) fn unpad<'a>(scheme: &Scheme, call: &Call, padded: Cow<'a, [u8]>) -> Cow<'a, [u8]> {
+    if is_plain(scheme, call) {
+        return padded;
+    }
+    let mut blocks = Vec::with_capacity(padded.len());
+    for wide in padded.chunks(call.block_stride) {
+        for (field, &at) in scheme.fields.iter().zip(&call.field_offsets) {
+            blocks.extend_from_slice(&wide[at..][..field.size]);
+        }
+    }
+    blocks.into()
+}
+
+fn is_plain(scheme: &Scheme, call: &Call) -> bool {
+    call.block_stride == scheme.block_bytes
+        && scheme.fields.iter().zip(&call.field_offsets).all(|(field, &at)| field.offset == at)
+}
+
+/// One field of every block, reordered.
+pub(super) struct Plane<'a> {
+    pub scheme: &'a Scheme,
+    pub field: usize,
+    pub steps: &'a [Reorder],
+    pub shape: &'a Shape,
+}
+
+impl Plane<'_> {
+    /// Takes the plane out of `blocks`.
+    pub fn split(&self, blocks: &[u8]) -> Vec<u8> {
+        let field = &self.scheme.fields[self.field];
+        let mut plane = Vec::with_capacity(self.shape.blocks() * field.size);
+        for block in blocks.chunks(self.scheme.block_bytes) {
+            plane.extend_from_slice(&block[field.offset..][..field.size]);
+        }
+        self.steps.iter().fold(plane, |plane, step| match *step {
+            Reorder::Unshuffle { bits, run } => layout::unshuffle(&plane, bits, run),
+            Reorder::Transpose { unit } => self.by_batch(&plane, unit, layout::transpose),
+        })
+    }
+
+    /// Puts `plane` back into `blocks`.
+    pub fn join(&self, plane: Cow<'_, [u8]>, blocks: &mut [u8]) {
+        let plane = self.steps.iter().rev().fold(plane, |plane, step| match *step {
+            Reorder::Unshuffle { bits, run } => layout::shuffle(&plane, bits, run).into(),
+            Reorder::Transpose { unit } => self.by_batch(&plane, unit, layout::untranspose).into(),
+        });
+        let field = &self.scheme.fields[self.field];
+        for (block, bytes) in blocks.chunks_mut(self.scheme.block_bytes).zip(plane.chunks(field.size)) {
+            block[field.offset..][..field.size].copy_from_slice(bytes);
+        }
+    }
+
+    fn by_batch(
+        &self,
+        plane: &[u8],
+        unit: usize,
+        reorder: fn(&[u8], usize, usize) -> Vec<u8>,
+    ) -> Vec<u8> {
+        let batches = plane.chunks(plane.len() / self.shape.batches());
+        batches.map(|batch| reorder(batch, self.shape.rows, unit)).collect::<Vec<_>>().concat()
+    }
+}

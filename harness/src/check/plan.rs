@@ -1,0 +1,267 @@
+//! Plans a job: which blocks go to the kernel, in which shapes, and what has to be left out.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use qconform_vectors::gguf::Model;
+use qconform_vectors::matvec::Style;
+use qconform_vectors::{DEFAULT_SEED, Profile, Suite, SuiteKind, fixed, suites, varied};
+
+use super::rig::{Rig, Stop};
+use super::series::{Activations, Purpose, Series, Supply};
+use super::shape::Shape;
+use super::{ModelInput, shapes};
+use crate::formula::Var;
+use crate::job::Op;
+use crate::mistake::Mistake;
+
+/// Elements in a case. The first stays in a processor's cache, and is the same on every device so
+/// that digests are too. The second keeps a GPU's copy engines busy.
+const CASE_ELEMENTS: usize = 1 << 20;
+const GPU_CASE_ELEMENTS: usize = 1 << 21;
+/// Rows under one hot entry, before it moves on.
+const ONE_HOT_ROWS: usize = 2048;
+/// Row lengths, in elements, that suites take in turn.
+const COLS: [usize; 4] = [251, 768, 509, 1280];
+
+/// All the cases of a job.
+#[derive(Default)]
+pub(crate) struct Plan {
+    pub series: Vec<Series>,
+    /// A whole suite or tensor had to be left out, so the kernel cannot pass.
+    pub lacks_values: bool,
+    /// What was left out, by the reason.
+    skipped: BTreeMap<String, Vec<String>>,
+}
+
+/// A case's series, and its index there.
+pub(crate) type CaseId = (usize, u64);
+
+impl Plan {
+    /// The generator's blocks, for a profile.
+    pub fn generated(rig: &Rig<'_>, profile: Profile, seed: u64) -> Result<Self, Stop> {
+        let scheme = rig.job.scheme;
+        let mut plan = Self::default();
+        let varied = varied(scheme, seed);
+        let single = |name: String, purpose, shape: Shape, first: usize| Series {
+            name,
+            purpose,
+            supply: Supply::Suite(varied.clone(), (first as u64) << 24),
+            blocks: shape.blocks() as u64,
+            shape,
+            x: Activations::Dense(Style::Dense),
+            seed,
+        };
+
+        for (index, shape) in shapes::small(rig, profile, seed).into_iter().enumerate() {
+            let name = if rig.freedom.is_flat() && shape.slack == Shape::matrix(1, 1).slack && shape.batches() == 1 {
+                format!("{} block{}", shape.blocks(), if shape.blocks() == 1 { "" } else { "s" })
+            } else {
+                shape.to_string()
+            };
+            plan.add(rig.layout(&shape).map(|_| single(name.clone(), Purpose::Shape, shape, index)), &name)?;
+        }
+        for (turn, suite) in suites(scheme, profile, seed).into_iter().enumerate() {
+            plan.add_suite(rig, &suite, COLS[turn % COLS.len()], seed)?;
+        }
+        if rig.job.op == Op::MatVec {
+            plan.add_sums(rig, &varied, profile, seed)?;
+        }
+        let snapshot = whole(&fixed(scheme), Purpose::Snapshot, DEFAULT_SEED);
+        if rig.job.op == Op::MatVec {
+            plan.add_cut(rig, one_hot(snapshot.clone(), 0), 1, 64)?;
+        }
+        plan.add_cut(rig, snapshot, COLS[0], usize::MAX)?;
+
+        if profile != Profile::Quick {
+            let name = "a launch of over 65,536 blocks";
+            let shape = shapes::many_blocks(rig);
+            plan.add(shape.map(|shape| single(name.into(), Purpose::ManyBlocks, shape, 1000)), name)?;
+            if rig.call.grid.value.formulas().len() > 1 {
+                let name = "a launch of over 65,535 groups";
+                let shape = shapes::many_groups(rig);
+                plan.add(shape.map(|shape| single(name.into(), Purpose::ManyGroups, shape, 2000)), name)?;
+            }
+        }
+        if rig.job.call.is_none() && rig.freedom.multiple(Var::Blocks) > 1 {
+            plan.skip("the kernel is given no block count", "tails of less than a workgroup");
+        }
+        Ok(plan)
+    }
+
+    /// A model's own tensors, each with its own row length where the kernel takes that.
+    pub fn of_model(rig: &Rig<'_>, input: &ModelInput, profile: Profile) -> Result<Self, Stop> {
+        if rig.call.f16_precision {
+            return Err(Stop::Limit("a model's weights are not exact in f16, in which this kernel computes".into()));
+        }
+        let model = Model::open(&input.path).map_err(|error| Mistake::new(error.to_string(), None))?;
+        let (model, scheme) = (Arc::new(model), rig.job.scheme);
+        let selected: std::collections::BTreeSet<_> = input.tensors.iter().collect();
+        let hot_positions = match profile {
+            Profile::Quick => 1,
+            Profile::Default => scheme.block_len.min(4),
+            Profile::Exhaustive => scheme.block_len,
+        };
+        let mut plan = Self::default();
+        for (index, tensor) in model.tensors().iter().enumerate() {
+            if tensor.scheme != Some(scheme) || !selected.contains(&tensor.name) || tensor.blocks == 0 {
+                continue;
+            }
+            let series = Series {
+                name: tensor.name.clone(),
+                purpose: Purpose::Bulk,
+                supply: Supply::Tensor(model.clone(), index),
+                blocks: tensor.blocks,
+                shape: Shape::matrix(1, 1),
+                x: Activations::OneHot(0),
+                seed: DEFAULT_SEED,
+            };
+            if rig.job.op != Op::MatVec {
+                plan.add_cut(rig, series, tensor.cols as usize, usize::MAX)?;
+                continue;
+            }
+            for turn in 0..hot_positions {
+                let x = Activations::OneHot(index + turn * scheme.block_len / hot_positions);
+                plan.add_cut(rig, Series { x, ..series.clone() }, 1, ONE_HOT_ROWS)?;
+            }
+        }
+        if rig.job.op == Op::MatVec && hot_positions < scheme.block_len {
+            let what = format!("all but {hot_positions} of each block's {} elements", scheme.block_len);
+            plan.skip("a one-hot `x` shows one at a time; the exhaustive profile goes through all", &what);
+        }
+        Ok(plan)
+    }
+
+    /// Every case, in order.
+    pub fn cases<'a>(&'a self, rig: &'a Rig<'_>) -> impl Iterator<Item = CaseId> + Send + 'a {
+        let counts: Vec<_> = self.series.iter().map(|series| series.cases(rig)).collect();
+        counts.into_iter().enumerate().flat_map(|(at, count)| (0..count).map(move |index| (at, index)))
+    }
+
+    /// Roughly how many elements the kernel will decode.
+    pub fn elements(&self, rig: &Rig<'_>) -> u64 {
+        self.series.iter().map(|series| series.cases(rig) * rig.decoded_elements(&series.shape) as u64).sum()
+    }
+
+    /// What was left out, and why.
+    pub fn not_run(&self) -> Vec<String> {
+        let sentence = |(why, what): (&String, &Vec<String>)| match what.len() {
+            ..=3 => format!("{}: {why}", what.join("; ")),
+            count => format!("{} and {} more cases: {why}", what[0], count - 1),
+        };
+        self.skipped.iter().map(sentence).collect()
+    }
+
+    fn add_suite(&mut self, rig: &Rig<'_>, suite: &Suite, cols: usize, seed: u64) -> Result<(), Stop> {
+        let values = whole(suite, Purpose::Values, seed);
+        match (rig.job.op, suite.kind()) {
+            (Op::MatVec | Op::Repack, SuiteKind::Exhaustive) => {
+                self.skip("it is for operations that decode every element", "the exhaustive crossing");
+                Ok(())
+            }
+            (_, SuiteKind::Exhaustive) => {
+                self.add_cut(rig, Series { purpose: Purpose::Bulk, ..values }, 1024, usize::MAX)
+            }
+            (Op::MatVec, SuiteKind::Undefined) => Ok(()),
+            (Op::MatVec, SuiteKind::Scales | SuiteKind::Inexact) => {
+                let rows = (suite.len() as usize).div_ceil(16).min(ONE_HOT_ROWS);
+                self.add_cut(rig, one_hot(values, seed as usize % 256), 1, rows)
+            }
+            (Op::MatVec, kind) => {
+                if kind == SuiteKind::Extremes {
+                    self.add_cut(rig, one_hot(values.clone(), seed as usize % 256), 1, 64)?;
+                }
+                // Rows this short leave room for an `x` without zeros in every scheme.
+                self.add_cut(rig, values, cols.min(512), ONE_HOT_ROWS)
+            }
+            _ => self.add_cut(rig, values, cols, usize::MAX),
+        }
+    }
+
+    /// What only a mat-vec needs: a hot entry at every position, and sums that f16 cannot hold.
+    fn add_sums(&mut self, rig: &Rig<'_>, varied: &Suite, profile: Profile, seed: u64) -> Result<(), Stop> {
+        const ROWS: usize = 16;
+        let block_len = rig.job.scheme.block_len;
+        let series = |name: &str, blocks: usize| Series {
+            name: name.to_owned(),
+            blocks: blocks as u64,
+            ..whole(varied, Purpose::Bulk, seed)
+        };
+        let positions = if profile == Profile::Quick { block_len.min(8) } else { block_len };
+        let rows = rig.freedom.legal(Shape::matrix(1, ROWS)).rows;
+        self.add_cut(rig, one_hot(series("every position", positions * rows), 0), 1, rows)?;
+        let styles = [
+            (Style::Subnormal, "subnormal scales"),
+            (Style::SameSign, "large sums"),
+            (Style::Wide, "x of over 11 bits"),
+        ];
+        for (style, name) in styles {
+            for cols in [256, 4096] {
+                let name = format!("{name} in rows of {cols}");
+                let series = series(&name, 3 * ROWS * usize::div_ceil(cols, block_len));
+                self.add_cut(rig, Series { x: Activations::Dense(style), ..series }, cols, ROWS)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds a series in the largest cases that the device takes, of about `cols` by at most `rows`.
+    fn add_cut(&mut self, rig: &Rig<'_>, series: Series, cols: usize, rows: usize) -> Result<(), Stop> {
+        let block_len = rig.job.scheme.block_len;
+        let is_stream = series.purpose == Purpose::Bulk && rig.limits.is_gpu && rig.job.op != Op::MatVec;
+        let elements = if is_stream { GPU_CASE_ELEMENTS } else { CASE_ELEMENTS };
+        let wanted = if rig.freedom.is_flat() && rig.job.op != Op::MatVec { 1 } else { cols.div_ceil(block_len) };
+        let mut row_blocks = rig.freedom.legal(Shape::matrix(wanted, 1)).row_blocks;
+        let taken_by_row = if series.is_one_hot(rig) { 1 } else { row_blocks as u64 };
+        let mut rows = rows.min((elements / block_len).div_ceil(row_blocks));
+        rows = series.blocks.div_ceil(taken_by_row).min(rows as u64) as usize;
+        let most_rows = rows;
+        loop {
+            let shape = rig.freedom.legal(Shape::matrix(row_blocks, rows));
+            match rig.layout(&shape) {
+                Err(Stop::Limit(_) | Stop::Unfit(_)) if rows > 1 => rows /= 2,
+                Err(Stop::Limit(_) | Stop::Unfit(_)) if row_blocks > 1 => {
+                    (row_blocks, rows) = (row_blocks / 2, most_rows);
+                }
+                layout => {
+                    let name = series.name.clone();
+                    self.lacks_values |= layout.is_err();
+                    return self.add(layout.map(|_| Series { shape, ..series }), &name);
+                }
+            }
+        }
+    }
+
+    fn add(&mut self, series: Result<Series, Stop>, name: &str) -> Result<(), Stop> {
+        match series {
+            Ok(series) => self.series.push(series),
+            Err(Stop::Limit(why) | Stop::Unfit(Mistake { message: why, .. })) => self.skip(&why, name),
+            Err(stop) => return Err(stop),
+        }
+        Ok(())
+    }
+
+    fn skip(&mut self, why: &str, what: &str) {
+        let skipped = self.skipped.entry(why.to_owned()).or_default();
+        if skipped.last().is_none_or(|last| last != what) {
+            skipped.push(what.to_owned());
+        }
+    }
+}
+
+/// All of a suite, not yet cut into cases.
+fn whole(suite: &Suite, purpose: Purpose, seed: u64) -> Series {
+    Series {
+        name: suite.name().to_owned(),
+        purpose,
+        supply: Supply::Suite(suite.clone(), 0),
+        blocks: suite.len(),
+        shape: Shape::matrix(1, 1),
+        x: Activations::Dense(Style::Dense),
+        seed,
+    }
+}
+
+fn one_hot(series: Series, start: usize) -> Series {
+    Series { name: format!("{}, one-hot", series.name), x: Activations::OneHot(start), ..series }
+}

@@ -1,0 +1,240 @@
+//! A built kernel together with the way to call it: everything needed to run one case.
+
+use std::borrow::Cow;
+
+use qconform_reports::Probes;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::allowance::Allowance;
+use super::case::Case;
+use super::clock::Clock;
+use super::guards::{self, Poison, Stray};
+use super::layout::Layout;
+use super::freedom::Freedom;
+use super::shape::Shape;
+use super::view::filled;
+use super::{Events, binding, scalars, transfer};
+use crate::backend::{
+    Binding, Build, Device, Failure, Interface, Lane, Launch, Limits, Program,
+};
+use crate::formula::Var;
+use crate::job::{Call, Item, Job, Op, Target};
+use crate::mistake::Mistake;
+use crate::plain;
+use crate::source::{Code, Source};
+
+/// Buffers stay under this size, so that workers stay within their memory.
+const MOST_HOST_BYTES: u64 = 128 << 20;
+const MOST_GPU_BYTES: u64 = 1 << 30;
+/// Loop iterations that a kernel may spend on one element, where a driver caps them.
+const ITERATIONS_PER_ELEMENT: u64 = 7;
+
+/// A kernel that is ready to be given cases.
+pub(crate) struct Rig<'a> {
+    pub job: &'a Job,
+    pub program: Box<dyn Program + 'a>,
+    /// A digest of the code with its includes; `None` for a program or a library.
+    pub source_digest: Option<u64>,
+    pub interface: Interface,
+    pub call: Call,
+    pub freedom: Freedom,
+    pub allowance: Allowance,
+    pub limits: Limits,
+    /// The key of `set` for each of the interface's scalars.
+    pub keys: Vec<Option<String>>,
+    loop_cap: Option<u64>,
+    workgroup: usize,
+    pub clock: Clock<'a>,
+}
+
+/// What a launch left behind.
+pub(crate) struct Observation<'a> {
+    /// Elements in order and without gaps; plain blocks in a repack.
+    pub output: Cow<'a, [u8]>,
+    pub strays: Vec<Stray>,
+}
+
+/// Why there is no observation.
+#[derive(Debug)]
+pub(crate) enum Stop {
+    /// The shape is past a limit of the device.
+    Limit(String),
+    /// The shape gives a value that the kernel cannot be passed. A smaller shape may not.
+    Unfit(Mistake),
+    Mistake(Mistake),
+    Failure(Failure),
+}
+
+impl From<Mistake> for Stop {
+    fn from(mistake: Mistake) -> Self {
+        Self::Mistake(mistake)
+    }
+}
+
+impl From<Failure> for Stop {
+    fn from(failure: Failure) -> Self {
+        Self::Failure(failure)
+    }
+}
+
+impl<'a> Rig<'a> {
+    /// Builds the job's kernel and holds its manifest against it.
+    pub fn build(
+        job: &'a Job,
+        device: &'a dyn Device,
+        probes: &Probes,
+        strict: bool,
+        events: Events<'a>,
+    ) -> Result<Self, Stop> {
+        let clock = Clock::new(events);
+        let (program, source) = clock.build(|| compile(job, device))?;
+        let interface = program.interface().clone();
+        let call = job.call.clone().map_or_else(|| plain::call(&interface, job), Ok)?;
+        binding::validate(job, &call, &interface)?;
+        let keys = scalars::keys(&interface, &call)?;
+        let mut rig = Self {
+            job,
+            program,
+            source_digest: source.map(|source| match &source.code {
+                Code::Text(text) => xxh3_64(text.as_bytes()),
+                Code::Spirv(bytes) => xxh3_64(bytes),
+            }),
+            freedom: Freedom::of(job, &call, &interface, &keys)?,
+            allowance: Allowance::new(job, call.output, probes, strict),
+            limits: device.limits().clone(),
+            loop_cap: probes.loop_cap,
+            workgroup: 64,
+            interface,
+            call,
+            keys,
+            clock,
+        };
+        // What the smallest shape cannot pass to the kernel, no shape can.
+        match Layout::new(&rig, &rig.freedom.legal(Shape::matrix(1, 1))) {
+            Ok(Layout { local: Some(local), .. }) => {
+                rig.workgroup = local.iter().fold(1, |all, &size| all.saturating_mul(size as usize));
+                rig.workgroup = rig.workgroup.min(1 << 16);
+            }
+            Ok(_) => {}
+            Err(Stop::Unfit(mistake)) => return Err(mistake.into()),
+            Err(stop) => return Err(stop),
+        }
+        Ok(rig)
+    }
+
+    /// Lays a shape out, if the device can take it.
+    pub fn layout(&self, shape: &Shape) -> Result<Layout, Stop> {
+        let ours = if self.limits.is_gpu { MOST_GPU_BYTES } else { MOST_HOST_BYTES };
+        let most = self.limits.buffer_bytes.min(ours);
+        let too_large = || Stop::Limit(format!("a buffer holds at most {} MiB", most >> 20));
+        // In floating point, since the shape of a replay folder can be anything.
+        let counts = [shape.row_blocks, shape.rows.max(shape.ids[0]), shape.ne2, shape.ne3];
+        if counts.iter().map(|&count| count as f64).product::<f64>() > most as f64 {
+            return Err(too_large());
+        }
+        let layout = Layout::new(self, shape)?;
+        if layout.sizes.iter().any(|&size| size as u64 > most) {
+            return Err(too_large());
+        }
+        let mut groups = layout.groups().into_iter().zip(self.limits.groups);
+        if let Some((_, limit)) = groups.find(|(groups, limit)| groups > limit) {
+            return Err(Stop::Limit(format!("a grid dimension holds at most {limit} groups")));
+        }
+        let share = self.decoded_elements(shape) as u64 / layout.wanted;
+        match self.loop_cap {
+            Some(cap) if share * ITERATIONS_PER_ELEMENT > cap => Err(Stop::Limit(format!(
+                "the driver stops an invocation after {cap} loop iterations"
+            ))),
+            _ => Ok(layout),
+        }
+    }
+
+    /// Launches the kernel once.
+    pub fn run<'lane>(
+        &self,
+        lane: &'lane mut dyn Lane,
+        case: &Case,
+        poison: Poison,
+    ) -> Result<Observation<'lane>, Stop> {
+        let layout = self.layout(&case.shape)?;
+        let launch = Launch {
+            buffers: transfer::buffers(self, &layout, case, poison),
+            scalars: layout.scalars.clone(),
+            threads: layout.threads,
+            dimensions: self.dimensions(),
+            local: layout.local,
+        };
+        let after = self.clock.launch(|| lane.run(&launch))?;
+        Ok(Observation {
+            output: transfer::output(self, &layout, case, &after),
+            strays: guards::strays(self.job, &layout, &launch.buffers, &after),
+        })
+    }
+
+    /// The output that a kernel which writes nothing would leave.
+    pub fn untouched(&self, case: &Case, poison: Poison) -> Result<Vec<u8>, Stop> {
+        let layout = self.layout(&case.shape)?;
+        let word = |buffer| if self.call.zeroed { 0 } else { poison.word(buffer) };
+        let sizes = layout.sizes.iter().enumerate();
+        let buffers: Vec<_> = sizes.map(|(buffer, &size)| filled(0..size, word(buffer))).collect();
+        let buffers: Vec<_> = buffers.iter().map(Vec::as_slice).collect();
+        Ok(transfer::output(self, &layout, case, &buffers).into_owned())
+    }
+
+    pub fn binding(&self, buffer: usize) -> Option<&Binding> {
+        self.interface.bindings.iter().find(|binding| binding.index == buffer)
+    }
+
+    /// Every item of every buffer.
+    pub fn items(&self) -> impl Iterator<Item = &Item> {
+        self.call.bind.value.iter().flatten()
+    }
+
+    /// Invocations in a workgroup; 64 where OpenCL chooses.
+    pub fn workgroup(&self) -> usize {
+        self.workgroup
+    }
+
+    /// How many dimensions the grid has.
+    pub fn dimensions(&self) -> usize {
+        let given = self.call.local.as_ref().map_or(1, |local| local.value.len());
+        let fixed = self.interface.local.and_then(|local| local.iter().rposition(|&size| size > 1));
+        self.call.grid.value.formulas().len().max(given).max(fixed.map_or(1, |last| last + 1))
+    }
+
+    /// How many elements the kernel has to go through.
+    pub fn decoded_elements(&self, shape: &Shape) -> usize {
+        let rows = if self.job.op == Op::GetRows { shape.ids[0] } else { shape.rows };
+        shape.row_blocks * rows * shape.batches() * self.job.scheme.block_len
+    }
+}
+
+/// Builds the job's code.
+pub(crate) fn compile<'a>(job: &Job, device: &'a dyn Device) -> Result<(Box<dyn Program + 'a>, Option<Source>), Stop> {
+    let (mut source, mut spec) = (None, Default::default());
+    if let Target::Kernel(kernel) = &job.target {
+        source = Some(Source::load(kernel).map_err(|error| Failure::Build(error.to_string()))?);
+        let value = |setting| {
+            scalars::number(setting, &|var| constant(job, device.limits(), var)).map_err(|mistake| {
+                mistake.help("`spec` is fixed at build time, so it cannot depend on the shape")
+            })
+        };
+        let values = kernel.spec.iter().map(|(key, setting)| Ok((key.clone(), value(setting)?)));
+        spec = values.collect::<Result<_, Mistake>>()?;
+    }
+    let program = device.build(&Build { target: &job.target, source: source.as_ref(), spec })?;
+    Ok((program, source))
+}
+
+/// The value of a variable that is the same in all of a job's launches.
+pub(super) fn constant(job: &Job, limits: &Limits, var: Var) -> Option<i64> {
+    match (var, &job.target) {
+        (Var::BlockLen, _) => Some(job.scheme.block_len as i64),
+        (Var::BlockBytes, _) => Some(job.scheme.block_bytes as i64),
+        (Var::Tag, _) => job.tag,
+        (Var::Subgroup, Target::Kernel(kernel)) => {
+            Some(kernel.subgroup.unwrap_or(limits.subgroup).into())
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,130 @@
+//! Runs a plan. Each lane takes the next case, makes it, launches it and judges it, so that one
+//! lane's transfers overlap another's work on the host.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use qconform_vectors::{Coverage, Reach, Seen};
+
+use super::case::Case;
+use super::guards::Poison;
+use super::plan::{CaseId, Plan};
+use super::rig::{Rig, Stop};
+use super::series::{Purpose, Series};
+use super::tally::{Launched, Tally};
+use super::{Event, Events};
+use crate::backend::Lane;
+use crate::job::Op;
+
+/// Fewer elements than this do not pay for another lane's buffers.
+const ELEMENTS_PER_LANE: u64 = 4 << 20;
+
+/// What running a plan came to.
+pub(super) struct Swept {
+    pub tally: Tally,
+    pub coverage: Coverage,
+    /// What ended the run early, if anything did.
+    pub stop: Option<Stop>,
+}
+
+struct Sweep<'a> {
+    rig: &'a Rig<'a>,
+    plan: &'a Plan,
+    tally: Mutex<Tally>,
+    coverage: Mutex<Coverage>,
+    done: AtomicU64,
+    stopped: AtomicBool,
+}
+
+/// Runs every case of the plan, or with `fail_fast` those up to the first that fails.
+pub(super) fn run(rig: &Rig<'_>, plan: &Plan, lanes: usize, fail_fast: bool, events: Events<'_>) -> Swept {
+    let reach = match rig.job.op {
+        Op::Dequant | Op::GetRows | Op::MatVec => Reach::Elements,
+        Op::Scales => Reach::Groups,
+        Op::Repack => Reach::Bytes,
+    };
+    let sweep = Sweep {
+        rig,
+        plan,
+        tally: Mutex::default(),
+        coverage: Mutex::new(Coverage::new(rig.job.scheme, reach)),
+        done: AtomicU64::new(0),
+        stopped: AtomicBool::new(false),
+    };
+    let total = plan.elements(rig);
+    let cases = Mutex::new(plan.cases(rig));
+    let work = || {
+        let mut lane = rig.program.lane()?;
+        while !sweep.stopped.load(Ordering::Relaxed) {
+            let Some(id) = lock(&cases).next() else { break };
+            let failed = sweep.run_case(&mut *lane, id);
+            if *failed.as_ref().unwrap_or(&true) && (fail_fast || failed.is_err()) {
+                sweep.stopped.store(true, Ordering::Relaxed);
+            }
+            failed?;
+            let elements = rig.decoded_elements(&plan.series[id.0].shape) as u64;
+            let done = sweep.done.fetch_add(elements, Ordering::Relaxed) + elements;
+            events(Event::Progress { done, total });
+        }
+        Ok(())
+    };
+    let stop = std::thread::scope(|scope| {
+        let lanes = lanes.min((total / ELEMENTS_PER_LANE) as usize);
+        let others: Vec<_> = (1..lanes).map(|_| scope.spawn(work)).collect();
+        let own = work();
+        let others = others.into_iter().map(|lane| lane.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        others.fold(own, Result::and).err()
+    });
+    let Sweep { tally, coverage, .. } = sweep;
+    let tally = tally.into_inner().unwrap_or_else(PoisonError::into_inner);
+    Swept { tally, coverage: coverage.into_inner().unwrap_or_else(PoisonError::into_inner), stop }
+}
+
+impl Sweep<'_> {
+    /// Returns whether the case failed.
+    fn run_case(&self, lane: &mut dyn Lane, id: CaseId) -> Result<bool, Stop> {
+        let (rig, series) = (self.rig, &self.plan.series[id.0]);
+        let case = series.case(rig, id.1);
+        let mut launch = |poison| {
+            let seen = rig.run(lane, &case, poison)?;
+            let tally = Tally::of(&Launched { rig, series, id, case: &case, poison }, &seen);
+            Ok::<_, Stop>(tally)
+        };
+        let mut runs = vec![launch(Poison::Nan)?];
+        let is_shape = series.purpose == Purpose::Shape;
+        // A first failure is launched again, to tell a race from a steady fault.
+        if is_shape || (runs[0].has_failed() && !lock(&self.tally).has_failed()) {
+            if is_shape {
+                runs.push(launch(Poison::Complement)?);
+            }
+            let again = launch(Poison::Nan)?;
+            let is_flaky = runs[0].wrong_places != again.wrong_places;
+            runs.push(again);
+            runs.iter_mut().for_each(|run| run.flaky = is_flaky.then_some(id));
+        }
+        let worst = runs.iter().position(|run| run.mismatches > 0).or_else(|| runs.iter().position(Tally::has_failed));
+        let tally = runs.swap_remove(worst.unwrap_or(0));
+        let failed = tally.has_failed();
+        lock(&self.tally).add(tally);
+        self.count_coverage(series, &case);
+        Ok(failed)
+    }
+
+    fn count_coverage(&self, series: &Series, case: &Case) {
+        if series.purpose != Purpose::Values {
+            return;
+        }
+        let seen = match case.x.is_empty() || !case.x.contains(&0.0) {
+            true => Some(Seen::All),
+            false => case.hot_column().map(|hot| Seen::Element(hot % self.rig.job.scheme.block_len)),
+        };
+        if let Some(seen) = seen {
+            lock(&self.coverage).observe(&case.blocks, seen);
+        }
+    }
+}
+
+/// A lane that panics ends the worker, so what it left half done does not matter.
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,190 @@
+//! What the cases of a job add up to. Sums do not depend on the order in which cases finish.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use qconform_reference::{Deviation, Finding, fast};
+use qconform_reports::Mismatch;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use super::case::Case;
+use super::compare::Difference;
+use super::guards::{Poison, Side, Stray};
+use super::plan::CaseId;
+use super::rig::{Observation, Rig};
+use super::series::{Purpose, Series};
+use super::wording::mismatch;
+use crate::job::Op;
+
+/// How many wrong elements a result lists.
+const FIRST_MISMATCHES: usize = 8;
+/// How many failed cases of each series are remembered for diagnosis.
+const FAILED_CASES: usize = 4;
+/// Below this, drivers that flush subnormals and drivers that keep them give different wrong values.
+const DIGEST_FLOOR: f64 = 3e-36;
+
+/// Counts and evidence.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Tally {
+    pub elements: u64,
+    pub mismatches: u64,
+    pub unjudged: u64,
+    /// In the order of [`Deviation::ALL`].
+    pub deviations: [u64; Deviation::ALL.len()],
+    /// Wrong elements at each position in the block. Dense dot products have no position.
+    pub heat: Vec<u64>,
+    /// The first cases of each series that had a wrong element or a stray write.
+    pub failed: BTreeSet<CaseId>,
+    /// A case in which an element was right in one run and wrong in another.
+    pub flaky: Option<CaseId>,
+    pub first: Vec<(CaseId, Mismatch)>,
+    /// The first stray write on each side of each item.
+    pub strays: BTreeMap<(String, Side), (CaseId, Stray)>,
+    /// A digest of the wrong values and stray writes, the same on every device.
+    pub wrong_digest: u64,
+    /// A digest of which outputs of a single launch are wrong.
+    pub wrong_places: u64,
+    /// Digests of the snapshot cases' input and output.
+    pub snapshot: Option<(u64, u64)>,
+    /// Sums of squared errors and of squared weights, over a model's tensors.
+    pub squares: (f64, f64),
+}
+
+/// One launch of a planned case.
+pub(super) struct Launched<'a> {
+    pub rig: &'a Rig<'a>,
+    pub series: &'a Series,
+    pub id: CaseId,
+    pub case: &'a Case,
+    pub poison: Poison,
+}
+
+impl Tally {
+    /// Judges one launch.
+    pub(super) fn of(launched: &Launched<'_>, seen: &Observation<'_>) -> Self {
+        let Launched { rig, series, id, case, .. } = *launched;
+        let mut tally = Self::default();
+        let mut first = Vec::new();
+        let has_positions = rig.job.op != Op::MatVec || series.is_one_hot(rig);
+        let salt = xxh3_64_with_seed(series.name.as_bytes(), id.1);
+        // Not every device can take the largest shapes.
+        let is_portable = series.purpose != Purpose::ManyGroups
+            && case.shape.row_blocks * rig.job.scheme.block_len <= 8192;
+
+        tally.elements = rig.compare(case, &seen.output, |difference| {
+            match difference.finding {
+                Finding::Unjudged => tally.unjudged += 1,
+                Finding::Deviates(set) => set.iter().for_each(|one| tally.deviations[one as usize] += 1),
+                Finding::Exact | Finding::Wrong => {}
+            }
+            if rig.is_wrong(&difference) {
+                tally.count_wrong(rig, &difference, has_positions, is_portable.then_some(salt));
+                if first.len() < FIRST_MISMATCHES {
+                    first.push(difference);
+                }
+            }
+        });
+        tally.first = first.iter().map(|difference| (id, mismatch(launched, difference))).collect();
+        for stray in &seen.strays {
+            tally.strays.insert((stray.item.clone(), stray.side), (id, stray.clone()));
+            if is_portable {
+                let place = xxh3_64_with_seed(stray.item.as_bytes(), salt ^ stray.side as u64);
+                tally.wrong_digest = tally.wrong_digest.wrapping_add(place);
+            }
+        }
+        if tally.mismatches > 0 || !seen.strays.is_empty() {
+            tally.failed.insert(id);
+        }
+        if series.purpose == Purpose::Snapshot {
+            let input = [&case.blocks[..], bytemuck::cast_slice(&case.ids), bytemuck::cast_slice(&case.x)];
+            let output = normalised(rig, case, &seen.output);
+            tally.snapshot = Some((xxh3_64(&input.concat()), xxh3_64_with_seed(&output, salt)));
+        }
+        if series.tensor().is_some() && matches!(rig.job.op, Op::Dequant | Op::GetRows) {
+            let mut weights = vec![0.0; case.shape.blocks() * rig.job.scheme.block_len];
+            fast::decode(rig.job.scheme, &case.blocks, &mut weights);
+            let finite = weights.into_iter().filter(|weight| weight.is_finite());
+            tally.squares.1 = finite.map(|weight| f64::from(weight).powi(2)).sum();
+        }
+        tally
+    }
+
+    #[cold]
+    fn count_wrong(&mut self, rig: &Rig<'_>, wrong: &Difference, has_position: bool, salt: Option<u64>) {
+        self.mismatches += 1;
+        self.wrong_places ^= xxh3_64(&wrong.index.to_le_bytes());
+        if has_position {
+            self.heat.resize(rig.positions(), 0);
+            self.heat[wrong.source % rig.positions()] += 1;
+        }
+        let number = |bits| rig.output_type().map_or(f64::from(bits), |kind| kind.to_f64(bits));
+        let (expected, actual) = (number(wrong.expected), number(wrong.actual));
+        self.squares.0 += (expected - actual).powi(2);
+        let tiny = |value: f64| value.abs() < DIGEST_FLOOR;
+        if let Some(salt) = salt.filter(|_| !(tiny(expected) && tiny(actual))) {
+            let canonical = match actual {
+                _ if tiny(actual) => 0,
+                _ if !actual.is_finite() => u64::MAX,
+                _ => actual.to_bits(),
+            };
+            let element = xxh3_64_with_seed(&canonical.to_le_bytes(), salt ^ wrong.index as u64);
+            self.wrong_digest = self.wrong_digest.wrapping_add(element);
+        }
+    }
+
+    pub fn has_failed(&self) -> bool {
+        !self.failed.is_empty()
+    }
+
+    pub(super) fn add(&mut self, other: Self) {
+        self.elements += other.elements;
+        self.mismatches += other.mismatches;
+        self.unjudged += other.unjudged;
+        self.heat.resize(self.heat.len().max(other.heat.len()), 0);
+        let counts = self.heat.iter_mut().zip(other.heat).chain(self.deviations.iter_mut().zip(other.deviations));
+        counts.for_each(|(sum, count)| *sum += count);
+        for id in other.failed {
+            self.failed.insert(id);
+            let surplus = self.failed.range((id.0, 0)..(id.0 + 1, 0)).nth(FAILED_CASES).copied();
+            surplus.map(|surplus| self.failed.remove(&surplus));
+        }
+        self.flaky = self.flaky.into_iter().chain(other.flaky).min();
+        self.first.extend(other.first);
+        self.first.sort_by_key(|(id, _)| *id);
+        self.first.truncate(FIRST_MISMATCHES);
+        for (place, found) in other.strays {
+            if self.strays.get(&place).is_none_or(|(id, _)| found.0 < *id) {
+                self.strays.insert(place, found);
+            }
+        }
+        self.wrong_digest = self.wrong_digest.wrapping_add(other.wrong_digest);
+        if let Some((input, output)) = other.snapshot {
+            let sums = self.snapshot.get_or_insert_default();
+            *sums = (sums.0.wrapping_add(input), sums.1.wrapping_add(output));
+        }
+        self.squares = (self.squares.0 + other.squares.0, self.squares.1 + other.squares.1);
+    }
+}
+
+/// The output, with all that may differ between right kernels and devices made the reference's.
+fn normalised(rig: &Rig<'_>, case: &Case, output: &[u8]) -> Vec<u8> {
+    let width = rig.output_type().map_or(1, |kind| kind.bytes());
+    let mut output = output.to_vec();
+    let mut excused = Vec::new();
+    rig.compare(case, &output, |difference| {
+        if !rig.is_wrong(&difference) {
+            excused.push(difference);
+        }
+    });
+    for Difference { index, expected, .. } in excused {
+        output[index * width..][..width].copy_from_slice(&expected.to_le_bytes()[..width]);
+    }
+    if rig.job.op == Op::MatVec {
+        // A sum of zero has no sign of its own.
+        for sum in output.chunks_mut(width) {
+            if rig.call.output.to_f64(rig.call.output.read(sum, 0)) == 0.0 {
+                sum.fill(0);
+            }
+        }
+    }
+    output
+}

@@ -1,0 +1,90 @@
+//! Puts a wrong element into words and numbers.
+
+use qconform_reference::Output;
+use qconform_reports::Mismatch;
+
+use super::case::Case;
+use super::compare::Difference;
+use super::rig::Rig;
+use super::tally::Launched;
+use crate::job::{Item, Op};
+
+/// The record of a wrong element in a planned case.
+pub(super) fn mismatch(launched: &Launched<'_>, difference: &Difference) -> Mismatch {
+    let Launched { rig, series, id, case, poison } = *launched;
+    let mut mismatch = describe(rig, case, difference);
+    mismatch.case.clone_from(&series.name);
+    if let Some(tensor) = series.tensor() {
+        let scheme = rig.job.scheme;
+        let block = series.block_number(rig, id.1, mismatch.block as usize);
+        let within = if rig.job.op == Op::Repack { 0 } else { mismatch.element };
+        let element = block * scheme.block_len as u64 + within;
+        mismatch.block = block;
+        mismatch.tensor = Some(tensor.name.clone());
+        (mismatch.row, mismatch.column) = (Some(element / tensor.cols), Some(element % tensor.cols));
+    }
+    // One byte of a repack is too little to tell poison from chance.
+    let is_poison = |buffer| {
+        let word = poison.word(buffer);
+        match rig.output_type().map(Output::bytes) {
+            Some(2) => [word & 0xffff, word >> 16].contains(&difference.actual),
+            Some(_) => word == difference.actual,
+            None => false,
+        }
+    };
+    let mut buffers = rig.call.bind.value.iter().enumerate();
+    if buffers.any(|(buffer, items)| items.iter().any(Item::is_output) && is_poison(buffer)) {
+        mismatch.actual_value = "the poison that was there".to_owned();
+    }
+    mismatch
+}
+
+/// The record of a wrong element in any case.
+pub(crate) fn describe(rig: &Rig<'_>, case: &Case, difference: &Difference) -> Mismatch {
+    let scheme = rig.job.scheme;
+    let (block, position) = (difference.source / rig.positions(), difference.source % rig.positions());
+    let bytes = &case.blocks[block * scheme.block_bytes..][..scheme.block_bytes];
+    let row_blocks = case.shape.row_blocks;
+    let mut column = Some(block % row_blocks * scheme.block_len + position);
+    let formula = match (rig.job.op, case.x.is_empty().then_some(0).or_else(|| case.hot_column())) {
+        (Op::Repack, _) => {
+            column = None;
+            let mut fields = scheme.fields.iter().filter(|field| field.offset <= position);
+            let field = fields.next_back().unwrap_or(&scheme.fields[0]);
+            format!("byte {} of {}", position - field.offset, field.name)
+        }
+        (Op::MatVec, None) => {
+            column = None;
+            format!("a sum of {} products, exact in any order", row_blocks * scheme.block_len)
+        }
+        (Op::MatVec, Some(hot)) => format!("({}) * x {:?}", scheme.explain(bytes, position), case.x[hot]),
+        (Op::Scales, _) => format!("a factor or offset of {}", scheme.explain(bytes, position)),
+        (Op::Dequant | Op::GetRows, _) => scheme.explain(bytes, position),
+    };
+    let has_rows = rig.job.op == Op::MatVec || (!rig.freedom.is_flat() && rig.job.op != Op::Repack);
+    Mismatch {
+        case: case.shape.to_string(),
+        block: block as u64,
+        element: position as u64,
+        tensor: None,
+        row: has_rows.then_some((block / row_blocks) as u64),
+        column: column.filter(|_| has_rows).map(|column| column as u64),
+        expected: difference.expected,
+        actual: difference.actual,
+        expected_value: number(rig.output_type(), difference.expected),
+        actual_value: number(rig.output_type(), difference.actual),
+        formula,
+    }
+}
+
+/// An output's bits as the shortest number that reads back the same.
+pub(crate) fn number(kind: Option<Output>, bits: u32) -> String {
+    match kind {
+        None => bits.to_string(),
+        Some(Output::I32) => bits.cast_signed().to_string(),
+        Some(kind) => {
+            let text = format!("{:?}", kind.to_f64(bits) as f32);
+            text.strip_suffix(".0").unwrap_or(&text).to_owned()
+        }
+    }
+}
