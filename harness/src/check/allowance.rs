@@ -8,7 +8,7 @@ use crate::job::Job;
 /// The default deviations, those that the manifest adds, and those that the device's probes excuse.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Allowance {
-    always: Deviations,
+    pub always: Deviations,
     /// The device truncates to f16, which excuses the smaller neighbour and not the larger.
     truncates: bool,
 }

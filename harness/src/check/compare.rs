@@ -27,7 +27,16 @@ impl Rig<'_> {
         let row_bytes = case.shape.row_blocks * scheme.block_bytes;
         let cols = case.shape.row_blocks * scheme.block_len;
         let mut decoded = |blocks: &[u8], output: &[u8], first: usize, from: usize| {
-            judge::blocks(scheme, blocks, kind, output, |at, expected, actual, finding| {
+            judge::blocks(scheme, blocks, kind, output, |at, expected, actual, mut finding| {
+                // A narrow result can have a second explanation, and that one may be allowed.
+                if kind.bytes() == 2 && matches!(finding, Finding::Deviates(_)) {
+                    let block = &blocks[at / scheme.block_len * scheme.block_bytes..][..scheme.block_bytes];
+                    let allowed = self.allowance.always;
+                    match judge::element_within(scheme, block, at % scheme.block_len, kind, actual, allowed) {
+                        Finding::Wrong => {}
+                        excused => finding = excused,
+                    }
+                }
                 differs(Difference { index: first + at, source: from + at, expected, actual, finding });
             });
         };
