@@ -190,15 +190,16 @@ impl Plan {
         let positions = if profile == Profile::Quick { block_len.min(8) } else { block_len };
         let rows = rig.freedom.legal(Shape::matrix(1, ROWS)).rows;
         self.add_cut(rig, one_hot(series("every position", positions * rows), 0), 1, rows)?;
+        // A wide `x` has few entries that are not zero, so it takes more cases to reach each column.
         let styles = [
-            (Style::Subnormal, "subnormal scales"),
-            (Style::SameSign, "large sums"),
-            (Style::Wide, "x of over 11 bits"),
+            (Style::Subnormal, "subnormal scales", 3),
+            (Style::SameSign, "large sums", 3),
+            (Style::Wide, "x of over 11 bits", if profile == Profile::Quick { 4 } else { 32 }),
         ];
-        for (style, name) in styles {
-            for cols in [256, 4096] {
+        for (style, name, cases) in styles {
+            for (cols, cases) in [(256, cases), (4096, 3)] {
                 let name = format!("{name} in rows of {cols}");
-                let series = series(&name, 3 * ROWS * usize::div_ceil(cols, block_len));
+                let series = series(&name, cases * ROWS * usize::div_ceil(cols, block_len));
                 self.add_cut(rig, Series { x: Activations::Dense(style), ..series }, cols, ROWS)?;
             }
         }

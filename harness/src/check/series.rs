@@ -11,6 +11,7 @@ use super::dice::Dice;
 use super::rig::Rig;
 use super::shape::Shape;
 use crate::job::Op;
+use crate::mistake::Mistake;
 
 /// A run of like cases.
 #[derive(Clone)]
@@ -95,8 +96,8 @@ impl Series {
         first + block as u64 % taken
     }
 
-    /// Makes case `index`.
-    pub fn case(&self, rig: &Rig<'_>, index: u64) -> Case {
+    /// Makes case `index`. It fails only if a model's file can no longer be read.
+    pub fn case(&self, rig: &Rig<'_>, index: u64) -> Result<Case, Mistake> {
         let scheme = rig.job.scheme;
         let step = self.step(rig);
         let range = index * step..self.blocks.min((index + 1) * step);
@@ -107,7 +108,7 @@ impl Series {
                 suite.fill(first + range.start, &mut blocks);
                 blocks
             }
-            Supply::Tensor(model, tensor) => model.read(&model.tensors()[*tensor], range),
+            Supply::Tensor(model, tensor) => model.read(&model.tensors()[*tensor], range).map_err(|error| Mistake::new(error.to_string(), None))?,
         };
         let mut shape = self.shape;
         if (taken as u64) < step {
@@ -120,7 +121,7 @@ impl Series {
         }
 
         let mut dice = Dice::new(self.seed, &self.name, index);
-        match (rig.job.op, self.x) {
+        Ok(match (rig.job.op, self.x) {
             (Op::MatVec, Activations::OneHot(start)) => {
                 let position = (start + index as usize * HOT_STEP) % scheme.block_len;
                 let column = dice.below(shape.row_blocks) * scheme.block_len + position;
@@ -147,7 +148,7 @@ impl Series {
                 self.shuffle_ids(&mut case, &mut dice);
                 case
             }
-        }
+        })
     }
 
     /// Shape cases pick rows at random, with repeats. The others must show every row.

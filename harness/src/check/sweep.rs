@@ -47,7 +47,7 @@ pub(super) fn run(rig: &Rig<'_>, plan: &Plan, lanes: usize, fail_fast: bool, eve
         rig,
         plan,
         tally: Mutex::default(),
-        coverage: Mutex::new(Coverage::new(rig.job.scheme, reach)),
+        coverage: Mutex::new(Coverage::new(rig.job.scheme, reach).with_output(rig.call.output)),
         done: AtomicU64::new(0),
         stopped: AtomicBool::new(false),
     };
@@ -84,7 +84,7 @@ impl Sweep<'_> {
     /// Returns whether the case failed.
     fn run_case(&self, lane: &mut dyn Lane, id: CaseId) -> Result<bool, Stop> {
         let (rig, series) = (self.rig, &self.plan.series[id.0]);
-        let case = series.case(rig, id.1);
+        let case = series.case(rig, id.1)?;
         let mut launch = |poison| {
             let seen = rig.run(lane, &case, poison)?;
             let tally = Tally::of(&Launched { rig, series, id, case: &case, poison }, &seen);
