@@ -113,7 +113,12 @@ pub(crate) fn job(
     Ok(Checked { result, used })
 }
 
-fn check(rig: &Rig<'_>, settings: &Settings, events: Events<'_>, result: &mut JobResult) -> Result<(), Stop> {
+fn check(
+    rig: &Rig<'_>,
+    settings: &Settings,
+    events: Events<'_>,
+    result: &mut JobResult,
+) -> Result<(), Stop> {
     record::built(rig, result);
     let plan = match &settings.model {
         Some(model) => Plan::of_model(rig, model, settings.profile)?,

@@ -2,9 +2,9 @@
 
 mod backend;
 mod cache;
+mod check;
 mod cli;
 mod error;
-mod check;
 mod formula;
 mod job;
 mod manifest;

@@ -56,7 +56,8 @@ impl Case {
     /// The column that a one-hot `x` picks in every batch.
     pub fn hot_column(&self) -> Option<usize> {
         let cols = self.x.len() / self.shape.batches();
-        let mut picked = self.x.iter().enumerate().filter(|(_, x)| **x != 0.0).map(|(at, _)| at % cols);
+        let mut picked =
+            self.x.iter().enumerate().filter(|(_, x)| **x != 0.0).map(|(at, _)| at % cols);
         let column = picked.next()?;
         picked.all(|other| other == column).then_some(column)
     }

@@ -62,6 +62,9 @@ impl<'a> Clock<'a> {
     /// Time so far. What was not spent in the driver was spent on the host.
     pub fn timings(&self) -> Timings {
         let timings = lock(&self.state).timings;
-        Timings { host: self.started.elapsed().as_secs_f64() - timings.build - timings.device, ..timings }
+        Timings {
+            host: self.started.elapsed().as_secs_f64() - timings.build - timings.device,
+            ..timings
+        }
     }
 }

@@ -30,14 +30,28 @@ impl Rig<'_> {
             judge::blocks(scheme, blocks, kind, output, |at, expected, actual, mut finding| {
                 // A narrow result can have a second explanation, and that one may be allowed.
                 if kind.bytes() == 2 && matches!(finding, Finding::Deviates(_)) {
-                    let block = &blocks[at / scheme.block_len * scheme.block_bytes..][..scheme.block_bytes];
+                    let block =
+                        &blocks[at / scheme.block_len * scheme.block_bytes..][..scheme.block_bytes];
                     let allowed = self.allowance.always;
-                    match judge::element_within(scheme, block, at % scheme.block_len, kind, actual, allowed) {
+                    match judge::element_within(
+                        scheme,
+                        block,
+                        at % scheme.block_len,
+                        kind,
+                        actual,
+                        allowed,
+                    ) {
                         Finding::Wrong => {}
                         excused => finding = excused,
                     }
                 }
-                differs(Difference { index: first + at, source: from + at, expected, actual, finding });
+                differs(Difference {
+                    index: first + at,
+                    source: from + at,
+                    expected,
+                    actual,
+                    finding,
+                });
             });
         };
         match self.job.op {
@@ -93,12 +107,20 @@ impl Rig<'_> {
         let (scheme, kind) = (self.job.scheme, self.call.output);
         let cols = case.shape.row_blocks * scheme.block_len;
         let column = case.hot_column().unwrap_or(0);
-        for (index, row) in case.blocks.chunks(case.shape.row_blocks * scheme.block_bytes).enumerate() {
+        for (index, row) in
+            case.blocks.chunks(case.shape.row_blocks * scheme.block_bytes).enumerate()
+        {
             let x = &case.x[index / case.shape.rows * cols..][..cols];
             let actual = kind.read(output, index);
             let (expected, finding) = judge::dot(scheme, row, x, kind, actual);
             if finding != Finding::Exact {
-                differs(Difference { index, source: index * cols + column, expected, actual, finding });
+                differs(Difference {
+                    index,
+                    source: index * cols + column,
+                    expected,
+                    actual,
+                    finding,
+                });
             }
         }
     }
@@ -115,7 +137,8 @@ impl Rig<'_> {
             for (number, block) in case.blocks.chunks(scheme.block_bytes).enumerate() {
                 for element in (0..scheme.block_len).step_by(per) {
                     let actual = kind.read(output, index);
-                    let (expected, finding) = judge::group(scheme, block, element, part, kind, actual);
+                    let (expected, finding) =
+                        judge::group(scheme, block, element, part, kind, actual);
                     if finding != Finding::Exact {
                         let source = number * scheme.block_len + element;
                         differs(Difference { index, source, expected, actual, finding });
@@ -127,7 +150,12 @@ impl Rig<'_> {
     }
 
     /// Only fields that both sides of the repack hold are compared.
-    fn compare_bytes(&self, case: &Case, output: &[u8], mut differs: impl FnMut(Difference)) -> u64 {
+    fn compare_bytes(
+        &self,
+        case: &Case,
+        output: &[u8],
+        mut differs: impl FnMut(Difference),
+    ) -> u64 {
         let scheme = self.job.scheme;
         let holds = |tensor: Tensor, wanted: usize| {
             self.items().any(|item| match *item {

@@ -19,7 +19,12 @@ pub(crate) struct Freedom {
 
 impl Freedom {
     /// Reads it from the formulas in use and from `multiple`.
-    pub fn of(job: &Job, call: &Call, interface: &Interface, keys: &[Option<String>]) -> Result<Self, Mistake> {
+    pub fn of(
+        job: &Job,
+        call: &Call,
+        interface: &Interface,
+        keys: &[Option<String>],
+    ) -> Result<Self, Mistake> {
         let set = keys.iter().flatten().filter_map(|key| match &call.set[key].value {
             Setting::Formula(formula) => Some(formula),
             Setting::Float(_) => None,
@@ -28,12 +33,15 @@ impl Freedom {
         let mentioned = formulas.flat_map(|formula| formula.variables()).collect();
         let mut freedom = Self::new(mentioned, job.scheme.block_len, job.op == Op::GetRows);
         for (name, &of) in &call.multiple {
-            let unknown = || Mistake::new(format!("`{name}` in `multiple` is no variable"), job.place.as_ref());
+            let unknown = || {
+                Mistake::new(format!("`{name}` in `multiple` is no variable"), job.place.as_ref())
+            };
             freedom.require(Var::named(name).ok_or_else(unknown)?, of as usize);
         }
         for (buffer, items) in call.bind.value.iter().enumerate() {
             let binding = interface.bindings.iter().find(|binding| binding.index == buffer);
-            let queried = binding.filter(|binding| binding.length_queried && job.backend() != Backend::Exec);
+            let queried =
+                binding.filter(|binding| binding.length_queried && job.backend() != Backend::Exec);
             let word = queried.map_or(1, |binding| lcm(binding.element_bytes.max(1) as usize, 4));
             for (position, item) in items.iter().enumerate() {
                 if let Item::Tensor(tensor) = *item
@@ -41,7 +49,9 @@ impl Freedom {
                     && !freedom.mentions(Var::Offset(tensor))
                 {
                     let name = tensor.name();
-                    let message = format!("`{name}` is not first in its buffer, and the kernel is not told where it starts");
+                    let message = format!(
+                        "`{name}` is not first in its buffer, and the kernel is not told where it starts"
+                    );
                     let help = format!("pass `{name}.offset` in `set`");
                     return Err(Mistake::new(message, call.bind.place.as_ref()).help(help));
                 }

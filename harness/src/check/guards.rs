@@ -95,7 +95,12 @@ pub(super) fn strays(
         ];
         for (side, bytes) in sides {
             let (item, row_bytes) = (&region.item, region.view.strides[1]);
-            strays.extend(bytes.map(|bytes| Stray { item: item.label(job), side, bytes, row_bytes }));
+            strays.extend(bytes.map(|bytes| Stray {
+                item: item.label(job),
+                side,
+                bytes,
+                row_bytes,
+            }));
         }
     }
     strays
@@ -113,7 +118,8 @@ fn changed(
     let mut compare = |at: usize, expected: &[u8]| {
         let actual = &after[at..at + expected.len()];
         if actual != expected {
-            let mut differing = (at..).zip(actual.iter().zip(expected)).filter(|(_, (a, e))| a != e);
+            let mut differing =
+                (at..).zip(actual.iter().zip(expected)).filter(|(_, (a, e))| a != e);
             let first = differing.next().map_or(at, |(at, _)| at);
             let last = differing.last().map_or(first, |(at, _)| at);
             found = Some(found.as_ref().map_or(first, |found| found.start)..last + 1);
@@ -139,7 +145,8 @@ fn changed(
 impl std::fmt::Display for Stray {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let (item, first, last) = (&self.item, self.bytes.start, self.bytes.end - 1);
-        let bytes = if first == last { format!("byte {first}") } else { format!("bytes {first}..={last}") };
+        let bytes =
+            if first == last { format!("byte {first}") } else { format!("bytes {first}..={last}") };
         match self.side {
             Side::Before => write!(f, "wrote before {item}: {bytes}, counting back from its start"),
             Side::Between => write!(f, "wrote into the stride gaps of {item}, within its {bytes}"),
@@ -158,7 +165,9 @@ mod tests {
         for word in (0..70).map(|buffer| Poison::Nan.word(buffer)) {
             assert!(f32::from_bits(word).is_nan());
             for half in [word as u16, (word >> 16) as u16] {
-                assert!(half::f16::from_bits(half).is_nan() && half::bf16::from_bits(half).is_nan());
+                assert!(
+                    half::f16::from_bits(half).is_nan() && half::bf16::from_bits(half).is_nan()
+                );
             }
         }
     }

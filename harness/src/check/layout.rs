@@ -95,7 +95,8 @@ fn tensor_view(rig: &Rig<'_>, shape: &Shape, tensor: Tensor) -> View {
         (Tensor::Ids, _) => [ids[0], ids[1], ids[2], 1],
     };
     let (item, slack) = (rig.call.item_bytes(rig.job.op, tensor), shape.slack(tensor));
-    let step = |var| lcm(item, if rig.freedom.mentions(var) { rig.freedom.multiple(var) } else { 1 });
+    let step =
+        |var| lcm(item, if rig.freedom.mentions(var) { rig.freedom.multiple(var) } else { 1 });
     let mut below = item;
     let strides = [0, 1, 2, 3].map(|dimension| {
         let step = step(Var::Stride(tensor, dimension));
@@ -239,7 +240,8 @@ fn grid(
     let elements = rig.decoded_elements(shape) as u64;
     if wanted > MOST_THREADS.max(elements * MOST_THREADS_PER_ELEMENT) {
         let message = format!("the grid has {wanted} invocations for {elements} elements");
-        let limit = format!("the limit is {MOST_THREADS}, or {MOST_THREADS_PER_ELEMENT} an element");
+        let limit =
+            format!("the limit is {MOST_THREADS}, or {MOST_THREADS_PER_ELEMENT} an element");
         return Err(Mistake::new(message, place).help(limit).into());
     }
     Ok((threads, wanted))

@@ -72,7 +72,9 @@ impl Plane<'_> {
             Reorder::Transpose { unit } => self.by_batch(&plane, unit, layout::untranspose).into(),
         });
         let field = &self.scheme.fields[self.field];
-        for (block, bytes) in blocks.chunks_mut(self.scheme.block_bytes).zip(plane.chunks(field.size)) {
+        for (block, bytes) in
+            blocks.chunks_mut(self.scheme.block_bytes).zip(plane.chunks(field.size))
+        {
             block[field.offset..][..field.size].copy_from_slice(bytes);
         }
     }

@@ -54,12 +54,18 @@ impl Plan {
         };
 
         for (index, shape) in shapes::small(rig, profile, seed).into_iter().enumerate() {
-            let name = if rig.freedom.is_flat() && shape.slack == Shape::matrix(1, 1).slack && shape.batches() == 1 {
+            let name = if rig.freedom.is_flat()
+                && shape.slack == Shape::matrix(1, 1).slack
+                && shape.batches() == 1
+            {
                 format!("{} block{}", shape.blocks(), if shape.blocks() == 1 { "" } else { "s" })
             } else {
                 shape.to_string()
             };
-            plan.add(rig.layout(&shape).map(|_| single(name.clone(), Purpose::Shape, shape, index)), &name)?;
+            plan.add(
+                rig.layout(&shape).map(|_| single(name.clone(), Purpose::Shape, shape, index)),
+                &name,
+            )?;
         }
         for (turn, suite) in suites(scheme, profile, seed).into_iter().enumerate() {
             plan.add_suite(rig, &suite, COLS[turn % COLS.len()], seed)?;
@@ -76,11 +82,17 @@ impl Plan {
         if profile != Profile::Quick {
             let name = "a launch of over 65,536 blocks";
             let shape = shapes::many_blocks(rig);
-            plan.add(shape.map(|shape| single(name.into(), Purpose::ManyBlocks, shape, 1000)), name)?;
+            plan.add(
+                shape.map(|shape| single(name.into(), Purpose::ManyBlocks, shape, 1000)),
+                name,
+            )?;
             if rig.call.grid.value.formulas().len() > 1 {
                 let name = "a launch of over 65,535 groups";
                 let shape = shapes::many_groups(rig);
-                plan.add(shape.map(|shape| single(name.into(), Purpose::ManyGroups, shape, 2000)), name)?;
+                plan.add(
+                    shape.map(|shape| single(name.into(), Purpose::ManyGroups, shape, 2000)),
+                    name,
+                )?;
             }
         }
         if rig.job.call.is_none() && rig.freedom.multiple(Var::Blocks) > 1 {
@@ -92,9 +104,12 @@ impl Plan {
     /// A model's own tensors, each with its own row length where the kernel takes that.
     pub fn of_model(rig: &Rig<'_>, input: &ModelInput, profile: Profile) -> Result<Self, Stop> {
         if rig.call.f16_precision {
-            return Err(Stop::Limit("a model's weights are not exact in f16, in which this kernel computes".into()));
+            return Err(Stop::Limit(
+                "a model's weights are not exact in f16, in which this kernel computes".into(),
+            ));
         }
-        let model = Model::open(&input.path).map_err(|error| Mistake::new(error.to_string(), None))?;
+        let model =
+            Model::open(&input.path).map_err(|error| Mistake::new(error.to_string(), None))?;
         let (model, scheme) = (Arc::new(model), rig.job.scheme);
         let selected: std::collections::BTreeSet<_> = input.tensors.iter().collect();
         let hot_positions = match profile {
@@ -104,7 +119,10 @@ impl Plan {
         };
         let mut plan = Self::default();
         for (index, tensor) in model.tensors().iter().enumerate() {
-            if tensor.scheme != Some(scheme) || !selected.contains(&tensor.name) || tensor.blocks == 0 {
+            if tensor.scheme != Some(scheme)
+                || !selected.contains(&tensor.name)
+                || tensor.blocks == 0
+            {
                 continue;
             }
             let series = Series {
@@ -126,8 +144,12 @@ impl Plan {
             }
         }
         if rig.job.op == Op::MatVec && hot_positions < scheme.block_len {
-            let what = format!("all but {hot_positions} of each block's {} elements", scheme.block_len);
-            plan.skip("a one-hot `x` shows one at a time; the exhaustive profile goes through all", &what);
+            let what =
+                format!("all but {hot_positions} of each block's {} elements", scheme.block_len);
+            plan.skip(
+                "a one-hot `x` shows one at a time; the exhaustive profile goes through all",
+                &what,
+            );
         }
         Ok(plan)
     }
@@ -135,12 +157,18 @@ impl Plan {
     /// Every case, in order.
     pub fn cases<'a>(&'a self, rig: &'a Rig<'_>) -> impl Iterator<Item = CaseId> + Send + 'a {
         let counts: Vec<_> = self.series.iter().map(|series| series.cases(rig)).collect();
-        counts.into_iter().enumerate().flat_map(|(at, count)| (0..count).map(move |index| (at, index)))
+        counts
+            .into_iter()
+            .enumerate()
+            .flat_map(|(at, count)| (0..count).map(move |index| (at, index)))
     }
 
     /// Roughly how many elements the kernel will decode.
     pub fn elements(&self, rig: &Rig<'_>) -> u64 {
-        self.series.iter().map(|series| series.cases(rig) * rig.decoded_elements(&series.shape) as u64).sum()
+        self.series
+            .iter()
+            .map(|series| series.cases(rig) * rig.decoded_elements(&series.shape) as u64)
+            .sum()
     }
 
     /// What was left out, and why.
@@ -152,11 +180,20 @@ impl Plan {
         self.skipped.iter().map(sentence).collect()
     }
 
-    fn add_suite(&mut self, rig: &Rig<'_>, suite: &Suite, cols: usize, seed: u64) -> Result<(), Stop> {
+    fn add_suite(
+        &mut self,
+        rig: &Rig<'_>,
+        suite: &Suite,
+        cols: usize,
+        seed: u64,
+    ) -> Result<(), Stop> {
         let values = whole(suite, Purpose::Values, seed);
         match (rig.job.op, suite.kind()) {
             (Op::MatVec | Op::Repack, SuiteKind::Exhaustive) => {
-                self.skip("it is for operations that decode every element", "the exhaustive crossing");
+                self.skip(
+                    "it is for operations that decode every element",
+                    "the exhaustive crossing",
+                );
                 Ok(())
             }
             (_, SuiteKind::Exhaustive) => {
@@ -179,7 +216,13 @@ impl Plan {
     }
 
     /// What only a mat-vec needs: a hot entry at every position, and sums that f16 cannot hold.
-    fn add_sums(&mut self, rig: &Rig<'_>, varied: &Suite, profile: Profile, seed: u64) -> Result<(), Stop> {
+    fn add_sums(
+        &mut self,
+        rig: &Rig<'_>,
+        varied: &Suite,
+        profile: Profile,
+        seed: u64,
+    ) -> Result<(), Stop> {
         const ROWS: usize = 16;
         let block_len = rig.job.scheme.block_len;
         let series = |name: &str, blocks: usize| Series {
@@ -207,11 +250,22 @@ impl Plan {
     }
 
     /// Adds a series in the largest cases that the device takes, of about `cols` by at most `rows`.
-    fn add_cut(&mut self, rig: &Rig<'_>, series: Series, cols: usize, rows: usize) -> Result<(), Stop> {
+    fn add_cut(
+        &mut self,
+        rig: &Rig<'_>,
+        series: Series,
+        cols: usize,
+        rows: usize,
+    ) -> Result<(), Stop> {
         let block_len = rig.job.scheme.block_len;
-        let is_stream = series.purpose == Purpose::Bulk && rig.limits.is_gpu && rig.job.op != Op::MatVec;
+        let is_stream =
+            series.purpose == Purpose::Bulk && rig.limits.is_gpu && rig.job.op != Op::MatVec;
         let elements = if is_stream { GPU_CASE_ELEMENTS } else { CASE_ELEMENTS };
-        let wanted = if rig.freedom.is_flat() && rig.job.op != Op::MatVec { 1 } else { cols.div_ceil(block_len) };
+        let wanted = if rig.freedom.is_flat() && rig.job.op != Op::MatVec {
+            1
+        } else {
+            cols.div_ceil(block_len)
+        };
         let mut row_blocks = rig.freedom.legal(Shape::matrix(wanted, 1)).row_blocks;
         let taken_by_row = if series.is_one_hot(rig) { 1 } else { row_blocks as u64 };
         let mut rows = rows.min((elements / block_len).div_ceil(row_blocks));
@@ -236,7 +290,9 @@ impl Plan {
     fn add(&mut self, series: Result<Series, Stop>, name: &str) -> Result<(), Stop> {
         match series {
             Ok(series) => self.series.push(series),
-            Err(Stop::Limit(why) | Stop::Unfit(Mistake { message: why, .. })) => self.skip(&why, name),
+            Err(Stop::Limit(why) | Stop::Unfit(Mistake { message: why, .. })) => {
+                self.skip(&why, name)
+            }
             Err(stop) => return Err(stop),
         }
         Ok(())

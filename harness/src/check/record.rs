@@ -39,12 +39,15 @@ pub(super) fn built(rig: &Rig<'_>, result: &mut JobResult) {
     result.log = rig.program.log().to_owned();
     result.notes = rig.program.notes().to_vec();
     if rig.call.f16_precision {
-        result.notes.push("the kernel computes in f16, so only inputs that are exact in f16 were sent".into());
+        result.notes.push(
+            "the kernel computes in f16, so only inputs that are exact in f16 were sent".into(),
+        );
     }
     for binding in rig.interface.bindings.iter().filter(|binding| binding.length_queried) {
         let last = rig.call.bind.value[binding.index].last().filter(|item| item.tensor().is_some());
         if let Some(item) = last.filter(|_| rig.job.backend() != Backend::Exec) {
-            let (label, what) = (item.label(rig.job), if Item::is_output(item) { "writes" } else { "reads" });
+            let (label, what) =
+                (item.label(rig.job), if Item::is_output(item) { "writes" } else { "reads" });
             result.not_run.push(format!(
                 "overruns of {label} went unchecked: the kernel queries the buffer's length, so no guard can catch {what} behind it"
             ));
@@ -56,13 +59,15 @@ pub(super) fn built(rig: &Rig<'_>, result: &mut JobResult) {
 pub(super) fn swept(plan: &Plan, swept: &Swept, settings: &Settings, result: &mut JobResult) {
     let tally = &swept.tally;
     let counted = Deviation::ALL.into_iter().zip(tally.deviations).filter(|(_, count)| *count > 0);
-    result.deviations = counted.map(|(deviation, count)| (deviation.name().to_owned(), count)).collect();
+    result.deviations =
+        counted.map(|(deviation, count)| (deviation.name().to_owned(), count)).collect();
     result.elements = tally.elements;
     result.mismatches = tally.mismatches;
     result.unjudged = tally.unjudged;
     result.first = tally.first.iter().map(|(_, mismatch)| mismatch.clone()).collect();
     let strays = tally.strays.values();
-    result.violations = strays.map(|(id, stray)| format!("{stray}, with {}", plan.series[id.0].name)).collect();
+    result.violations =
+        strays.map(|(id, stray)| format!("{stray}, with {}", plan.series[id.0].name)).collect();
     result.not_run.extend(plan.not_run());
     result.snapshot = tally.snapshot.map(|(input, output)| Snapshot {
         input: format!("{input:016x}"),
@@ -70,7 +75,11 @@ pub(super) fn swept(plan: &Plan, swept: &Swept, settings: &Settings, result: &mu
     });
     if settings.model.is_none() {
         let families = swept.coverage.summary().into_iter();
-        let families = families.map(|of| FamilyCoverage { family: of.family.to_string(), seen: of.seen, total: of.total });
+        let families = families.map(|of| FamilyCoverage {
+            family: of.family.to_string(),
+            seen: of.seen,
+            total: of.total,
+        });
         result.coverage = Some(families.collect());
     }
     let (errors, weights) = tally.squares;
@@ -93,7 +102,9 @@ pub(super) fn swept(plan: &Plan, swept: &Swept, settings: &Settings, result: &mu
         Verdict::Permitted
     };
     if tally.has_failed() && settings.fail_fast {
-        result.not_run.push("the cases after the first that failed: --fail-fast was given".to_owned());
+        result
+            .not_run
+            .push("the cases after the first that failed: --fail-fast was given".to_owned());
     }
 }
 

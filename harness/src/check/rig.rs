@@ -8,15 +8,13 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::allowance::Allowance;
 use super::case::Case;
 use super::clock::Clock;
+use super::freedom::Freedom;
 use super::guards::{self, Poison, Stray};
 use super::layout::Layout;
-use super::freedom::Freedom;
 use super::shape::Shape;
 use super::view::filled;
 use super::{Events, binding, scalars, transfer};
-use crate::backend::{
-    Binding, Build, Device, Failure, Interface, Lane, Launch, Limits, Program,
-};
+use crate::backend::{Binding, Build, Device, Failure, Interface, Lane, Launch, Limits, Program};
 use crate::formula::Var;
 use crate::job::{Call, Item, Job, Op, Target};
 use crate::mistake::Mistake;
@@ -112,7 +110,8 @@ impl<'a> Rig<'a> {
         // What the smallest shape cannot pass to the kernel, no shape can.
         match Layout::new(&rig, &rig.freedom.legal(Shape::matrix(1, 1))) {
             Ok(Layout { local: Some(local), .. }) => {
-                rig.workgroup = local.iter().fold(1, |all, &size| all.saturating_mul(size as usize));
+                rig.workgroup =
+                    local.iter().fold(1, |all, &size| all.saturating_mul(size as usize));
                 rig.workgroup = rig.workgroup.min(1 << 16);
             }
             Ok(_) => {}
@@ -210,14 +209,19 @@ impl<'a> Rig<'a> {
 }
 
 /// Builds the job's code.
-pub(crate) fn compile<'a>(job: &Job, device: &'a dyn Device) -> Result<(Box<dyn Program + 'a>, Option<Source>), Stop> {
+pub(crate) fn compile<'a>(
+    job: &Job,
+    device: &'a dyn Device,
+) -> Result<(Box<dyn Program + 'a>, Option<Source>), Stop> {
     let (mut source, mut spec) = (None, Default::default());
     if let Target::Kernel(kernel) = &job.target {
         source = Some(Source::load(kernel).map_err(|error| Failure::Build(error.to_string()))?);
         let value = |setting| {
-            scalars::number(setting, &|var| constant(job, device.limits(), var)).map_err(|mistake| {
-                mistake.help("`spec` is fixed at build time, so it cannot depend on the shape")
-            })
+            scalars::number(setting, &|var| constant(job, device.limits(), var)).map_err(
+                |mistake| {
+                    mistake.help("`spec` is fixed at build time, so it cannot depend on the shape")
+                },
+            )
         };
         let values = kernel.spec.iter().map(|(key, setting)| Ok((key.clone(), value(setting)?)));
         spec = values.collect::<Result<_, Mistake>>()?;

@@ -21,7 +21,11 @@ pub(super) fn keys(interface: &Interface, call: &Call) -> Result<Vec<Option<Stri
         let found = candidates.into_iter().flatten().find(|key| call.set.contains_key(key));
         found.ok_or_else(|| no_value(scalar, interface, call))
     };
-    interface.scalars.iter().map(|scalar| is_passed(scalar).then(|| key(scalar)).transpose()).collect()
+    interface
+        .scalars
+        .iter()
+        .map(|scalar| is_passed(scalar).then(|| key(scalar)).transpose())
+        .collect()
 }
 
 fn no_value(scalar: &Scalar, interface: &Interface, call: &Call) -> Mistake {
@@ -50,13 +54,16 @@ pub(super) fn evaluate(
 ) -> Result<i64, Mistake> {
     formula.eval(variables).map_err(|error| {
         let values: BTreeSet<_> = formula.variables().collect();
-        let values = values.into_iter().filter_map(|var| Some(format!("{var} = {}", variables(var)?)));
+        let values =
+            values.into_iter().filter_map(|var| Some(format!("{var} = {}", variables(var)?)));
         let values = values.collect::<Vec<_>>().join(", ");
         let mistake = Mistake::new(format!("in `{formula}`: {error}"), place);
         if values.is_empty() {
             mistake
         } else {
-            mistake.help(format!("here {values}; `multiple` rules out shapes that the kernel does not take"))
+            mistake.help(format!(
+                "here {values}; `multiple` rules out shapes that the kernel does not take"
+            ))
         }
     })
 }

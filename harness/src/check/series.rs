@@ -108,7 +108,9 @@ impl Series {
                 suite.fill(first + range.start, &mut blocks);
                 blocks
             }
-            Supply::Tensor(model, tensor) => model.read(&model.tensors()[*tensor], range).map_err(|error| Mistake::new(error.to_string(), None))?,
+            Supply::Tensor(model, tensor) => model
+                .read(&model.tensors()[*tensor], range)
+                .map_err(|error| Mistake::new(error.to_string(), None))?,
         };
         let mut shape = self.shape;
         if (taken as u64) < step {

@@ -37,7 +37,13 @@ struct Sweep<'a> {
 }
 
 /// Runs every case of the plan, or with `fail_fast` those up to the first that fails.
-pub(super) fn run(rig: &Rig<'_>, plan: &Plan, lanes: usize, fail_fast: bool, events: Events<'_>) -> Swept {
+pub(super) fn run(
+    rig: &Rig<'_>,
+    plan: &Plan,
+    lanes: usize,
+    fail_fast: bool,
+    events: Events<'_>,
+) -> Swept {
     let reach = match rig.job.op {
         Op::Dequant | Op::GetRows | Op::MatVec => Reach::Elements,
         Op::Scales => Reach::Groups,
@@ -72,7 +78,9 @@ pub(super) fn run(rig: &Rig<'_>, plan: &Plan, lanes: usize, fail_fast: bool, eve
         let lanes = lanes.min((total / ELEMENTS_PER_LANE) as usize);
         let others: Vec<_> = (1..lanes).map(|_| scope.spawn(work)).collect();
         let own = work();
-        let others = others.into_iter().map(|lane| lane.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        let others = others
+            .into_iter()
+            .map(|lane| lane.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
         others.fold(own, Result::and).err()
     });
     let Sweep { tally, coverage, .. } = sweep;
@@ -102,7 +110,10 @@ impl Sweep<'_> {
             runs.push(again);
             runs.iter_mut().for_each(|run| run.flaky = is_flaky.then_some(id));
         }
-        let worst = runs.iter().position(|run| run.mismatches > 0).or_else(|| runs.iter().position(Tally::has_failed));
+        let worst = runs
+            .iter()
+            .position(|run| run.mismatches > 0)
+            .or_else(|| runs.iter().position(Tally::has_failed));
         let tally = runs.swap_remove(worst.unwrap_or(0));
         let failed = tally.has_failed();
         lock(&self.tally).add(tally);
@@ -116,7 +127,9 @@ impl Sweep<'_> {
         }
         let seen = match case.x.is_empty() || !case.x.contains(&0.0) {
             true => Some(Seen::All),
-            false => case.hot_column().map(|hot| Seen::Element(hot % self.rig.job.scheme.block_len)),
+            false => {
+                case.hot_column().map(|hot| Seen::Element(hot % self.rig.job.scheme.block_len))
+            }
         };
         if let Some(seen) = seen {
             lock(&self.coverage).observe(&case.blocks, seen);

@@ -73,7 +73,9 @@ impl Tally {
         tally.elements = rig.compare(case, &seen.output, |difference| {
             match difference.finding {
                 Finding::Unjudged => tally.unjudged += 1,
-                Finding::Deviates(set) => set.iter().for_each(|one| tally.deviations[one as usize] += 1),
+                Finding::Deviates(set) => {
+                    set.iter().for_each(|one| tally.deviations[one as usize] += 1)
+                }
                 Finding::Exact | Finding::Wrong => {}
             }
             if rig.is_wrong(&difference) {
@@ -95,7 +97,8 @@ impl Tally {
             tally.failed.insert(id);
         }
         if series.purpose == Purpose::Snapshot {
-            let input = [&case.blocks[..], bytemuck::cast_slice(&case.ids), bytemuck::cast_slice(&case.x)];
+            let input =
+                [&case.blocks[..], bytemuck::cast_slice(&case.ids), bytemuck::cast_slice(&case.x)];
             let output = normalised(rig, case, &seen.output);
             tally.snapshot = Some((xxh3_64(&input.concat()), xxh3_64_with_seed(&output, salt)));
         }
@@ -109,7 +112,13 @@ impl Tally {
     }
 
     #[cold]
-    fn count_wrong(&mut self, rig: &Rig<'_>, wrong: &Difference, has_position: bool, salt: Option<u64>) {
+    fn count_wrong(
+        &mut self,
+        rig: &Rig<'_>,
+        wrong: &Difference,
+        has_position: bool,
+        salt: Option<u64>,
+    ) {
         self.mismatches += 1;
         self.wrong_places ^= xxh3_64(&wrong.index.to_le_bytes());
         if has_position {
@@ -140,7 +149,11 @@ impl Tally {
         self.mismatches += other.mismatches;
         self.unjudged += other.unjudged;
         self.heat.resize(self.heat.len().max(other.heat.len()), 0);
-        let counts = self.heat.iter_mut().zip(other.heat).chain(self.deviations.iter_mut().zip(other.deviations));
+        let counts = self
+            .heat
+            .iter_mut()
+            .zip(other.heat)
+            .chain(self.deviations.iter_mut().zip(other.deviations));
         counts.for_each(|(sum, count)| *sum += count);
         for id in other.failed {
             self.failed.insert(id);

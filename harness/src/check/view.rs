@@ -98,7 +98,8 @@ pub(crate) fn filled(stretch: Range<usize>, word: u32) -> Vec<u8> {
 mod tests {
     use super::*;
 
-    const STRIDED: View = View { offset: 1, item: 2, extents: [2, 2, 1, 1], strides: [2, 5, 10, 10] };
+    const STRIDED: View =
+        View { offset: 1, item: 2, extents: [2, 2, 1, 1], strides: [2, 5, 10, 10] };
 
     #[test]
     fn adjacent_items_form_one_run() {

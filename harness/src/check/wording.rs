@@ -21,7 +21,8 @@ pub(super) fn mismatch(launched: &Launched<'_>, difference: &Difference) -> Mism
         let element = block * scheme.block_len as u64 + within;
         mismatch.block = block;
         mismatch.tensor = Some(tensor.name.clone());
-        (mismatch.row, mismatch.column) = (Some(element / tensor.cols), Some(element % tensor.cols));
+        (mismatch.row, mismatch.column) =
+            (Some(element / tensor.cols), Some(element % tensor.cols));
     }
     // One byte of a repack is too little to tell poison from chance.
     let is_poison = |buffer| {
@@ -42,7 +43,8 @@ pub(super) fn mismatch(launched: &Launched<'_>, difference: &Difference) -> Mism
 /// The record of a wrong element in any case.
 pub(crate) fn describe(rig: &Rig<'_>, case: &Case, difference: &Difference) -> Mismatch {
     let scheme = rig.job.scheme;
-    let (block, position) = (difference.source / rig.positions(), difference.source % rig.positions());
+    let (block, position) =
+        (difference.source / rig.positions(), difference.source % rig.positions());
     let bytes = &case.blocks[block * scheme.block_bytes..][..scheme.block_bytes];
     let row_blocks = case.shape.row_blocks;
     let mut column = Some(block % row_blocks * scheme.block_len + position);
@@ -57,7 +59,9 @@ pub(crate) fn describe(rig: &Rig<'_>, case: &Case, difference: &Difference) -> M
             column = None;
             format!("a sum of {} products, exact in any order", row_blocks * scheme.block_len)
         }
-        (Op::MatVec, Some(hot)) => format!("({}) * x {:?}", scheme.explain(bytes, position), case.x[hot]),
+        (Op::MatVec, Some(hot)) => {
+            format!("({}) * x {:?}", scheme.explain(bytes, position), case.x[hot])
+        }
         (Op::Scales, _) => format!("a factor or offset of {}", scheme.explain(bytes, position)),
         (Op::Dequant | Op::GetRows, _) => scheme.explain(bytes, position),
     };
