@@ -57,7 +57,7 @@ pub(super) fn evaluate(
         let values =
             values.into_iter().filter_map(|var| Some(format!("{var} = {}", variables(var)?)));
         let values = values.collect::<Vec<_>>().join(", ");
-        let mistake = Mistake::new(format!("in `{formula}`: {error}"), place);
+        let mistake = Mistake::new(error.to_string(), place);
         if values.is_empty() {
             mistake
         } else {
