@@ -10,7 +10,7 @@ mod quantity;
 mod scan;
 
 pub use dot::dot;
-pub use scan::blocks;
+pub use scan::{Tally, blocks, tally};
 
 use crate::{Deviations, Finding, Output, Scheme};
 use quantity::Quantity;
@@ -66,3 +66,6 @@ pub fn group(
     let quantity = Quantity::part(scheme, block, i, part);
     (quantity.expected(output), quantity.judge(output, actual, Deviations::ALL))
 }
+
+#[cfg(test)]
+mod tests;

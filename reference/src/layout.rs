@@ -70,3 +70,32 @@ fn move_codes(
     }
     out
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::Noise;
+
+    #[test]
+    fn unshuffling_lists_the_low_codes_of_each_run_first() {
+        assert_eq!(unshuffle(&[0x20, 0x31, 0x64, 0x75], 4, 2), [0x10, 0x32, 0x54, 0x76]);
+        assert_eq!(unshuffle(&[0b1110_0100, 0], 2, 2), [0b0001_0000, 0b0011_0010]);
+    }
+
+    #[test]
+    fn transposing_moves_whole_units() {
+        assert_eq!(transpose(b"AaBbCcDdEeFf", 2, 2), b"AaDdBbEeCcFf");
+    }
+
+    #[test]
+    fn each_reordering_has_its_inverse() {
+        for plane in [Noise::new().bytes(192), Vec::new()] {
+            for (bits, run) in [(4, 16), (4, 64), (2, 32), (1, 32), (8, 3)] {
+                assert_eq!(shuffle(&unshuffle(&plane, bits, run), bits, run), plane);
+            }
+            for (rows, unit) in [(1, 4), (3, 4), (12, 16), (4, 1)] {
+                assert_eq!(untranspose(&transpose(&plane, rows, unit), rows, unit), plane);
+            }
+        }
+    }
+}

@@ -14,6 +14,9 @@
 //! assert_eq!(judge::element(scheme, &block, 0, Output::F32, 1.5_f32.to_bits()), Finding::Exact);
 //! ```
 
+#[cfg(target_endian = "big")]
+compile_error!("blocks and results are little-endian, and the fast paths read them in place");
+
 mod deviation;
 pub mod fast;
 mod formula;
@@ -24,6 +27,8 @@ mod scale;
 mod scheme;
 mod schemes;
 mod tables;
+#[cfg(test)]
+mod testing;
 mod value;
 
 pub use deviation::{Deviation, Deviations, Finding};

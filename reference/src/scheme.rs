@@ -5,6 +5,7 @@ use std::hash::{Hash, Hasher};
 use std::ops::RangeInclusive;
 use std::sync::OnceLock;
 
+use crate::fast::Decoder;
 use crate::formula::Formula;
 use crate::value::Meaning;
 use crate::{Field, ScaleClass, ScaleFormat, Value, schemes};
@@ -26,6 +27,8 @@ pub struct Scheme {
     window: Option<(i32, i32)>,
     group_len: Option<usize>,
     derived: Option<Derived>,
+    /// Without one, the formula serves.
+    pub(crate) fast: Option<Decoder>,
     description: OnceLock<Description>,
 }
 
@@ -211,6 +214,7 @@ impl Scheme {
             window: None,
             group_len: None,
             derived: None,
+            fast: None,
             description: OnceLock::new(),
         }
     }
@@ -227,6 +231,11 @@ impl Scheme {
 
     pub(crate) const fn with_groups_of(mut self, elements: usize) -> Self {
         self.group_len = Some(elements);
+        self
+    }
+
+    pub(crate) const fn with_fast(mut self, decoder: Decoder) -> Self {
+        self.fast = Some(decoder);
         self
     }
 

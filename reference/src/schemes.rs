@@ -72,3 +72,6 @@ static SCHEMES: [&Scheme; 31] = [
     &mxfp4::SCHEME,
     &nvfp4::SCHEME,
 ];
+
+#[cfg(test)]
+mod tests;

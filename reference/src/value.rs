@@ -127,11 +127,31 @@ impl Value {
     pub fn get(&self, block: &[u8]) -> u32 {
         let mut raw = 0;
         for piece in self.bits.iter().rev() {
-            let bytes = &block[piece.start / 8..piece.end.div_ceil(8)];
-            let word = bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
+            let word = match block[piece.start / 8..piece.end.div_ceil(8)] {
+                [byte] => byte.into(),
+                [low, high] => u16::from_le_bytes([low, high]).into(),
+                ref bytes => bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+            };
             raw = raw << piece.len() | word >> (piece.start % 8) & ((1 << piece.len()) - 1);
         }
         raw as u32
+    }
+
+    /// Calls `visit(n, raw)` with the value's bits in each of `blocks`.
+    #[inline]
+    pub(crate) fn get_each(
+        &self,
+        blocks: &[u8],
+        block_bytes: usize,
+        mut visit: impl FnMut(usize, u32),
+    ) {
+        let blocks = blocks.chunks_exact(block_bytes).enumerate();
+        match self.bits[..] {
+            [Range { start, end }] if start % 8 == 0 && end == start + 8 => {
+                blocks.for_each(|(n, block)| visit(n, block[start / 8].into()))
+            }
+            _ => blocks.for_each(|(n, block)| visit(n, self.get(block))),
+        }
     }
 
     /// Stores the low [`width`](Self::width) bits of `raw`, and leaves the rest of `block` alone.

@@ -107,3 +107,6 @@ fn flushed(scheme: &Scheme, row: &[u8], x: &[f32], output: Output, actual: u32) 
     }
     search.mildest.map_or(Finding::Wrong, Finding::Deviates)
 }
+
+#[cfg(test)]
+mod tests;

@@ -81,7 +81,7 @@ impl Quantity {
     pub fn element(scheme: &Scheme, block: &[u8], i: usize, output: Output) -> Self {
         let formula = scheme.formula(i);
         let Some(minimum) = &formula.minimum else {
-            let copy = !scheme.is_quantised() && scheme.name == output.name();
+            let copy = is_copy(scheme, output);
             return Self { copy, ..Self::single(Term::product(&formula.product, block)) };
         };
         let (code, scales) = formula.product.split_last().expect("a product has factors");
@@ -171,9 +171,15 @@ impl Quantity {
     }
 }
 
+/// Whether the scheme is the output type, so that a kernel has nothing to convert.
+#[inline]
+pub(super) fn is_copy(scheme: &Scheme, output: Output) -> bool {
+    !scheme.is_quantised() && scheme.name == output.name()
+}
+
 /// Whether the exponents of an affine block's two scales are so far apart that a sum may round.
 #[inline]
-pub(super) fn is_outside_window(scheme: &Scheme, block: &[u8]) -> bool {
+fn is_outside_window(scheme: &Scheme, block: &[u8]) -> bool {
     scheme.window().is_some_and(|window| {
         let exponent = |place: usize| (scheme.values()[place].get(block) >> 10 & 31).max(1) as i32;
         !window.contains(&(exponent(1) - exponent(0)))

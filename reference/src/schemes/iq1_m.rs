@@ -3,14 +3,15 @@
 
 use crate::formula::{Formula, entry, scale, sub_scale};
 use crate::tables::IQ1S_GRID;
-use crate::{Field, ScaleFormat, Scheme};
+use crate::{Field, ScaleFormat, Scheme, fast};
 
 const QS: Field = Field::new("qs", 0, 32);
 const QH: Field = Field::new("qh", 32, 16);
 const SCALES: Field = Field::new("scales", 48, 8);
 
-pub(super) static SCHEME: Scheme =
-    Scheme::new("iq1_m", 29, 256, &[QS, QH, SCALES], formula).with_max_weight(375);
+pub(super) static SCHEME: Scheme = Scheme::new("iq1_m", 29, 256, &[QS, QH, SCALES], formula)
+    .with_max_weight(375)
+    .with_fast(fast::each_block!(grids::iq1_m));
 
 fn formula(i: usize) -> Formula {
     let (j, g) = (i / 16, i / 8);

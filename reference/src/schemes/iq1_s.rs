@@ -2,14 +2,15 @@
 
 use crate::formula::{Formula, entry, half, sub_scale};
 use crate::tables::IQ1S_GRID;
-use crate::{Field, Scheme};
+use crate::{Field, Scheme, fast};
 
 const D: Field = Field::new("d", 0, 2);
 const QS: Field = Field::new("qs", 2, 32);
 const QH: Field = Field::new("qh", 34, 16);
 
-pub(super) static SCHEME: Scheme =
-    Scheme::new("iq1_s", 19, 256, &[D, QS, QH], formula).with_max_weight(375);
+pub(super) static SCHEME: Scheme = Scheme::new("iq1_s", 19, 256, &[D, QS, QH], formula)
+    .with_max_weight(375)
+    .with_fast(fast::each_block!(grids::iq1_s));
 
 fn formula(i: usize) -> Formula {
     let (j, g) = (i / 32, i / 8);

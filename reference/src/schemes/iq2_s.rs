@@ -2,7 +2,7 @@
 
 use crate::formula::{Formula, entry, half, sign, sub_scale};
 use crate::tables::IQ2S_GRID;
-use crate::{Field, Scheme};
+use crate::{Field, Scheme, fast};
 
 const D: Field = Field::new("d", 0, 2);
 const QS: Field = Field::new("qs", 2, 32);
@@ -11,7 +11,9 @@ const QH: Field = Field::new("qh", 66, 8);
 const SCALES: Field = Field::new("scales", 74, 8);
 
 pub(super) static SCHEME: Scheme =
-    Scheme::new("iq2_s", 22, 256, &[D, QS, SIGNS, QH, SCALES], formula).with_max_weight(1333);
+    Scheme::new("iq2_s", 22, 256, &[D, QS, SIGNS, QH, SCALES], formula)
+        .with_max_weight(1333)
+        .with_fast(fast::each_block!(grids::iq2_s));
 
 fn formula(i: usize) -> Formula {
     let (j, g) = (i / 16, i / 8);

@@ -2,14 +2,15 @@
 
 use crate::formula::{Formula, entry, half, sign7, sub_scale};
 use crate::tables::IQ2XS_GRID;
-use crate::{Field, Scheme};
+use crate::{Field, Scheme, fast};
 
 const D: Field = Field::new("d", 0, 2);
 const QS: Field = Field::new("qs", 2, 64);
 const SCALES: Field = Field::new("scales", 66, 8);
 
-pub(super) static SCHEME: Scheme =
-    Scheme::new("iq2_xs", 17, 256, &[D, QS, SCALES], formula).with_max_weight(1333);
+pub(super) static SCHEME: Scheme = Scheme::new("iq2_xs", 17, 256, &[D, QS, SCALES], formula)
+    .with_max_weight(1333)
+    .with_fast(fast::each_block!(grids::iq2_xs));
 
 fn formula(i: usize) -> Formula {
     let (j, g) = (i / 16, i / 8);

@@ -2,13 +2,14 @@
 
 use crate::formula::{Formula, entry, half, sign7, sub_scale};
 use crate::tables::IQ2XXS_GRID;
-use crate::{Field, Scheme};
+use crate::{Field, Scheme, fast};
 
 const D: Field = Field::new("d", 0, 2);
 const QS: Field = Field::new("qs", 2, 64);
 
-pub(super) static SCHEME: Scheme =
-    Scheme::new("iq2_xxs", 16, 256, &[D, QS], formula).with_max_weight(1333);
+pub(super) static SCHEME: Scheme = Scheme::new("iq2_xxs", 16, 256, &[D, QS], formula)
+    .with_max_weight(1333)
+    .with_fast(fast::each_block!(grids::iq2_xxs));
 
 fn formula(i: usize) -> Formula {
     let (j, g) = (i / 32, i / 8 % 4);

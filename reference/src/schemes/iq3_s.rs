@@ -2,7 +2,7 @@
 
 use crate::formula::{Formula, entry, half, sign, sub_scale};
 use crate::tables::IQ3S_GRID;
-use crate::{Field, Scheme};
+use crate::{Field, Scheme, fast};
 
 const D: Field = Field::new("d", 0, 2);
 const QS: Field = Field::new("qs", 2, 64);
@@ -11,7 +11,9 @@ const SIGNS: Field = Field::new("signs", 74, 32);
 const SCALES: Field = Field::new("scales", 106, 4);
 
 pub(super) static SCHEME: Scheme =
-    Scheme::new("iq3_s", 21, 256, &[D, QS, QH, SIGNS, SCALES], formula).with_max_weight(465);
+    Scheme::new("iq3_s", 21, 256, &[D, QS, QH, SIGNS, SCALES], formula)
+        .with_max_weight(465)
+        .with_fast(fast::each_block!(grids::iq3_s));
 
 fn formula(i: usize) -> Formula {
     let (j, g) = (i / 32, i / 4);

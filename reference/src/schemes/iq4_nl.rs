@@ -2,13 +2,14 @@
 
 use crate::formula::{Formula, code, half};
 use crate::tables::IQ4NL_VALUES;
-use crate::{Field, Scheme};
+use crate::{Field, Scheme, fast};
 
 const D: Field = Field::new("d", 0, 2);
 const QS: Field = Field::new("qs", 2, 16);
 
-pub(super) static SCHEME: Scheme =
-    Scheme::new("iq4_nl", 20, 32, &[D, QS], formula).with_max_weight(128);
+pub(super) static SCHEME: Scheme = Scheme::new("iq4_nl", 20, 32, &[D, QS], formula)
+    .with_max_weight(128)
+    .with_fast(fast::each_block!(small::iq4_nl));
 
 fn formula(i: usize) -> Formula {
     half(D) * code(i, &[QS.stripe(i, 4, 16)]).look_up(&IQ4NL_VALUES)

@@ -2,13 +2,14 @@
 
 use crate::formula::{Formula, code, stored};
 use crate::tables::FP4_VALUES;
-use crate::{Field, Role, ScaleFormat, Scheme};
+use crate::{Field, Role, ScaleFormat, Scheme, fast};
 
 const SCALES: Field = Field::new("scales", 0, 4);
 const QS: Field = Field::new("qs", 4, 32);
 
-pub(super) static SCHEME: Scheme =
-    Scheme::new("nvfp4", 40, 64, &[SCALES, QS], formula).with_max_weight(12);
+pub(super) static SCHEME: Scheme = Scheme::new("nvfp4", 40, 64, &[SCALES, QS], formula)
+    .with_max_weight(12)
+    .with_fast(fast::each_block!(small::nvfp4));
 
 fn formula(i: usize) -> Formula {
     let j = i / 16;

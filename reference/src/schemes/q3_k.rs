@@ -1,7 +1,7 @@
 //! Q3_K: 3-bit codes around 4. Each 16 have a 6-bit sub-scale around 32.
 
 use crate::formula::{Formula, code, half, sub_scale};
-use crate::{Field, Scheme};
+use crate::{Field, Scheme, fast};
 
 const HMASK: Field = Field::new("hmask", 0, 32);
 const QS: Field = Field::new("qs", 32, 64);
@@ -10,7 +10,9 @@ const SCALES_H: Field = Field::new("scales_h", 104, 4);
 const D: Field = Field::new("d", 108, 2);
 
 pub(super) static SCHEME: Scheme =
-    Scheme::new("q3_k", 11, 256, &[HMASK, QS, SCALES_L, SCALES_H, D], formula).with_max_weight(352);
+    Scheme::new("q3_k", 11, 256, &[HMASK, QS, SCALES_L, SCALES_H, D], formula)
+        .with_max_weight(352)
+        .with_fast(fast::each_block!(k_quants::q3_k));
 
 fn formula(i: usize) -> Formula {
     let j = i / 16;

@@ -1,7 +1,7 @@
 //! Q4_K: 4-bit codes. Each 32 have a 6-bit sub-scale and a 6-bit sub-minimum.
 
 use crate::formula::{Factor, Formula, code, half, sub_min, sub_scale};
-use crate::{Field, Scheme};
+use crate::{Field, Scheme, fast};
 
 const D: Field = Field::new("d", 0, 2);
 const DMIN: Field = Field::new("dmin", 2, 2);
@@ -11,7 +11,8 @@ const QS: Field = Field::new("qs", 16, 128);
 pub(super) static SCHEME: Scheme = Scheme::new("q4_k", 12, 256, &[D, DMIN, SCALES, QS], formula)
     .with_max_weight(1008)
     .with_window(-3..=6)
-    .with_groups_of(32);
+    .with_groups_of(32)
+    .with_fast(fast::each_block!(k_quants::q4_k));
 
 fn formula(i: usize) -> Formula {
     let (a, b) = sub_scales(SCALES, i / 32);

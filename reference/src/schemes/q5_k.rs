@@ -2,7 +2,7 @@
 
 use super::q4_k::sub_scales;
 use crate::formula::{Formula, code, half};
-use crate::{Field, Scheme};
+use crate::{Field, Scheme, fast};
 
 const D: Field = Field::new("d", 0, 2);
 const DMIN: Field = Field::new("dmin", 2, 2);
@@ -14,7 +14,8 @@ pub(super) static SCHEME: Scheme =
     Scheme::new("q5_k", 13, 256, &[D, DMIN, SCALES, QH, QS], formula)
         .with_max_weight(2016)
         .with_window(-2..=6)
-        .with_groups_of(32);
+        .with_groups_of(32)
+        .with_fast(fast::each_block!(k_quants::q5_k));
 
 fn formula(i: usize) -> Formula {
     let (a, b) = sub_scales(SCALES, i / 32);

@@ -3,7 +3,7 @@
 use crate::formula::{Formula, code, half};
 use crate::scheme::Derived;
 use crate::value::Meaning;
-use crate::{Field, Output, Role, ScaleFormat, Scheme, Value};
+use crate::{Field, Output, Role, ScaleFormat, Scheme, Value, fast};
 
 const D: Field = Field::new("d", 0, 2);
 const S: Field = Field::new("s", 2, 2);
@@ -11,7 +11,8 @@ const QS: Field = Field::new("qs", 4, 32);
 
 pub(super) static SCHEME: Scheme = Scheme::new("q8_1", 9, 32, &[D, S, QS], formula)
     .with_max_weight(128)
-    .with_derived(Derived { values: derived, fill });
+    .with_derived(Derived { values: derived, fill })
+    .with_fast(fast::each_block!(small::q8_1));
 
 fn formula(i: usize) -> Formula {
     half(D) * code(i, &[QS.bits(8 * i, 8)]).signed()

@@ -2,7 +2,7 @@
 
 use crate::formula::{Formula, code, scale, stored};
 use crate::scheme::Derived;
-use crate::{Field, Role, ScaleFormat, Scheme, Value};
+use crate::{Field, Role, ScaleFormat, Scheme, Value, fast};
 
 const D: Field = Field::new("d", 0, 4);
 const QS: Field = Field::new("qs", 4, 256);
@@ -10,7 +10,8 @@ const BSUMS: Field = Field::new("bsums", 260, 32);
 
 pub(super) static SCHEME: Scheme = Scheme::new("q8_k", 15, 256, &[D, QS, BSUMS], formula)
     .with_max_weight(128)
-    .with_derived(Derived { values: derived, fill });
+    .with_derived(Derived { values: derived, fill })
+    .with_fast(fast::each_block!(small::q8_k));
 
 fn formula(i: usize) -> Formula {
     scale("d", ScaleFormat::BoundedF32, &[D.all()]) * code(i, &[QS.bits(8 * i, 8)]).signed()

@@ -1,14 +1,15 @@
 //! TQ1_0: base-3 digits, five in each byte of `qs` and four in each byte of `qh`.
 
 use crate::formula::{Formula, half, ternary};
-use crate::{Field, Scheme};
+use crate::{Field, Scheme, fast};
 
 const QS: Field = Field::new("qs", 0, 48);
 const QH: Field = Field::new("qh", 48, 4);
 const D: Field = Field::new("d", 52, 2);
 
-pub(super) static SCHEME: Scheme =
-    Scheme::new("tq1_0", 34, 256, &[QS, QH, D], formula).with_max_weight(3);
+pub(super) static SCHEME: Scheme = Scheme::new("tq1_0", 34, 256, &[QS, QH, D], formula)
+    .with_max_weight(3)
+    .with_fast(fast::each_block!(small::tq1_0));
 
 fn formula(i: usize) -> Formula {
     let digit = match i {

@@ -1,0 +1,53 @@
+// Makes a library of ggml-quants.c alone, with a `decode_SCHEME` for each scheme that ggml can read.
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "ggml-impl.h"
+#include "ggml-quants.h"
+
+// The rest of ggml defines these. No decoder calls them.
+void ggml_abort(const char *file, int line, const char *format, ...) {
+    fprintf(stderr, "%s:%d: %s\n", file, line, format);
+    abort();
+}
+size_t ggml_row_size(enum ggml_type type, int64_t elements) { GGML_ABORT("not linked"); }
+size_t ggml_type_size(enum ggml_type type) { GGML_ABORT("not linked"); }
+const char *ggml_type_name(enum ggml_type type) { GGML_ABORT("not linked"); }
+
+#define DECODER(scheme) void decode_##scheme(const void *blocks, float *out, int64_t elements)
+#define SPELT(scheme, theirs) DECODER(scheme) { dequantize_row_##theirs(blocks, out, elements); }
+#define SAME(scheme) SPELT(scheme, scheme)
+
+SAME(q1_0) SAME(q2_0) SAME(q4_0) SAME(q4_1) SAME(q5_0) SAME(q5_1) SAME(q8_0)
+SPELT(q2_k, q2_K) SPELT(q3_k, q3_K) SPELT(q4_k, q4_K) SPELT(q5_k, q5_K) SPELT(q6_k, q6_K)
+SPELT(q8_k, q8_K)
+SAME(iq1_s) SAME(iq1_m) SAME(iq2_xxs) SAME(iq2_xs) SAME(iq2_s) SAME(iq3_xxs) SAME(iq3_s)
+SAME(iq4_nl) SAME(iq4_xs) SAME(tq1_0) SAME(tq2_0) SAME(mxfp4) SAME(nvfp4)
+
+DECODER(f16) {
+    const ggml_fp16_t *x = blocks;
+    for (int64_t i = 0; i < elements; i++) out[i] = GGML_FP16_TO_FP32(x[i]);
+}
+
+DECODER(bf16) {
+    const ggml_bf16_t *x = blocks;
+    for (int64_t i = 0; i < elements; i++) out[i] = GGML_BF16_TO_FP32(x[i]);
+}
+
+// ggml has no decoder for the last three. Q8_1 takes its layout from ggml's struct.
+DECODER(q8_1) {
+    const block_q8_1 *x = blocks;
+    for (int64_t n = 0; n < elements / QK8_1; n++) {
+        block_q8_0 without_sum = {.d = x[n].d};
+        memcpy(without_sum.qs, x[n].qs, sizeof without_sum.qs);
+        dequantize_row_q8_0(&without_sum, out + n * QK8_1, QK8_1);
+    }
+}
+
+DECODER(f32) { memcpy(out, blocks, elements * sizeof *out); }
+
+DECODER(i32) {
+    const int32_t *x = blocks;
+    for (int64_t i = 0; i < elements; i++) out[i] = (float)x[i];
+}
