@@ -207,6 +207,8 @@ pub(crate) enum Buffer<'a> {
 }
 
 impl Backend {
+    pub const ALL: [Self; 5] = [Self::Wgpu, Self::Vulkan, Self::Opencl, Self::Exec, Self::Library];
+
     /// The backends that run kernels on a device.
     pub const DEVICES: [Self; 3] = [Self::Wgpu, Self::Vulkan, Self::Opencl];
 

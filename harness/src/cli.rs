@@ -1,7 +1,11 @@
 //! The command line. Each subcommand is a module whose `Args` have a `run` method.
 
 mod completions;
+mod devices;
+mod progress;
+mod run;
 mod vectors;
+mod watch;
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -9,7 +13,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use qconform_reference::Scheme;
-use qconform_reports::Exit;
+use qconform_reports::{Exit, terminal};
 
 use crate::error::{Error, Result};
 
@@ -24,6 +28,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Run(Box<run::Args>),
+    Devices(devices::Args),
     Vectors(vectors::Args),
     Completions(completions::Args),
 }
@@ -31,6 +37,8 @@ enum Command {
 impl Command {
     fn run(self) -> Result<Exit> {
         match self {
+            Self::Run(args) => args.run(),
+            Self::Devices(args) => args.run(),
             Self::Vectors(args) => args.run(),
             Self::Completions(args) => args.run(),
         }
@@ -39,6 +47,7 @@ impl Command {
 
 /// The entry point of the `qconform` binary.
 pub fn main() -> ExitCode {
+    crate::serve_if_worker();
     let exit = Cli::parse().command.run().unwrap_or_else(|error| {
         complain(&error);
         Exit::NotJudged
@@ -57,9 +66,14 @@ fn print(text: impl Display) -> Result<()> {
     }
 }
 
+/// Writes a line to standard error.
+fn remark(text: impl Display) {
+    // With standard error gone too, the exit code is all that is left to speak.
+    let _ = writeln!(io::stderr(), "{}", terminal::clean(&text.to_string()));
+}
+
 fn complain(error: &Error) {
-    // With standard error gone too, the exit code is all that is left to say it.
-    let _ = writeln!(io::stderr(), "error: {error}");
+    remark(format_args!("error: {error}"));
 }
 
 /// The scheme that a `--scheme` flag names, for clap's `value_parser`.

@@ -1,7 +1,7 @@
 //! Why a command could not do its work. Every error is exit code 2; a wrong kernel is no error.
 
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fmt, io};
 
 use qconform_reports::FileError;
 
@@ -10,9 +10,16 @@ use crate::mistake::Mistake;
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why nothing could be judged: bad input, or a machine that lacks something.
-#[derive(Debug, thiserror::Error)]
+#[derive(thiserror::Error)]
 #[error(transparent)]
 pub struct Error(Kind);
+
+/// `unwrap` in a test shows this, so it is the message too.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
 
 #[derive(Debug, thiserror::Error)]
 enum Kind {
@@ -20,7 +27,7 @@ enum Kind {
     Message(String),
     #[error("cannot {action} {}: {cause}", path.display())]
     Io { action: &'static str, path: PathBuf, cause: io::Error },
-    #[error("{0:?}")]
+    #[error("{0}")]
     Mistake(Box<Mistake>),
     #[error(transparent)]
     File(FileError),
@@ -34,6 +41,15 @@ impl Error {
     /// For `map_err`: `Error::io("read", path)` reads "cannot read PATH: CAUSE".
     pub(crate) fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |cause| Self(Kind::Io { action, path: path.to_owned(), cause })
+    }
+
+    /// The file that has to be mended, where one is known.
+    pub(crate) fn file(&self) -> Option<&Path> {
+        match &self.0 {
+            Kind::Io { path, .. } => Some(path),
+            Kind::Mistake(mistake) => Some(&mistake.place.as_ref()?.file),
+            Kind::Message(_) | Kind::File(_) => None,
+        }
     }
 }
 

@@ -1,5 +1,19 @@
 //! A bit-for-bit conformance harness for GGUF quantisation kernels.
+//!
+//! An engine checks its kernels in `cargo test` with [`Check`]. They run in copies of the test
+//! binary, which [`worker!`] makes possible, so a kernel that crashes fails only its own job.
+//!
+//! ```no_run
+//! qconform::worker!();
+//!
+//! fn kernels_conform() -> Result<(), qconform::Error> {
+//!     let report = qconform::Check::new("kernels").scheme("q4_0").run()?;
+//!     insta::assert_snapshot!(report.assert_passed());
+//!     Ok(())
+//! }
+//! ```
 
+mod api;
 mod backend;
 mod cache;
 mod check;
@@ -11,8 +25,12 @@ mod manifest;
 mod mistake;
 mod plain;
 mod probe;
+mod runner;
 mod source;
+mod worker;
 
+pub use api::{Check, Report};
 #[doc(hidden)]
 pub use cli::main;
 pub use error::Error;
+pub use worker::serve_if_worker;

@@ -1,15 +1,12 @@
 //! Runs the `qconform` binary in a scratch folder and reads what it leaves there.
 
-#![expect(
-    clippy::allow_attributes,
-    reason = "`expect` would fail in a file that uses every helper"
-)]
 #![allow(dead_code, reason = "each test file uses some of these helpers")]
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output, Stdio};
-use std::{fmt, fs};
+use std::process::{Child, Command, Output, Stdio};
+use std::time::{Duration, Instant};
+use std::{fmt, fs, thread};
 
 use qconform_reports::{JobResult, Run};
 use tempfile::TempDir;
@@ -70,6 +67,14 @@ impl Sandbox {
         Ended::from(self.command().args(args).output().unwrap())
     }
 
+    /// Starts `qconform ARGS`, with all that it prints going to the file `log`.
+    pub fn start(&self, log: &str, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Running {
+        let log = fs::File::create(self.join(log)).unwrap();
+        Running(
+            self.command().args(args).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap(),
+        )
+    }
+
     /// `qconform.out/results.json`.
     pub fn results(&self) -> Run {
         Run::read(&self.join("qconform.out/results.json")).unwrap()
@@ -81,6 +86,44 @@ impl Sandbox {
         let mut results = self.results().results;
         assert_eq!(results.len(), 1, "{results:#?}");
         results.remove(0)
+    }
+}
+
+/// A command that is still running. It is killed when dropped.
+pub struct Running(pub Child);
+
+impl Running {
+    /// Waits for its exit code.
+    #[track_caller]
+    pub fn code(&mut self) -> Option<i32> {
+        eventually("the command ends", || self.0.try_wait().unwrap()).code()
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+/// Sends a signal, such as `INT`.
+pub fn signal(name: &str, pid: u32) {
+    assert!(
+        Command::new("sh").args(["-c", &format!("kill -{name} {pid}")]).status().unwrap().success()
+    );
+}
+
+/// Waits until `probe` finds something.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "waited in vain until {what}");
+        thread::sleep(Duration::from_millis(20));
     }
 }
 

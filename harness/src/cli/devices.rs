@@ -1,0 +1,74 @@
+//! `qconform devices`: what each backend can run on, and how those devices treat floating point.
+
+use qconform_reports::{Device, Exit, terminal};
+
+use super::print;
+use super::run::one_of;
+use crate::backend::Backend;
+use crate::error::{Error, Result};
+use crate::runner::devices::survey;
+
+/// List devices, with their drivers and what probes find
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Only this backend, and exit with 2 if it has no device
+    #[arg(long, value_delimiter = ',', ignore_case = true)]
+    #[arg(value_parser = one_of(&Backend::DEVICES, Backend::name))]
+    backend: Vec<Backend>,
+    /// Print the devices as results.json has them
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub fn run(self) -> Result<Exit> {
+        let mut backends = Backend::DEVICES.to_vec();
+        backends.retain(|backend| self.backend.is_empty() || self.backend.contains(backend));
+        let surveys = survey(&backends);
+        let mut text = String::new();
+        for survey in &surveys {
+            text += &format!("{}\n", survey.backend.name());
+            match &survey.devices {
+                Ok(devices) => text.extend(devices.iter().map(describe)),
+                Err(missing) => text += &format!("  none: {missing}\n"),
+            }
+            text.extend(survey.notes.iter().map(|note| format!("  note: {note}\n")));
+        }
+        if self.json {
+            let devices: Vec<&Device> =
+                surveys.iter().flat_map(|one| &one.devices).flatten().collect();
+            print(serde_json::to_string_pretty(&devices).map_err(Error::new)? + "\n")?;
+            for missing in surveys.iter().filter_map(|survey| survey.devices.as_ref().err()) {
+                super::remark(missing);
+            }
+        } else {
+            text.lines().try_for_each(|line| print(terminal::clean(line) + "\n"))?;
+        }
+        let named_is_missing =
+            !self.backend.is_empty() && surveys.iter().any(|one| one.devices.is_err());
+        Ok(if named_is_missing { Exit::NotJudged } else { Exit::Passed })
+    }
+}
+
+fn describe(device: &Device) -> String {
+    let probes = &device.probes;
+    let kept = |kept: bool| if kept { "kept" } else { "flushed to zero" }.to_owned();
+    let loops = match probes.loop_cap {
+        Some(cap) => format!("silently ended after {cap} iterations"),
+        None => "no cap seen".to_owned(),
+    };
+    let rows = [
+        ("driver", Some(device.driver.clone())),
+        ("compiler", Some(device.compiler.clone())),
+        ("f16 subnormals read", probes.f16_subnormals.map(kept)),
+        ("f16 subnormals written", probes.f16_output_flush.map(|flushed| kept(!flushed))),
+        ("f32 subnormals", probes.f32_subnormals.map(kept)),
+        ("f16 rounding", probes.f16_rounding.clone()),
+        ("loops", probes.f32_subnormals.map(|_| loops)),
+    ];
+    let mut text = format!("  {}  {} ({})\n", device.index, device.name, device.kind.name());
+    for (label, value) in rows {
+        text += &format!("       {label:<24}{}\n", value.as_deref().unwrap_or("not probed"));
+    }
+    text
+}

@@ -1,0 +1,272 @@
+//! `qconform run`: its flags, and what it prints.
+
+use std::hash::{BuildHasher, RandomState};
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::time::Duration;
+use std::{env, process};
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use qconform_reference::{Scheme, schemes};
+use qconform_reports::{Exit, JobResult, Run, terminal};
+use qconform_vectors::{DEFAULT_SEED, Profile};
+
+use super::progress::Progress;
+use super::{print, watch};
+use crate::backend::Backend;
+use crate::error::{Error, Result};
+use crate::job::{Op, Target};
+use crate::runner::{self, Options, Plan, Selection, Shard};
+use crate::worker::{self, Limits};
+
+/// Check kernels against the reference
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Manifests, folders of them, or kernel files [default: the built-in kernels]
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Look for included files here too
+    #[arg(long, short = 'I', value_name = "DIR")]
+    include: Vec<PathBuf>,
+
+    /// Only this scheme, or `all`. A kernel file, program or library needs it
+    #[arg(long, value_delimiter = ',', value_parser = scheme_or_all, help_heading = JOBS)]
+    scheme: Vec<Schemes>,
+    /// Only this backend's jobs
+    #[arg(long, value_delimiter = ',', ignore_case = true, help_heading = JOBS)]
+    #[arg(value_parser = one_of(&Backend::ALL, Backend::name))]
+    backend: Vec<Backend>,
+    /// Only this operation
+    #[arg(long, value_delimiter = ',', ignore_case = true, help_heading = JOBS)]
+    #[arg(value_parser = one_of(&Op::ALL, Op::name))]
+    op: Vec<Op>,
+    /// Only the jobs whose id matches
+    #[arg(long, value_name = "GLOB", help_heading = JOBS)]
+    id: Vec<String>,
+    /// Part of a device's name, its index, or `all` [default: each backend's best]
+    #[arg(long, value_name = "NAME|INDEX", help_heading = JOBS)]
+    device: Vec<String>,
+    /// Only the jobs whose manifest, kernel or includes differ from this revision
+    #[arg(long, value_name = "GIT_REV", help_heading = JOBS)]
+    changed: Option<String>,
+    /// Only part K of N, for a CI matrix
+    #[arg(long, value_name = "K/N", help_heading = JOBS)]
+    shard: Option<Shard>,
+    /// Print the ids of the jobs, and run none
+    #[arg(long, help_heading = JOBS)]
+    list: bool,
+    /// Stay, and run the affected jobs again on every save
+    #[arg(long, conflicts_with_all = ["list", "changed", "shard"], help_heading = JOBS)]
+    watch: bool,
+
+    /// A program that reads blocks on standard input and writes f32 to standard output
+    #[arg(long, value_name = "PROGRAM", help_heading = DECODERS)]
+    exec: Option<PathBuf>,
+    /// An argument for the program; `{scheme}` is replaced
+    #[arg(long, value_name = "ARG", requires = "exec", allow_hyphen_values = true)]
+    #[arg(help_heading = DECODERS)]
+    exec_arg: Vec<String>,
+    /// A shared library with a function `(const void *blocks, float *out, int64_t elements)`
+    #[arg(long, value_name = "FILE", requires = "symbol", help_heading = DECODERS)]
+    library: Option<PathBuf>,
+    /// The function's name; `{scheme}` is replaced
+    #[arg(long, value_name = "NAME", requires = "library", help_heading = DECODERS)]
+    symbol: Option<String>,
+
+    /// How many blocks to send
+    #[arg(long, default_value = "default", ignore_case = true, help_heading = INPUTS)]
+    #[arg(value_parser = one_of(&PROFILES, Profile::name))]
+    profile: Profile,
+    /// The generator's seed
+    #[arg(long, value_name = "N|random", default_value_t = DEFAULT_SEED, value_parser = seed)]
+    #[arg(help_heading = INPUTS)]
+    seed: u64,
+    /// Send this model's tensors instead of generated blocks
+    #[arg(long, value_name = "FILE.gguf", help_heading = INPUTS)]
+    model: Option<PathBuf>,
+    /// Only the model's tensors whose name matches
+    #[arg(long, value_name = "GLOB", requires = "model", help_heading = INPUTS)]
+    tensor: Vec<String>,
+
+    /// Allow no deviation
+    #[arg(long, help_heading = JUDGING)]
+    strict: bool,
+    /// Let the run pass although a device lacks what some job needs
+    #[arg(long, help_heading = JUDGING)]
+    allow_unsupported: bool,
+    /// End each job at its first failing case
+    #[arg(long, help_heading = JUDGING)]
+    fail_fast: bool,
+    /// Do not diagnose failures or save them for replay
+    #[arg(long, help_heading = JUDGING)]
+    no_diagnosis: bool,
+
+    #[command(flatten)]
+    limits: LimitArgs,
+    /// Worker processes at once [default: by cores and device]
+    #[arg(long, short = 'j', value_name = "N", help_heading = LIMITS)]
+    jobs: Option<NonZero<u8>>,
+
+    /// The folder for index.html, results.json and replay folders
+    #[arg(long, value_name = "DIR", default_value = "qconform.out", help_heading = OUTPUT)]
+    out: PathBuf,
+    /// Write JUnit XML
+    #[arg(long, value_name = "FILE", help_heading = OUTPUT)]
+    junit: Option<PathBuf>,
+    /// Write a Markdown summary
+    #[arg(long, value_name = "FILE", help_heading = OUTPUT)]
+    summary: Option<PathBuf>,
+}
+
+/// The flags that bound a worker.
+#[derive(clap::Args)]
+pub(super) struct LimitArgs {
+    /// The time limit of one launch [default: 60]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, help_heading = LIMITS)]
+    timeout: Option<Duration>,
+    /// The time limit of one build [default: 180]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, help_heading = LIMITS)]
+    build_timeout: Option<Duration>,
+    /// The memory limit of one worker, on Linux [default: 1536]
+    #[arg(long, value_name = "MIB", help_heading = LIMITS)]
+    memory_limit: Option<NonZero<u32>>,
+}
+
+const JOBS: &str = "Choosing jobs";
+const DECODERS: &str = "Decoders in any language";
+const INPUTS: &str = "Inputs";
+const JUDGING: &str = "Judging";
+const LIMITS: &str = "Limits";
+const OUTPUT: &str = "Output";
+
+const PROFILES: [Profile; 3] = [Profile::Quick, Profile::Default, Profile::Exhaustive];
+
+impl Args {
+    pub fn run(self) -> Result<Exit> {
+        let (list, watching) = (self.list, self.watch);
+        let (selection, options) = self.split();
+        if list {
+            return list_jobs(&Plan::new(&selection)?);
+        }
+        stop_on_signals();
+        if watching {
+            return watch::watch(&selection, &options);
+        }
+        Ok(run_aloud(&Plan::new(&selection)?, &options, Vec::new())?.exit())
+    }
+
+    fn split(self) -> (Selection, Options) {
+        let exec = self.exec.map(|program| Target::Exec { program, args: self.exec_arg });
+        let library =
+            self.library.zip(self.symbol).map(|(path, symbol)| Target::Library { path, symbol });
+        let named: Vec<&Scheme> = self.scheme.into_iter().flat_map(|named| named.0).collect();
+        let selection = Selection {
+            paths: self.paths,
+            decoders: exec.into_iter().chain(library).collect(),
+            include: self.include,
+            backends: self.backend,
+            schemes: schemes().iter().copied().filter(|scheme| named.contains(scheme)).collect(),
+            ops: self.op,
+            ids: self.id,
+            changed: self.changed,
+            shard: self.shard,
+            model: self.model,
+            tensors: self.tensor,
+        };
+        let options = Options {
+            devices: self.device,
+            profile: self.profile,
+            seed: self.seed,
+            strict: self.strict,
+            allow_unsupported: self.allow_unsupported,
+            fail_fast: self.fail_fast,
+            diagnose: !self.no_diagnosis,
+            limits: self.limits.limits(),
+            workers: self.jobs.map(|jobs| jobs.get().into()),
+            out: self.out,
+            junit: self.junit,
+            summary: self.summary,
+        };
+        (selection, options)
+    }
+}
+
+impl LimitArgs {
+    pub fn limits(&self) -> Limits {
+        let usual = Limits::DEFAULT;
+        Limits {
+            launch: self.timeout.unwrap_or(usual.launch),
+            build: self.build_timeout.unwrap_or(usual.build),
+            memory: self.memory_limit.map_or(usual.memory, |mib| u64::from(mib.get()) << 20),
+        }
+    }
+}
+
+/// Runs a plan, and prints its progress, its failures and its summary.
+pub(super) fn run_aloud(plan: &Plan, options: &Options, kept: Vec<JobResult>) -> Result<Run> {
+    let run = runner::run(plan, options, kept, &mut Progress::new(&options.out))?;
+    for result in run.results.iter().filter(|result| result.outcome.fails()) {
+        print(format_args!("\n{}\n", terminal::failure(result, &options.out).trim_end()))?;
+    }
+    print(format_args!("\n{}\n", terminal::summary(&run).trim_end()))?;
+    let page = options.out.join("index.html");
+    print(format_args!("report: {}\n", terminal::clean(&page.to_string_lossy())))?;
+    if env::var_os("GITHUB_ACTIONS").is_some_and(|value| value == "true") {
+        print(qconform_reports::annotations(&run))?;
+    }
+    Ok(run)
+}
+
+/// Standard output gets only the ids, for scripts.
+fn list_jobs(plan: &Plan) -> Result<Exit> {
+    for job in &plan.jobs {
+        print(format_args!("{}\n", terminal::clean(&job.id)))?;
+    }
+    for note in &plan.notes {
+        super::remark(format_args!("note: {note}"));
+    }
+    Ok(Exit::Passed)
+}
+
+/// The first Ctrl-C ends the jobs and saves what is done. The second leaves at once.
+fn stop_on_signals() {
+    // Without a handler a signal ends the process, and the workers follow it.
+    let _ = ctrlc::set_handler(|| {
+        if worker::interrupt() {
+            process::exit(Exit::NotJudged.code().into());
+        }
+    });
+}
+
+/// Parses one of a few named values, which help and completions can then list.
+pub(super) fn one_of<T: Copy + Send + Sync + 'static>(
+    all: &'static [T],
+    name: fn(T) -> &'static str,
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(all.iter().map(|&value| name(value))).try_map(move |text| {
+        let found = all.iter().copied().find(|&value| name(value).eq_ignore_ascii_case(&text));
+        found.ok_or_else(|| Error::new("no such value"))
+    })
+}
+
+/// What one `--scheme` names.
+#[derive(Clone)]
+struct Schemes(Vec<&'static Scheme>);
+
+fn scheme_or_all(name: &str) -> Result<Schemes, String> {
+    let is_all = name.eq_ignore_ascii_case("all");
+    Ok(Schemes(if is_all { schemes().to_vec() } else { vec![super::scheme(name)?] }))
+}
+
+fn seed(text: &str) -> Result<u64, &'static str> {
+    if text.eq_ignore_ascii_case("random") {
+        // Short enough to type again.
+        return Ok(RandomState::new().hash_one(()) >> 32);
+    }
+    text.parse().map_err(|_| "expected `random`, or a whole number below 2^64")
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let limit = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    limit.filter(|limit| !limit.is_zero()).ok_or("expected a number of seconds above 0")
+}

@@ -1,0 +1,134 @@
+//! `qconform run --watch`: runs the jobs that a save has changed, and keeps the others' results.
+//!
+//! Files are polled. That works on every file system, and with editors that save by renaming.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+use std::{fs, thread};
+
+use qconform_reports::{Exit, Run};
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
+
+use super::run::run_aloud;
+use super::{complain, remark};
+use crate::error::{Error, Result};
+use crate::runner::{Options, Plan, Selection, files_of};
+use crate::worker;
+
+const POLL: Duration = Duration::from_millis(100);
+
+/// The length and time of each watched file or folder; `None` while it is missing.
+type Stamps = BTreeMap<PathBuf, Option<(u64, SystemTime)>>;
+
+/// A digest of all that each job is made of, by its id.
+type Digests = BTreeMap<String, u64>;
+
+/// Goes on until Ctrl-C, and then gives the exit code of the last round.
+pub(super) fn watch(selection: &Selection, options: &Options) -> Result<Exit> {
+    if selection.paths.is_empty() && selection.decoders.is_empty() {
+        return Err(Error::new("--watch needs a PATH: the built-in kernels do not change"));
+    }
+    let mut stamps = Stamps::new();
+    let mut last: Option<(Digests, Run)> = None;
+    let mut complaint = None;
+    while !worker::is_interrupted() {
+        let plan = Plan::new(selection);
+        // A file is stamped before it is read, so that no save goes unseen.
+        let watched = stamps.len();
+        for file in files(selection, plan.as_ref()) {
+            stamps.entry(file).or_insert_with_key(|file| stamp(file));
+        }
+        if stamps.len() > watched {
+            continue;
+        }
+        match plan.and_then(|plan| round(&plan, options, &mut last, complaint.is_some())) {
+            Ok(()) => complaint = None,
+            Err(error) if complaint == Some(error.to_string()) => {}
+            Err(error) => {
+                complain(&error);
+                remark(WAITING);
+                complaint = Some(error.to_string());
+            }
+        }
+        wait_for_save(&mut stamps);
+    }
+    Ok(last.filter(|_| complaint.is_none()).map_or(Exit::NotJudged, |(_, run)| run.exit()))
+}
+
+const WAITING: &str = "watching for changes; Ctrl-C ends";
+
+/// Runs what differs from the last round. `must_show` prints the results even if nothing does.
+fn round(
+    plan: &Plan,
+    options: &Options,
+    last: &mut Option<(Digests, Run)>,
+    must_show: bool,
+) -> Result<()> {
+    let now = digests(plan);
+    if !must_show && last.as_ref().is_some_and(|(before, _)| *before == now) {
+        return Ok(());
+    }
+    // An error can concern a whole manifest, and is found again only if all its jobs run.
+    let kept = last.take().filter(|(_, run)| run.errors.is_empty()).map(|(before, mut run)| {
+        run.results.retain(|result| before.get(&result.id) == now.get(&result.id));
+        run.results
+    });
+    *last = Some((now, run_aloud(plan, options, kept.unwrap_or_default())?));
+    remark(WAITING);
+    Ok(())
+}
+
+fn digests(plan: &Plan) -> Digests {
+    let mut contents = BTreeMap::new();
+    let mut digests = Digests::new();
+    for job in &plan.jobs {
+        let mut digest = Xxh3::new();
+        digest.update(format!("{job:?}").as_bytes());
+        let manifest = job.place.as_ref().map(|place| &place.file);
+        for file in files_of(job).into_iter().filter(|file| Some(file) != manifest) {
+            let content = contents
+                .entry(file)
+                .or_insert_with_key(|file| xxh3_64(&fs::read(file).unwrap_or_default()));
+            digest.update(&content.to_le_bytes());
+        }
+        digests.insert(job.id.clone(), digest.digest());
+    }
+    digests
+}
+
+/// Each file is watched with its folder, whose time moves when a missing include or a new manifest
+/// appears.
+fn files(selection: &Selection, plan: Result<&Plan, &Error>) -> Vec<PathBuf> {
+    let mut files: Vec<PathBuf> =
+        selection.paths.iter().chain(&selection.include).cloned().collect();
+    match plan {
+        Ok(plan) => files.extend(plan.jobs.iter().flat_map(files_of)),
+        Err(error) => files.extend(error.file().map(Path::to_owned)),
+    }
+    let folders: Vec<PathBuf> =
+        files.iter().filter_map(|file| Some(Path::new(".").join(file.parent()?))).collect();
+    [files, folders].concat()
+}
+
+fn stamp(file: &Path) -> Option<(u64, SystemTime)> {
+    let metadata = fs::metadata(file).ok()?;
+    Some((metadata.len(), metadata.modified().ok()?))
+}
+
+/// Returns when something has changed and then stayed still, since a save can take several writes.
+fn wait_for_save(stamps: &mut Stamps) {
+    let mut saved = false;
+    while !worker::is_interrupted() {
+        thread::sleep(POLL);
+        let now: Stamps = stamps.keys().map(|file| (file.clone(), stamp(file))).collect();
+        // A folder can be busy for ever with files that are not ours.
+        let moved = |file: &&PathBuf| now[*file] != stamps[*file];
+        if saved && now.keys().filter(moved).all(|file| file.is_dir()) {
+            *stamps = now;
+            return;
+        }
+        saved |= now != *stamps;
+        *stamps = now;
+    }
+}

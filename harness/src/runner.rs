@@ -1,0 +1,145 @@
+//! A run from start to end: choose jobs and devices, share the work out among workers, and keep the
+//! record on disk as it grows.
+
+mod attempt;
+mod builtin;
+mod changed;
+pub(crate) mod devices;
+mod known;
+mod model;
+mod out;
+mod plan;
+mod pool;
+mod queue;
+mod record;
+mod shard;
+mod unused;
+
+use std::path::PathBuf;
+
+use qconform_reference::Scheme;
+use qconform_reports::{JobResult, Run};
+use qconform_vectors::{DEFAULT_SEED, Profile};
+
+use self::devices::Spares;
+pub(crate) use self::plan::{Plan, files_of};
+use self::record::Record;
+pub(crate) use self::shard::Shard;
+use crate::backend::Backend;
+use crate::check::Settings;
+use crate::error::Result;
+use crate::job::{Op, Target};
+use crate::worker::Limits;
+
+/// Which jobs to run. An empty list leaves that choice open.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Selection {
+    /// Manifests, folders of them and kernel files. With none, and no decoder, the built-in kernels.
+    pub paths: Vec<PathBuf>,
+    /// Programs and libraries, with `{scheme}` still in place.
+    pub decoders: Vec<Target>,
+    pub include: Vec<PathBuf>,
+    pub backends: Vec<Backend>,
+    pub schemes: Vec<&'static Scheme>,
+    pub ops: Vec<Op>,
+    /// Globs on job ids.
+    pub ids: Vec<String>,
+    /// A git revision.
+    pub changed: Option<String>,
+    pub shard: Option<Shard>,
+    pub model: Option<PathBuf>,
+    /// Globs on the names of the model's tensors.
+    pub tensors: Vec<String>,
+}
+
+/// How to run them.
+#[derive(Clone, Debug)]
+pub(crate) struct Options {
+    pub devices: Vec<String>,
+    pub profile: Profile,
+    pub seed: u64,
+    pub strict: bool,
+    pub allow_unsupported: bool,
+    pub fail_fast: bool,
+    pub diagnose: bool,
+    pub limits: Limits,
+    pub workers: Option<usize>,
+    pub out: PathBuf,
+    pub junit: Option<PathBuf>,
+    pub summary: Option<PathBuf>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            devices: Vec::new(),
+            profile: Profile::Default,
+            seed: DEFAULT_SEED,
+            strict: false,
+            allow_unsupported: false,
+            fail_fast: false,
+            diagnose: true,
+            limits: Limits::DEFAULT,
+            workers: None,
+            out: "qconform.out".into(),
+            junit: None,
+            summary: None,
+        }
+    }
+}
+
+/// Follows a run as it goes.
+pub(crate) trait Observer {
+    /// Another run has the output folder.
+    fn waiting(&mut self) {}
+    /// The devices are chosen, and `jobs` jobs are about to run.
+    fn started(&mut self, _run: &Run, _jobs: usize) {}
+    /// How many jobs are done, with the fractions of those that are running.
+    fn progressed(&mut self, _jobs: f64) {}
+    fn finished(&mut self, _result: &JobResult) {}
+}
+
+impl Observer for () {}
+
+/// Runs a plan, and returns the record that it has written. The jobs that have a result in `kept`
+/// are not run again. Once jobs have started, whatever goes wrong is among the record's errors.
+pub(crate) fn run(
+    plan: &Plan,
+    options: &Options,
+    kept: Vec<JobResult>,
+    observer: &mut dyn Observer,
+) -> Result<Run> {
+    let mut record = Record::begin(plan, options, kept, observer)?;
+    let spares = Spares::default();
+    let mut tasks = devices::assign(plan, options, &spares, &mut record.run);
+    record.expect(&mut tasks);
+    observer.started(&record.run, tasks.len());
+
+    let settings = Settings {
+        profile: options.profile,
+        seed: options.seed,
+        strict: options.strict,
+        fail_fast: options.fail_fast,
+        diagnose: options.diagnose,
+        model: plan.model.as_ref().map(model::Model::input),
+        out: record.staging(),
+        threads: 1,
+    };
+    let mut uses = unused::Uses::default();
+    pool::run(&tasks, options, &settings, spares, &mut |news| {
+        match news {
+            pool::News::Progress(jobs) => observer.progressed(jobs),
+            pool::News::Trouble(error) => record.error(error),
+            pool::News::Done(task, mut checked) => {
+                uses.add(task.job, &checked);
+                known::apply(&task.job.known, plan.model.is_some(), &mut checked.result);
+                observer.finished(record.add(checked.result));
+            }
+        }
+        record.checkpoint()
+    });
+    for mistake in uses.mistakes(plan) {
+        record.error(mistake);
+    }
+    Ok(record.finish())
+}

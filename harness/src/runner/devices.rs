@@ -1,0 +1,215 @@
+//! Finding devices, probing them, and giving each job its own.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::{fs, thread};
+
+use qconform_reports::{Device, Probes, Run, write_atomic};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Options, Plan};
+use crate::backend::Backend;
+use crate::cache;
+use crate::error::{Error, Result};
+use crate::job::Job;
+use crate::worker::{Request, Stop, Worker};
+
+/// One job on one device.
+pub(super) struct Task<'a> {
+    pub job: &'a Job,
+    pub device: Arc<Device>,
+}
+
+/// Workers that have loaded a backend's drivers and run no kernel yet. Handing them on saves a
+/// short run much of its time.
+#[derive(Default)]
+pub(super) struct Spares(Mutex<Vec<(Backend, Worker)>>);
+
+impl Spares {
+    /// A worker with the device open.
+    pub fn open(&self, backend: Backend, device: &Device) -> Result<Worker> {
+        let spare = {
+            let mut spares = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            spares.extract_if(.., |(loaded, _)| *loaded == backend).next()
+        };
+        let mut worker = spare.map_or_else(Worker::start, |(_, worker)| Ok(worker))?;
+        match worker.open(backend, device.index) {
+            Ok(()) => Ok(worker),
+            Err(Stop::Cancelled) => Err(Stop::Cancelled.into()),
+            Err(stop) => {
+                let why = reason(stop);
+                Err(Error::new(format!("cannot open {} on {}: {why}", device.name, device.backend)))
+            }
+        }
+    }
+
+    /// A backend's devices, best first, or what is missing.
+    fn list(&self, backend: Backend) -> Result<Result<Vec<Device>, String>> {
+        let mut worker = Worker::start()?;
+        let devices = match worker.list(backend) {
+            Ok(devices) => devices,
+            Err(Stop::Refused(missing)) => return Ok(Err(missing.message)),
+            Err(stop) => {
+                let why = reason(stop);
+                return Err(Error::new(format!("cannot list {} devices: {why}", backend.name())));
+            }
+        };
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).push((backend, worker));
+        Ok(Ok(devices))
+    }
+
+    /// Runs the probes, and keeps what they find for later runs.
+    fn probe(&self, backend: Backend, device: &mut Device) -> Result<()> {
+        device.probes = self.open(backend, device)?.ask(&Request::Probe).map_err(|stop| {
+            Error::new(format!(
+                "cannot probe {} on {}: {}",
+                device.name,
+                device.backend,
+                reason(stop)
+            ))
+        })?;
+        if device.probes != Probes::default()
+            && let (Some(path), Ok(json)) = (probe_file(device), serde_json::to_vec(&device.probes))
+        {
+            let _ = write_atomic(&path, &json);
+        }
+        Ok(())
+    }
+}
+
+fn reason(stop: Stop) -> String {
+    match stop {
+        Stop::Refused(mistake) => mistake.message,
+        stop => Error::from(stop).to_string(),
+    }
+}
+
+fn probe_file(device: &Device) -> Option<std::path::PathBuf> {
+    let key =
+        [env!("CARGO_PKG_VERSION"), &device.name, &device.driver, &device.compiler].join("\n");
+    let name = format!("{}-{:016x}.json", device.backend, xxh3_64(key.as_bytes()));
+    Some(cache::folder("probes")?.join(name))
+}
+
+/// What was found of one backend.
+pub(crate) struct Survey {
+    pub backend: Backend,
+    /// The devices, or why there are none.
+    pub devices: Result<Vec<Device>, String>,
+    /// Probes that died. Their devices can still be used.
+    pub notes: Vec<String>,
+}
+
+/// Lists every device of the backends, and probes each anew.
+pub(crate) fn survey(backends: &[Backend]) -> Vec<Survey> {
+    let spares = Spares::default();
+    each(backends, |backend| {
+        let mut devices = spares.list(backend).unwrap_or_else(|error| Err(error.to_string()));
+        let probed = devices.iter_mut().flatten().map(|device| spares.probe(backend, device));
+        let notes = probed.filter_map(Result::err).map(|error| error.to_string()).collect();
+        Survey { backend, devices, notes }
+    })
+}
+
+/// Pairs each job with the chosen devices of its backend. What stands in the way goes into `run`.
+pub(super) fn assign<'a>(
+    plan: &'a Plan,
+    options: &Options,
+    spares: &Spares,
+    run: &mut Run,
+) -> Vec<Task<'a>> {
+    let backends = Vec::from_iter(plan.jobs.iter().map(Job::backend).collect::<BTreeSet<_>>());
+    let surveys = each(&backends, |backend| -> Result<Survey> {
+        // Anyone's SPIR-V runs without it, but the built-in kernels are GLSL.
+        if backend == Backend::Vulkan && plan.built_in.is_some() && which::which("glslc").is_err() {
+            let why = "`glslc` is not on the PATH; install it (Debian: apt install glslc)";
+            return Ok(Survey { backend, devices: Err(why.to_owned()), notes: Vec::new() });
+        }
+        let mut devices = spares.list(backend)?;
+        let mut notes = Vec::new();
+        if Backend::DEVICES.contains(&backend) {
+            devices = devices.and_then(|all| choose(all, &options.devices));
+            for device in devices.iter_mut().flatten() {
+                let cached = probe_file(device).and_then(|path| fs::read(path).ok());
+                match cached.and_then(|json| serde_json::from_slice(&json).ok()) {
+                    Some(probes) => device.probes = probes,
+                    None => {
+                        notes.extend(spares.probe(backend, device).err().map(|e| e.to_string()))
+                    }
+                }
+            }
+        }
+        Ok(Survey { backend, devices, notes })
+    });
+
+    let mut chosen = Vec::new();
+    for survey in surveys {
+        match survey {
+            Err(error) => run.errors.push(error.to_string()),
+            Ok(Survey { backend, devices: Err(why), .. }) => {
+                let jobs = plan.jobs.iter().filter(|job| job.backend() == backend).count();
+                let list = if plan.backends_optional { &mut run.notes } else { &mut run.errors };
+                list.push(format!(
+                    "{} was left out, with {jobs} of the jobs: {why}",
+                    backend.name()
+                ));
+            }
+            Ok(Survey { backend, devices: Ok(devices), notes }) => {
+                run.notes.extend(notes);
+                run.devices.extend(devices.iter().cloned());
+                chosen.extend(devices.into_iter().map(|device| (backend, Arc::new(device))));
+            }
+        }
+    }
+    if run.errors.is_empty() && backends.iter().any(|backend| Backend::DEVICES.contains(backend)) {
+        let unmatched =
+            |pattern: &&String| !run.devices.iter().any(|device| names(pattern, device));
+        let unmatched = options.devices.iter().filter(unmatched);
+        run.errors.extend(unmatched.map(|pattern| {
+            format!("no device matches --device {pattern:?}; `qconform devices` lists them")
+        }));
+    }
+    let tasks_of = |job: &'a Job| {
+        let devices = chosen.iter().filter(move |(backend, _)| *backend == job.backend());
+        devices.map(move |(_, device)| Task { job, device: Arc::clone(device) })
+    };
+    plan.jobs.iter().flat_map(tasks_of).collect()
+}
+
+/// The devices that `--device` names, or the best one.
+fn choose(mut devices: Vec<Device>, patterns: &[String]) -> Result<Vec<Device>, String> {
+    let all: Vec<String> = devices.iter().map(|d| format!("{}: {}", d.index, d.name)).collect();
+    if patterns.is_empty() {
+        devices.truncate(1);
+    } else {
+        devices.retain(|device| patterns.iter().any(|pattern| names(pattern, device)));
+    }
+    if devices.is_empty() {
+        return Err(format!("--device matches none of its devices ({})", all.join("; ")));
+    }
+    Ok(devices)
+}
+
+fn names(pattern: &str, device: &Device) -> bool {
+    match pattern.parse::<usize>() {
+        // A larger number is part of a name: 4090.
+        Ok(index @ ..100) => index == device.index,
+        _ => {
+            let pattern = pattern.to_lowercase();
+            pattern == "all" || device.name.to_lowercase().contains(&pattern)
+        }
+    }
+}
+
+/// Loading drivers is slow, so the backends do it side by side.
+fn each<T: Send>(backends: &[Backend], work: impl Fn(Backend) -> T + Sync) -> Vec<T> {
+    thread::scope(|scope| {
+        let work = &work;
+        let threads: Vec<_> =
+            backends.iter().map(|&backend| scope.spawn(move || work(backend))).collect();
+        let joined = threads.into_iter().map(thread::ScopedJoinHandle::join);
+        joined
+            .map(|result| result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    })
+}

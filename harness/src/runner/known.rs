@@ -1,0 +1,45 @@
+//! Known failures: from a verdict and a manifest's `[[known]]` entries to an outcome.
+
+use qconform_reports::{Expectation, JobResult, Outcome};
+
+use crate::job::Known;
+
+/// Sets a result's outcome, and the reason of the entry that covers it.
+///
+/// A model need not hold the values that show a known fault, and gives no digest, so `on_model` a
+/// pass stays a pass and only verdicts are compared.
+pub(super) fn apply(entries: &[Known], on_model: bool, result: &mut JobResult) {
+    let entries = if on_model && result.verdict.passes() { &[] } else { entries };
+    let device = result.device.to_lowercase();
+    let covering: Vec<&Known> = entries
+        .iter()
+        .filter(|entry| {
+            entry.device.as_ref().is_none_or(|part| device.contains(&part.to_lowercase()))
+        })
+        .collect();
+    let recorded = covering.iter().find(|entry| difference(entry, on_model, result).is_none());
+    let Some(entry) = recorded.or(covering.first()) else {
+        result.outcome = Outcome::of(result.verdict, Expectation::Pass);
+        return;
+    };
+    let expectation = Expectation::Failure { as_recorded: recorded.is_some() };
+    result.outcome = Outcome::of(result.verdict, expectation);
+    result.known = Some(entry.reason.clone());
+    if result.outcome == Outcome::Fail {
+        result.notes.extend(difference(entry, on_model, result));
+    }
+}
+
+/// How a result differs from the failure that an entry records.
+fn difference(entry: &Known, on_model: bool, result: &JobResult) -> Option<String> {
+    let found = result.digest.as_deref().unwrap_or("none");
+    match (entry.verdict, &entry.digest) {
+        (Some(verdict), _) if verdict != result.verdict => {
+            Some(format!("[[known]] records the verdict {verdict}, but it is {}", result.verdict))
+        }
+        (_, Some(digest)) if !on_model && !digest.eq_ignore_ascii_case(found) => {
+            Some(format!("[[known]] records the digest {digest}, but it is {found}"))
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,169 @@
+//! From a selection to the jobs that it means. No driver is needed for this.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use globset::{Glob, GlobSet};
+
+use super::builtin::BuiltIn;
+use super::model::Model;
+use super::{Selection, changed};
+use crate::error::{Error, Result};
+use crate::job::{Job, Target};
+use crate::{manifest, source};
+
+/// The jobs of a run, in the order of its results.
+pub(crate) struct Plan {
+    pub jobs: Vec<Job>,
+    /// What was left out, and why.
+    pub notes: Vec<String>,
+    /// Whether `--changed` left nothing to run.
+    pub unchanged: bool,
+    pub shard: Option<qconform_reports::Shard>,
+    /// Whether a backend that this machine lacks is only worth a note.
+    pub(super) backends_optional: bool,
+    /// How many jobs each manifest defines, selected or not.
+    pub(super) manifest_sizes: BTreeMap<PathBuf, usize>,
+    pub(super) model: Option<Model>,
+    pub(super) built_in: Option<BuiltIn>,
+}
+
+impl Plan {
+    pub fn new(selection: &Selection) -> Result<Self> {
+        let mut model = selection
+            .model
+            .as_ref()
+            .map(|path| Model::open(path, &selection.tensors))
+            .transpose()?;
+        let built_in = (selection.paths.is_empty() && selection.decoders.is_empty())
+            .then(BuiltIn::unpack)
+            .transpose()?;
+        let mut jobs = load(selection, built_in.as_ref(), model.as_ref())?;
+        let mut manifest_sizes = BTreeMap::new();
+        for place in jobs.iter().filter_map(|job| job.place.as_ref()) {
+            *manifest_sizes.entry(place.file.clone()).or_default() += 1;
+        }
+
+        let mut notes = filter(&mut jobs, selection)?;
+        if let Some(model) = &mut model {
+            notes.extend(model.select(&mut jobs)?);
+        }
+        if let Some(revision) = &selection.changed {
+            notes.extend(changed::select(
+                &mut jobs,
+                revision,
+                &selection.paths,
+                built_in.as_ref(),
+            )?);
+        }
+        let unchanged = jobs.is_empty();
+        let shard = selection.shard.map(|shard| shard.select(&mut jobs));
+        let backends_optional = built_in.is_some() && selection.backends.is_empty();
+        Ok(Self {
+            jobs,
+            notes,
+            unchanged,
+            shard,
+            backends_optional,
+            manifest_sizes,
+            model,
+            built_in,
+        })
+    }
+}
+
+/// Every job that the paths and decoders define, each with an id of its own.
+fn load(
+    selection: &Selection,
+    built_in: Option<&BuiltIn>,
+    model: Option<&Model>,
+) -> Result<Vec<Job>> {
+    let schemes = match model {
+        Some(model) if selection.schemes.is_empty() => model.schemes(),
+        _ => selection.schemes.clone(),
+    };
+    if schemes.is_empty() && !selection.decoders.is_empty() {
+        return Err(Error::new("--exec and --library need --scheme NAME, or --scheme all"));
+    }
+    if let Some(folder) = selection.include.iter().find(|folder| !folder.is_dir()) {
+        return Err(Error::new(format!("--include {} is not a folder", folder.display())));
+    }
+    let options = manifest::Options { include: selection.include.clone(), schemes };
+    let mut jobs = Vec::new();
+    let mut origins = BTreeSet::new();
+    for path in selection.paths.iter().map(PathBuf::as_path).chain(built_in.map(BuiltIn::folder)) {
+        // A manifest may be named twice: by itself, and as part of its folder.
+        let origin = |job: &Job| {
+            let file = job.place.as_ref().map_or(path, |place| &place.file);
+            file.canonicalize().unwrap_or_else(|_| file.to_owned())
+        };
+        let mut loaded = manifest::load(path, &options)?;
+        loaded.retain(|job| !origins.contains(&origin(job)));
+        origins.extend(loaded.iter().map(origin));
+        jobs.extend(loaded);
+    }
+    for decoder in &selection.decoders {
+        jobs.extend(manifest::decoder_jobs(decoder.clone(), &options.schemes));
+    }
+
+    let mut seen = BTreeMap::new();
+    for job in &mut jobs {
+        let count = seen.entry(job.id.clone()).and_modify(|count| *count += 1).or_insert(1);
+        if *count > 1 {
+            job.id = format!("{}~{count}", job.id);
+        }
+    }
+    Ok(jobs)
+}
+
+/// Keeps the jobs that the filters choose, and names the filters that chose none.
+fn filter(jobs: &mut Vec<Job>, selection: &Selection) -> Result<Vec<String>> {
+    fn admits<T: PartialEq>(chosen: &[T], value: T) -> bool {
+        chosen.is_empty() || chosen.contains(&value)
+    }
+    let ids = globs("--id", &selection.ids)?;
+    let defined = jobs.len();
+    jobs.retain(|job| {
+        admits(&selection.backends, job.backend())
+            && admits(&selection.schemes, job.scheme)
+            && admits(&selection.ops, job.op)
+            && (ids.is_empty() || selection.ids.contains(&job.id) || ids.is_match(&job.id))
+    });
+    if jobs.is_empty() {
+        return Err(Error::new(format!(
+            "no job to run: the filters match none of the {defined} defined; \
+             `qconform run --list` shows jobs"
+        )));
+    }
+
+    let backends = selection.backends.iter().map(|backend| backend.name());
+    let schemes = selection.schemes.iter().map(|scheme| scheme.name);
+    let ops = selection.ops.iter().map(|op| op.name());
+    let present: BTreeSet<&str> = jobs
+        .iter()
+        .flat_map(|job| [job.backend().name(), job.scheme.name, job.op.name()])
+        .collect();
+    let absent: Vec<&str> =
+        backends.chain(schemes).chain(ops).filter(|name| !present.contains(name)).collect();
+    Ok(Vec::from_iter((!absent.is_empty()).then(|| format!("no job for {}", absent.join(", ")))))
+}
+
+pub(super) fn globs(flag: &str, patterns: &[String]) -> Result<GlobSet> {
+    let globs: Result<Vec<Glob>, _> = patterns.iter().map(|pattern| Glob::new(pattern)).collect();
+    globs.and_then(GlobSet::new).map_err(|error| Error::new(format!("{flag}: {error}")))
+}
+
+/// The files that a job is known to be made of: its manifest, and its kernel with every include,
+/// or its library, or its program with the arguments that name files.
+pub(crate) fn files_of(job: &Job) -> Vec<PathBuf> {
+    let mut files = match &job.target {
+        Target::Kernel(kernel) => source::dependencies(kernel),
+        Target::Library { path, .. } => vec![path.clone()],
+        Target::Exec { program, args } => {
+            let named = args.iter().map(PathBuf::from).filter(|file| file.is_file());
+            named.chain([program.clone()]).collect()
+        }
+    };
+    files.extend(job.place.as_ref().map(|place| place.file.clone()));
+    files
+}

@@ -1,0 +1,89 @@
+//! Which task a free worker takes next.
+//!
+//! A worker stays with its device, because another means a new process. It stays with its source,
+//! and leaves the others theirs, so that two workers do not compile the same text at once.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use qconform_reports::Device;
+
+use super::devices::Task;
+use crate::job::Target;
+
+/// The tasks that have not been started, by their indices.
+pub(super) struct Queue {
+    devices: Vec<DeviceQueue>,
+    /// Each worker's last device and source.
+    places: Vec<Option<(usize, usize)>>,
+}
+
+struct DeviceQueue {
+    device: Arc<Device>,
+    /// Tasks that compile the same text.
+    sources: Vec<VecDeque<usize>>,
+    /// The sources that no worker has begun.
+    untouched: std::ops::Range<usize>,
+    left: usize,
+}
+
+impl Queue {
+    pub fn new(tasks: &[Task<'_>], due: &[usize], workers: usize) -> Self {
+        let mut devices: Vec<DeviceQueue> = Vec::new();
+        let mut sources = BTreeMap::new();
+        for &index in due {
+            let Task { job, device } = &tasks[index];
+            let known = devices.iter().position(|queue| Arc::ptr_eq(&queue.device, device));
+            let at = known.unwrap_or_else(|| {
+                let device = Arc::clone(device);
+                devices.push(DeviceQueue { device, sources: Vec::new(), untouched: 0..0, left: 0 });
+                devices.len() - 1
+            });
+            let text = match &job.target {
+                Target::Kernel(kernel) => Some((&kernel.path, &kernel.defines, &kernel.options)),
+                Target::Exec { .. } | Target::Library { .. } => None,
+            };
+            let queue = &mut devices[at];
+            let source = *sources.entry((at, text)).or_insert_with(|| {
+                queue.sources.push(VecDeque::new());
+                queue.sources.len() - 1
+            });
+            queue.sources[source].push_back(index);
+            queue.untouched = 0..queue.sources.len();
+            queue.left += 1;
+        }
+        Self { devices, places: vec![None; workers] }
+    }
+
+    pub fn next(&mut self, worker: usize) -> Option<usize> {
+        let last = self.places[worker].take().filter(|&(device, _)| self.devices[device].left > 0);
+        let device = last.map(|(device, _)| device).or_else(|| self.neediest_device())?;
+        let queue = &mut self.devices[device];
+        let source = last
+            .map(|(_, source)| source)
+            .filter(|&source| !queue.sources[source].is_empty())
+            .or_else(|| queue.untouched.next())
+            .or_else(|| {
+                (0..queue.sources.len()).max_by_key(|&source| queue.sources[source].len())
+            })?;
+        self.places[worker] = Some((device, source));
+        queue.left -= 1;
+        queue.sources[source].pop_front()
+    }
+
+    /// The device with the most tasks left for each of its workers, counting one more.
+    fn neediest_device(&self) -> Option<usize> {
+        let share = |&device: &usize| {
+            let workers = self.places.iter().flatten().filter(|place| place.0 == device).count();
+            self.devices[device].left.div_ceil(workers + 1)
+        };
+        (0..self.devices.len()).rev().max_by_key(share).filter(|device| share(device) > 0)
+    }
+
+    /// Gives up the remaining tasks of a device.
+    pub fn drop_device(&mut self, device: &Arc<Device>) {
+        for queue in self.devices.iter_mut().filter(|queue| Arc::ptr_eq(&queue.device, device)) {
+            queue.left = 0;
+        }
+    }
+}

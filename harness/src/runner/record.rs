@@ -1,0 +1,195 @@
+//! The record of a run while it grows. What is on disk says "incomplete" until the last job ends.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use qconform_reference::Scheme;
+use qconform_reports::{FieldLayout, JobResult, Run, SchemeLayout, write_atomic};
+use qconform_vectors::GENERATOR_VERSION;
+
+use super::devices::Task;
+use super::out::Out;
+use super::{Observer, Options, Plan};
+use crate::error::Result;
+use crate::job::Target;
+use crate::worker;
+
+/// The least time between two saves. It grows so that saving takes at most a twentieth of a run.
+const SAVE_INTERVAL: Duration = Duration::from_millis(250);
+
+/// A run's record, and the files that show it.
+pub(super) struct Record<'a> {
+    pub run: Run,
+    options: &'a Options,
+    out: Out,
+    /// Each task's place among the results, by job id and device.
+    order: BTreeMap<(String, String), usize>,
+    started: Instant,
+    next_save: Instant,
+    unsaved: bool,
+    /// A write has failed, so the run should stop.
+    broken: bool,
+}
+
+impl<'a> Record<'a> {
+    /// Takes the output folder, and replaces whatever an earlier run claimed there.
+    pub fn begin(
+        plan: &Plan,
+        options: &'a Options,
+        kept: Vec<JobResult>,
+        observer: &mut dyn Observer,
+    ) -> Result<Self> {
+        let out = Out::take(&options.out, &mut || observer.waiting())?;
+        let used = |scheme: &&&Scheme| plan.jobs.iter().any(|job| job.scheme == **scheme);
+        let run = Run {
+            generator: GENERATOR_VERSION,
+            seed: options.seed,
+            profile: options.profile.name().to_owned(),
+            strict: options.strict,
+            allow_unsupported: options.allow_unsupported,
+            planned: plan.jobs.len(),
+            unchanged: plan.unchanged,
+            shard: plan.shard.clone(),
+            notes: plan.notes.clone(),
+            schemes: qconform_reference::schemes().iter().filter(used).map(|s| layout(s)).collect(),
+            results: kept,
+            ..Run::default()
+        };
+        let now = Instant::now();
+        let order = BTreeMap::new();
+        let mut record = Self {
+            run,
+            options,
+            out,
+            order,
+            started: now,
+            next_save: now,
+            unsaved: false,
+            broken: false,
+        };
+        record.save()?;
+        record.save_extras(|path| path.is_file() || !path.exists())?;
+
+        // A kernel under test may itself lie in an old replay folder.
+        let kernels = plan.jobs.iter().filter_map(|job| match &job.target {
+            Target::Kernel(kernel) => Some(kernel.path.clone()),
+            Target::Exec { .. } | Target::Library { .. } => None,
+        });
+        let replays = record.run.results.iter().filter_map(|result| result.replay.as_ref());
+        let needed: Vec<PathBuf> =
+            replays.map(|replay| options.out.join(replay)).chain(kernels).collect();
+        record.out.sweep(&needed)?;
+        record.run.model = plan.model.as_ref().map(|model| model.census()).transpose()?;
+        Ok(record)
+    }
+
+    pub fn staging(&self) -> PathBuf {
+        self.out.staging()
+    }
+
+    /// Sets the tasks that make the run whole, and leaves in `tasks` those without a result.
+    pub fn expect(&mut self, tasks: &mut Vec<Task<'_>>) {
+        let key = |task: &Task<'_>| (task.job.id.clone(), task.device.name.clone());
+        self.order = tasks.iter().map(key).zip(0..).collect();
+        self.run.planned = tasks.len();
+        self.run.results.retain(|result| self.order.contains_key(&key_of(result)));
+        let done: std::collections::BTreeSet<_> = self.run.results.iter().map(key_of).collect();
+        tasks.retain(|task| !done.contains(&key(task)));
+        self.unsaved = true;
+    }
+
+    pub fn add(&mut self, mut result: JobResult) -> &JobResult {
+        match result.replay.take().map(|replay| self.out.adopt(&replay)).transpose() {
+            Ok(replay) => result.replay = replay,
+            Err(error) => self.fail(error),
+        }
+        self.unsaved = true;
+        self.run.results.push_mut(result)
+    }
+
+    /// Notes something that could not be judged. Many jobs can meet the same mistake.
+    pub fn error(&mut self, error: impl ToString) {
+        let error = error.to_string();
+        if !self.run.errors.contains(&error) {
+            self.run.errors.push(error);
+            self.unsaved = true;
+        }
+    }
+
+    fn fail(&mut self, error: impl ToString) {
+        self.broken = true;
+        self.error(error);
+    }
+
+    /// Saves new results if it is time to, and breaks once they cannot be saved.
+    pub fn checkpoint(&mut self) -> ControlFlow<()> {
+        if self.unsaved && !self.broken && Instant::now() >= self.next_save {
+            self.save().unwrap_or_else(|error| self.fail(error));
+        }
+        if self.broken { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    }
+
+    pub fn finish(mut self) -> Run {
+        self.run.complete = self.run.results.len() == self.run.planned;
+        if worker::is_interrupted() && (!self.run.complete || !self.run.errors.is_empty()) {
+            self.run.complete = false;
+            self.error("interrupted");
+        }
+        self.settle();
+        self.run.blame_across_devices();
+        self.save_extras(|_| true).unwrap_or_else(|error| self.fail(error));
+        self.save().unwrap_or_else(|error| self.fail(error));
+        self.run
+    }
+
+    fn settle(&mut self) {
+        self.run.seconds = self.started.elapsed().as_secs_f64();
+        self.run.results.sort_by_cached_key(|result| self.order.get(&key_of(result)).copied());
+    }
+
+    /// The page goes first: `results.json` must not say "passed" for a run that then exits with 2.
+    fn save(&mut self) -> Result<()> {
+        let started = Instant::now();
+        self.settle();
+        let page = qconform_reports::html(&self.run);
+        let page = write_atomic(&self.options.out.join("index.html"), page.as_bytes());
+        if let Err(error) = &page {
+            self.error(error);
+        }
+        self.run.write(&self.options.out.join("results.json")).and(page)?;
+        self.unsaved = false;
+        self.next_save = Instant::now() + SAVE_INTERVAL.max(20 * started.elapsed());
+        Ok(())
+    }
+
+    /// Writes `--junit` and `--summary`. A stream such as `/dev/stdout` takes only the last version.
+    fn save_extras(&self, is_due: impl Fn(&Path) -> bool) -> Result<()> {
+        if let Some(path) = self.options.junit.as_deref().filter(|path| is_due(path)) {
+            write_atomic(path, qconform_reports::junit(&self.run).as_bytes())?;
+        }
+        if let Some(path) = self.options.summary.as_deref().filter(|path| is_due(path)) {
+            write_atomic(path, qconform_reports::markdown(&self.run).as_bytes())?;
+        }
+        Ok(())
+    }
+}
+
+fn key_of(result: &JobResult) -> (String, String) {
+    (result.id.clone(), result.device.clone())
+}
+
+fn layout(scheme: &Scheme) -> SchemeLayout {
+    let fields = scheme.fields.iter().map(|field| FieldLayout {
+        name: field.name.to_owned(),
+        offset: field.offset,
+        size: field.size,
+    });
+    SchemeLayout {
+        name: scheme.name.to_owned(),
+        block_len: scheme.block_len,
+        block_bytes: scheme.block_bytes,
+        fields: fields.collect(),
+    }
+}

@@ -1,0 +1,51 @@
+//! Names in a manifest's `set` that none of its kernels declares. Only builds can show this.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use qconform_reports::Verdict;
+
+use super::Plan;
+use crate::check::Checked;
+use crate::job::Job;
+use crate::mistake::Mistake;
+
+/// The names that each built job's kernel declares, by job id.
+#[derive(Default)]
+pub(super) struct Uses(BTreeMap<String, Vec<String>>);
+
+impl Uses {
+    pub fn add(&mut self, job: &Job, checked: &Checked) {
+        let verdict = checked.result.verdict;
+        let judged = verdict.passes() || matches!(verdict, Verdict::Wrong | Verdict::Flaky);
+        // A verdict that outlived its worker comes with no names.
+        if judged && (verdict.passes() || !checked.used.is_empty()) {
+            self.0.insert(job.id.clone(), checked.used.clone());
+        }
+    }
+
+    /// One mistake for each unused name, in the manifests of which every job was built.
+    pub fn mistakes(&self, plan: &Plan) -> Vec<Mistake> {
+        let mut built: BTreeMap<_, Vec<&Job>> = BTreeMap::new();
+        for job in plan.jobs.iter().filter(|job| self.0.contains_key(&job.id)) {
+            if let Some(place) = &job.place {
+                built.entry(&place.file).or_default().push(job);
+            }
+        }
+        built.retain(|manifest, jobs| plan.manifest_sizes.get(*manifest) == Some(&jobs.len()));
+
+        let mut mistakes = Vec::new();
+        for jobs in built.values() {
+            let mut settled: BTreeSet<&String> =
+                jobs.iter().flat_map(|job| &self.0[&job.id]).collect();
+            for (name, setting) in jobs.iter().flat_map(|job| &job.call).flat_map(|call| &call.set)
+            {
+                if name != "*" && settled.insert(name) {
+                    let message = format!("no kernel of this manifest has a scalar `{name}`");
+                    let help = "remove it, or see the kernel's scalars with `qconform init`";
+                    mistakes.push(Mistake::new(message, setting.place.as_ref()).help(help));
+                }
+            }
+        }
+        mistakes
+    }
+}

@@ -1,0 +1,236 @@
+//! Worker processes, seen from the parent. All driver code runs in them, so that a crash or a hang
+//! costs one request. A worker is this same program, started again.
+
+mod log;
+mod memory;
+mod os;
+mod protocol;
+mod serve;
+mod stop;
+
+use std::io::{BufReader, Write};
+use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+use std::{env, iter, thread};
+
+use qconform_reports::Device;
+use serde::de::DeserializeOwned;
+
+use self::log::Log;
+pub(crate) use self::protocol::Request;
+use self::protocol::{ARGUMENTS, GREETING, Message};
+pub use self::serve::serve_if_worker;
+pub(crate) use self::stop::{Cause, Death, Phase, Stop};
+use crate::backend::{Backend, ENVIRONMENT, Interface};
+use crate::check::Event;
+use crate::error::{Error, Result};
+use crate::job::Job;
+use crate::mistake::Mistake;
+
+/// How often a waiting parent looks at the clock, the worker's memory and Ctrl-C.
+const TICK: Duration = Duration::from_millis(50);
+
+/// How long a worker may take to leave. Drivers write their caches as they shut down.
+const GRACE: Duration = Duration::from_secs(3);
+
+static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+/// Ends every request, now and from now on. Returns whether that had been asked before.
+pub(crate) fn interrupt() -> bool {
+    INTERRUPTED.swap(true, Ordering::Relaxed)
+}
+
+pub(crate) fn is_interrupted() -> bool {
+    INTERRUPTED.load(Ordering::Relaxed)
+}
+
+/// Builds a job's kernel on the best device of its backend, and returns how it is called.
+pub(crate) fn reflect(job: &Job) -> Result<Interface> {
+    let mut worker = Worker::start()?;
+    let devices = worker.list(job.backend())?;
+    worker.open(job.backend(), devices.first().map_or(0, |best| best.index))?;
+    Ok(worker.ask(&Request::Reflect(Box::new(job.clone())))?)
+}
+
+/// What a request may take.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limits {
+    pub build: Duration,
+    pub launch: Duration,
+    /// Bytes of memory, for the worker and the programs that it starts.
+    pub memory: u64,
+}
+
+impl Limits {
+    pub const DEFAULT: Self = Self {
+        build: Duration::from_secs(180),
+        launch: Duration::from_secs(60),
+        memory: 1536 << 20,
+    };
+
+    fn time(&self, phase: Phase) -> Duration {
+        match phase {
+            Phase::Build => self.build,
+            Phase::Launch => self.launch,
+            // Our own code can hang too, once a kernel has damaged the heap.
+            Phase::Host => self.build.max(Self::DEFAULT.build),
+        }
+    }
+}
+
+/// A running worker. Dropping it ends the process and all that it started.
+pub(crate) struct Worker {
+    child: Child,
+    /// `None` once the process has been told to end.
+    requests: Option<ChildStdin>,
+    lines: Receiver<Vec<u8>>,
+    log: Log,
+}
+
+impl Worker {
+    pub fn start() -> Result<Self> {
+        let program = os::own_program()
+            .map_err(|cause| Error::new(format!("cannot find this program's file: {cause}")))?;
+        let mut command = Command::new(&program);
+        command.args(ARGUMENTS).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.envs(ENVIRONMENT.into_iter().filter(|(name, _)| env::var_os(name).is_none()));
+        os::own_group(&mut command);
+        let mut child = command.spawn().map_err(Error::io("start a worker from", &program))?;
+
+        let mut replies = BufReader::new(child.stdout.take().expect("stdout is piped"));
+        let (sender, lines) = mpsc::channel();
+        thread::spawn(move || {
+            iter::from_fn(|| protocol::read_line(&mut replies))
+                .try_for_each(|line| sender.send(line))
+        });
+        let echo = env::var_os("QCONFORM_WORKER_LOG").is_some();
+        let log = Log::follow(child.stderr.take().expect("stderr is piped"), echo);
+        let mut worker = Self { requests: child.stdin.take(), child, lines, log };
+
+        // A test harness has its own say before the worker's code is reached.
+        let patience = Limits::DEFAULT.launch;
+        if iter::from_fn(|| worker.lines.recv_timeout(patience).ok()).any(|line| line == GREETING) {
+            return Ok(worker);
+        }
+        worker.kill();
+        Err(Error::new(format!(
+            "{} did not start as a worker. A test crate that uses qconform needs the line \
+             `qconform::worker!();`, and a program calls `qconform::serve_if_worker()` first.\n{}",
+            program.display(),
+            worker.log.take()
+        )))
+    }
+
+    /// The devices of a backend, best first. A refusal says what is missing.
+    pub fn list(&mut self, backend: Backend) -> Result<Vec<Device>, Stop> {
+        self.ask(&Request::List(backend))
+    }
+
+    /// Opens the device that all further requests use.
+    pub fn open(&mut self, backend: Backend, index: usize) -> Result<(), Stop> {
+        self.ask(&Request::Open(backend, index))
+    }
+
+    /// [`Self::call`] with the default limits, for when only the answer matters.
+    pub fn ask<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T, Stop> {
+        self.call(request, &Limits::DEFAULT, &|| false, &mut |_| {}).map(|(answer, _)| answer)
+    }
+
+    /// Sends a request, and returns the answer with what the worker printed meanwhile. After any
+    /// [`Stop`] but a refusal the process is gone.
+    pub fn call<T: DeserializeOwned>(
+        &mut self,
+        request: &Request,
+        limits: &Limits,
+        cancelled: &dyn Fn() -> bool,
+        on_event: &mut dyn FnMut(Event),
+    ) -> Result<(T, String), Stop> {
+        let line = protocol::encode(request).map_err(|cause| {
+            Stop::Refused(Mistake::new(format!("cannot pass a job to a worker: {cause}"), None))
+        })?;
+        if let Some(requests) = &mut self.requests {
+            // If the worker has died, the end of its replies says so below.
+            let _ = requests.write_all(&line);
+        }
+
+        let mut phase = Phase::Host;
+        let (mut heard, mut inspected) = (Instant::now(), Instant::now());
+        let cause = loop {
+            if is_interrupted() || cancelled() {
+                self.kill();
+                return Err(Stop::Cancelled);
+            }
+            match self.lines.recv_timeout(TICK).map(|line| serde_json::from_slice(&line)) {
+                Ok(Ok(Message::Answer(answer))) => {
+                    let log = self.log.take();
+                    return answer.map(|answer| (answer, log)).map_err(Stop::Refused);
+                }
+                Ok(Ok(Message::Event(event))) => {
+                    match Phase::begun_by(&event) {
+                        Some(begun) => (phase, heard) = (begun, Instant::now()),
+                        None if phase == Phase::Host => heard = Instant::now(),
+                        None => {}
+                    }
+                    on_event(event);
+                }
+                Ok(Err(error)) => break Cause::Garbled(error.to_string()),
+                Err(RecvTimeoutError::Disconnected) => break Cause::Ended(self.kill()),
+                Err(RecvTimeoutError::Timeout) if heard.elapsed() > limits.time(phase) => {
+                    break Cause::TimeLimit(limits.time(phase));
+                }
+                Err(RecvTimeoutError::Timeout) => {}
+            }
+            if inspected.elapsed() >= 2 * TICK {
+                inspected = Instant::now();
+                if self.memory() > limits.memory {
+                    break Cause::MemoryLimit(limits.memory);
+                }
+            }
+        };
+        self.kill();
+        Err(Stop::Died(Death { cause, phase, log: self.log.take() }))
+    }
+
+    /// Bytes that the worker and the programs that it started hold; 0 where that cannot be read.
+    pub fn memory(&self) -> u64 {
+        memory::of_group(self.child.id())
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.requests.is_some()
+    }
+
+    /// Ends the process at once, with all that it started, and returns how it ended.
+    pub fn kill(&mut self) -> Option<ExitStatus> {
+        // Only before the process is reaped is its number sure to be no one else's.
+        let requests = self.requests.take();
+        if requests.is_some() {
+            os::kill_group(&mut self.child);
+        }
+        self.reap()
+    }
+
+    /// A process that is stuck in a GPU driver can outlast SIGKILL, so this does not wait for ever.
+    fn reap(&mut self) -> Option<ExitStatus> {
+        let deadline = Instant::now() + GRACE;
+        loop {
+            match self.child.try_wait() {
+                Ok(None) if Instant::now() < deadline => thread::sleep(Duration::from_millis(1)),
+                status => return status.ok().flatten(),
+            }
+        }
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        if self.requests.take().is_some() {
+            // The worker leaves when its requests end, and its replies end when it has left.
+            let _ = self.lines.recv_timeout(GRACE);
+            os::kill_group(&mut self.child);
+            self.reap();
+        }
+    }
+}

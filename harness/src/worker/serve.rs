@@ -1,0 +1,147 @@
+//! The inside of a worker: it answers requests until its parent goes.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, BufReader, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver};
+use std::sync::{Mutex, PoisonError};
+use std::{env, process, thread};
+
+use serde::Serialize;
+
+use super::protocol::{self, ARGUMENTS, END_OF_LOG, GREETING, Message, Request};
+use super::{GRACE, os};
+use crate::backend::{self, Backend, Build, Device, Interface};
+use crate::check::{self, Event};
+use crate::job::{Job, Target};
+use crate::mistake::Mistake;
+use crate::probe;
+use crate::source::Source;
+
+/// The exit code of a worker whose own code panicked.
+pub(super) const PANICKED: i32 = 101;
+
+/// Shader compilers recurse deeply, and a test thread's stack is small.
+const STACK_BYTES: usize = 32 << 20;
+
+/// Whether a request has been read and not yet answered.
+static BUSY: AtomicBool = AtomicBool::new(false);
+
+/// Turns this process into a worker, and never returns, if qconform started it as one.
+///
+/// Kernels run in copies of the current program, so that their crashes stay apart. A program that
+/// runs a [`Check`](crate::Check) calls this first in `main`. Tests use [`worker!`](crate::worker!).
+pub fn serve_if_worker() {
+    if !env::args_os().skip(1).eq(ARGUMENTS) {
+        return;
+    }
+    let started = os::take_standard_streams().and_then(|(requests, replies)| {
+        os::forbid_core_dumps();
+        let requests = listen(requests);
+        let serve = move || Server { replies: Mutex::new(replies), open: None }.serve(&requests);
+        thread::Builder::new().stack_size(STACK_BYTES).spawn(serve)
+    });
+    match started.map(thread::JoinHandle::join) {
+        Ok(Ok(())) => process::exit(0),
+        Ok(Err(_)) => process::exit(PANICKED),
+        Err(cause) => {
+            eprintln!("cannot start a worker: {cause}");
+            process::exit(1)
+        }
+    }
+}
+
+/// Reads requests on a thread of its own, which sees the parent die even while a kernel hangs.
+fn listen(requests: File) -> Receiver<Vec<u8>> {
+    let (sender, receiver) = mpsc::channel();
+    thread::spawn(move || {
+        let mut requests = BufReader::new(requests);
+        while let Some(line) = protocol::read_line(&mut requests) {
+            BUSY.store(true, Ordering::SeqCst);
+            let _ = sender.send(line);
+        }
+        if !BUSY.load(Ordering::SeqCst) {
+            drop(sender);
+            thread::sleep(GRACE);
+        }
+        os::kill_own_group()
+    });
+    receiver
+}
+
+struct Server {
+    replies: Mutex<File>,
+    open: Option<(Backend, Box<dyn Device>)>,
+}
+
+impl Server {
+    fn serve(mut self, requests: &Receiver<Vec<u8>>) {
+        write(&self.replies, &[b"\n", GREETING].concat());
+        for line in requests {
+            match serde_json::from_slice(&line) {
+                Ok(request) => self.handle(request),
+                Err(cause) => {
+                    self.answer::<()>(Err(refusal(format!("a worker cannot read this: {cause}"))));
+                }
+            }
+        }
+    }
+
+    fn handle(&mut self, request: Request) {
+        let replies = &self.replies;
+        let on_event = |event| send(replies, &Message::<()>::Event(event));
+        match (request, &self.open) {
+            (Request::List(backend), _) => self.answer(backend::list(backend).map_err(refusal)),
+            (Request::Open(backend, index), _) => {
+                let opened = backend::open(backend, index).map_err(refusal);
+                let answer = opened.map(|device| self.open = Some((backend, device)));
+                self.answer(answer);
+            }
+            (_, None) => self.answer::<()>(Err(refusal("no device is open"))),
+            (Request::Probe, Some((backend, device))) => {
+                self.answer(Ok(probe::run(&**device, *backend)));
+            }
+            (Request::Reflect(job), Some((_, device))) => {
+                on_event(Event::Build);
+                self.answer(reflect(&job, &**device));
+            }
+            (Request::Check { job, device: record, settings }, Some((_, device))) => {
+                // The cores are shared out among workers. Only the first job's call has an effect.
+                let _ =
+                    rayon::ThreadPoolBuilder::new().num_threads(settings.threads).build_global();
+                self.answer(check::job(&job, &**device, &record, &settings, &on_event));
+            }
+        }
+    }
+
+    fn answer<T: Serialize>(&self, answer: Result<T, Mistake>) {
+        os::flush_streams();
+        let _ = io::stderr().write_all(&[b"\n", END_OF_LOG].concat());
+        BUSY.store(false, Ordering::SeqCst);
+        send(&self.replies, &Message::Answer(answer));
+    }
+}
+
+fn send<T: Serialize>(replies: &Mutex<File>, message: &Message<T>) {
+    write(replies, &protocol::encode(message).expect("answers hold only text and numbers"));
+}
+
+fn write(replies: &Mutex<File>, bytes: &[u8]) {
+    if replies.lock().unwrap_or_else(PoisonError::into_inner).write_all(bytes).is_err() {
+        os::kill_own_group();
+    }
+}
+
+fn reflect(job: &Job, device: &dyn Device) -> Result<Interface, Mistake> {
+    let source = match &job.target {
+        Target::Kernel(kernel) => Some(Source::load(kernel).map_err(refusal)?),
+        Target::Exec { .. } | Target::Library { .. } => None,
+    };
+    let build = Build { target: &job.target, source: source.as_ref(), spec: BTreeMap::new() };
+    Ok(device.build(&build).map_err(refusal)?.interface().clone())
+}
+
+fn refusal(why: impl ToString) -> Mistake {
+    Mistake::new(why.to_string(), None)
+}
