@@ -8,4 +8,16 @@
 float scale(uint block, uint i) {
     uint stored = load_u8(block + i / 16);
     // E4M3's NaN, which ggml reads as zero.
-    if (stored 
+    if (stored == 0x7f) {
+        return 0.0;
+    }
+    uint magnitude = stored & 0x7f;
+    if (magnitude < 8) {
+        return float(magnitude) * 0.0009765625;
+    }
+    return uintBitsToFloat((magnitude << 20) + (119u << 23));
+}
+
+vec4 codes(uint block, uint i) {
+    return look_up(stripe(block + 4, i, 4, 8));
+}

@@ -8,4 +8,16 @@
 float scale(bytes block, uint i) {
     uint stored = block[i / 16];
     // E4M3's NaN, which ggml reads as zero.
-    if (stored 
+    if (stored == 0x7f) {
+        return 0.0f;
+    }
+    uint magnitude = stored & 0x7f;
+    if (magnitude < 8) {
+        return (float)magnitude * 0.0009765625f;
+    }
+    return as_float((magnitude << 20) + (119u << 23));
+}
+
+float4 codes(bytes block, uint i, codebook book) {
+    return look_up(book, stripe(block + 4, i, 4, 8));
+}

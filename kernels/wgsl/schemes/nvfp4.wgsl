@@ -8,4 +8,16 @@
 fn scale(block: u32, i: u32) -> f32 {
     let stored = load_u8(block + i / 16);
     // E4M3's NaN, which ggml reads as zero.
-    if (stored 
+    if (stored == 0x7f) {
+        return 0.0;
+    }
+    let magnitude = stored & 0x7f;
+    if (magnitude < 8) {
+        return f32(magnitude) * 0.0009765625;
+    }
+    return bitcast<f32>((magnitude << 20) + (119u << 23));
+}
+
+fn codes(block: u32, i: u32) -> vec4f {
+    return look_up(stripe(block + 4, i, 4, 8));
+}
