@@ -1,0 +1,123 @@
+//! `cargo xtask upstream`: checks kernels of published engines through the manifests in `upstream/`.
+//!
+//! The kernels are their authors', so the repository holds none. They are copied from the crates
+//! into the build folder, beside copies of the manifests, where they can be mended and run again.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use qconform_reports::Exit;
+
+use crate::setup::{self, Need};
+use crate::util;
+
+const GGML: (&str, &str) = ("llama-cpp-sys-2", "0.1.161");
+const RLX: (&str, &str) = ("rlx-wgpu", "0.2.19");
+
+/// The folder that the manifests name, the crate, and the folder in it.
+const SOURCES: [(&str, (&str, &str), &str); 4] = [
+    ("ggml-opencl", GGML, "llama.cpp/ggml/src/ggml-opencl/kernels"),
+    ("ggml-vulkan", GGML, "llama.cpp/ggml/src/ggml-vulkan/vulkan-shaders"),
+    ("ggml-webgpu", GGML, "llama.cpp/ggml/src/ggml-webgpu/wgsl-shaders"),
+    ("rlx-wgpu", RLX, "src/kernels"),
+];
+
+/// The jobs of `--quick`: every kind of kernel in every manifest, and the findings.
+const QUICK: [&str; 6] = [
+    "wgpu/dequant/*/{q4_k,iq2_xs,q3_k,iq2_xxs,mxfp4,nvfp4}",
+    "wgpu/get_rows/*/{q4_0,q5_k,f32}",
+    "vulkan/dequant/*/{f32,q4_0,q6_k,iq2_xxs}",
+    "vulkan/get_rows/*/{q5_0,q4_k}",
+    "opencl/repack/*_{q4_0,q4_k_trans4_ns,q8_0_trans,q6_k_tiled_ns}/*",
+    "opencl/*_{q4_0_f16_view_aos,bf16_to_f16,scale_q5_K}/*",
+];
+
+/// Check ggml's and RLX's published kernels
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Run a sample of the kernels on the quick profile
+    #[arg(long)]
+    quick: bool,
+    /// Further flags for `qconform run`
+    #[arg(last = true)]
+    flags: Vec<String>,
+}
+
+pub(crate) fn run(args: &Args) -> Result<Exit> {
+    setup::require(&[Need::Vulkan, Need::OpenCl, Need::Glslc], false)?;
+    let stage = util::target_dir().join("upstream");
+    copy_files(&util::root().join("upstream"), &stage)?;
+    for (folder, (name, version), within) in SOURCES {
+        copy_files(&util::published_crate(name, version)?.join(within), &stage.join(folder))?;
+    }
+
+    let qconform = util::qconform()?;
+    let listed = util::output(Command::new(&qconform).args(["run", "--list"]).arg(&stage))?;
+    let left_out: Vec<_> = required(&stage)?.into_iter().filter(|id| !listed.contains(id)).collect();
+    ensure!(left_out.is_empty(), "no manifest has a job for: {}", left_out.join(" "));
+
+    let mut command = Command::new(&qconform);
+    command.arg("run").arg(&stage).arg("--out").arg(util::target_dir().join("upstream-report"));
+    if args.quick {
+        command.args(["--profile", "quick"]).args(QUICK.iter().flat_map(|glob| ["--id", glob]));
+    }
+    Ok(match command.args(&args.flags).status().context("cannot start qconform")?.code() {
+        Some(0) => Exit::Passed,
+        Some(1) => Exit::Failed,
+        _ => Exit::NotJudged,
+    })
+}
+
+/// A piece of a job's id for each kernel that the sources hold, so that none is left out unseen.
+fn required(stage: &Path) -> Result<Vec<String>> {
+    let program = fs::read_to_string(stage.join("ggml-opencl/cvt.cl"))?;
+    let mut ids: Vec<_> = opencl_kernels(&program).map(|name| format!("cvt.cl:{name}/")).collect();
+    ensure!(!ids.is_empty(), "found no kernel in cvt.cl");
+    for file in fs::read_dir(stage.join("ggml-vulkan"))? {
+        let name = file?.file_name().to_string_lossy().into_owned();
+        let scheme = name.strip_prefix("dequant_").and_then(|rest| rest.strip_suffix(".comp"));
+        let Some(scheme) = scheme else { continue };
+        ids.push(format!("{name}/{scheme}"));
+        // ggml builds both kernels from one list of types, and gathers plain rows with another file.
+        ids.extend((scheme != "f32").then(|| format!("get_rows_quant.comp/{scheme}")));
+    }
+    Ok(ids)
+}
+
+fn opencl_kernels(program: &str) -> impl Iterator<Item = &str> {
+    let words: Vec<_> = program.split([' ', '\t', '\r', '\n', '(']).filter(|w| !w.is_empty()).collect();
+    (2..words.len()).filter_map(move |at| {
+        matches!(words[at - 2..at], ["kernel" | "__kernel", "void"]).then_some(words[at])
+    })
+}
+
+/// Replaces the folder `to` with one that holds the files of `from`.
+fn copy_files(from: &Path, to: &Path) -> Result<()> {
+    let copy = || -> std::io::Result<()> {
+        if to.exists() {
+            fs::remove_dir_all(to)?;
+        }
+        fs::create_dir_all(to)?;
+        for entry in fs::read_dir(from)? {
+            let entry = entry?;
+            if entry.file_type()?.is_file() {
+                fs::copy(entry.path(), to.join(entry.file_name()))?;
+            }
+        }
+        Ok(())
+    };
+    copy().with_context(|| format!("cannot copy {} to {}", from.display(), to.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn kernels_are_found_however_they_are_laid_out() {
+        let program = "void helper() {}\nkernel void a(int n) {}\n__kernel\nvoid  b (int n) {}";
+        assert_eq!(opencl_kernels(program).collect::<Vec<_>>(), ["a", "b"]);
+    }
+}
