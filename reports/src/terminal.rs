@@ -39,10 +39,12 @@ pub fn failure(job: &JobResult, out: &Path) -> String {
 }
 
 fn item(label: &str, text: &str) -> String {
-    // `::` or `##[` in a CI log starts a command of the runner, and a compiler quotes users' lines.
-    // The bar and the backslash keep such a line text.
-    let text = clean(text).replace("##[", "##\\[").replace('\n', "\n        | ");
-    format!("  {label:<7} {text}")
+    format!("  {label:<7} {}", continued(text, 8))
+}
+
+/// Puts a bar before each further line: in a CI log, one that starts with `::` is a command.
+fn continued(text: &str, indent: usize) -> String {
+    clean(text).replace('\n', &format!("\n{:indent$}| ", ""))
 }
 
 /// The end of a run: disagreements, notes, problems, and the verdict on the last line.
@@ -62,8 +64,8 @@ pub fn summary(run: &Run) -> String {
         let jobs = counted(partly_run, "job");
         lines.push(format!("note: some cases or checks of {jobs} were not run; see the report"));
     }
-    lines.extend(run.notes.iter().map(|note| format!("note: {}", clean(note))));
-    lines.extend(run.problems().iter().map(|problem| format!("error: {}", clean(problem))));
+    lines.extend(run.notes.iter().map(|note| format!("note: {}", continued(note, 4))));
+    lines.extend(run.problems().iter().map(|problem| format!("error: {}", continued(problem, 5))));
     if run.devices.len() > 1 {
         lines.extend(run.devices.iter().filter_map(|device| {
             let jobs = || run.results.iter().filter(|job| job.device_key() == device.key());

@@ -7,7 +7,8 @@ use std::borrow::Cow;
 /// Tabs and line feeds are kept, and a Windows line end becomes a line feed.
 pub fn clean(text: &str) -> String {
     let mut cleaned = String::with_capacity(text.len());
-    for c in text.replace("\r\n", "\n").chars() {
+    // CI runners obey `##[command]` anywhere in a line.
+    for c in text.replace("\r\n", "\n").replace("##[", "##\\[").chars() {
         let steers = c.is_control() && !matches!(c, '\n' | '\t')
             || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
             // XML has no way to write these two.

@@ -1,0 +1,117 @@
+// The filters, which narrow the matrix and the lists of jobs together.
+
+import { all, arrowKeys, setTabStop } from "./dom.js";
+
+/**
+ * A job, as its row in the lists describes it.
+ * @typedef {object} Job
+ * @property {HTMLElement} row
+ * @property {string} href
+ * @property {string} text
+ * @property {string} cell
+ */
+
+/** @param {(string | undefined)[]} parts operation, device and scheme */
+const cellKey = (...parts) => JSON.stringify(parts);
+
+/** @param {HTMLFormElement} form */
+export function setUpFilters(form) {
+  const [matrix] = all("#matrix table");
+  const cells = all("a", matrix);
+  /** @type {Job[]} */
+  const jobs = all(".jobs > li").map((row) => {
+    const { op, device, scheme } = row.dataset;
+    const href = row.querySelector("a")?.hash ?? "";
+    const text = [...row.children].map((part) => part.textContent).join(" ");
+    return { row, href, text, cell: cellKey(op, device, scheme) };
+  });
+
+  const apply = () => {
+    const wanted = new FormData(form);
+    const shown = jobs.filter((job) => !(job.row.hidden = !matches(job, wanted)));
+    narrowMatrix(matrix, shown);
+    setTabStop(
+      cells,
+      cells.find((cell) => !cell.hidden),
+    );
+    for (const list of document.querySelectorAll("details")) {
+      const count = all("li:not([hidden])", list).length;
+      list.hidden = count === 0;
+      list.open ||= count > 0 && count < all("li", list).length && count <= 100;
+      all(".count", list)[0].textContent = count.toLocaleString("en");
+    }
+    all("#no-match")[0].hidden = shown.length > 0;
+    all("#matrix")[0].hidden = shown.length === 0;
+  };
+  form.addEventListener("input", apply);
+  form.addEventListener("submit", (event) => event.preventDefault());
+  // The event comes before the fields are reset.
+  form.addEventListener("reset", () => setTimeout(apply));
+
+  // A cell of several jobs lists them, instead of opening the worst.
+  matrix.addEventListener("click", (event) => {
+    const cell = cells.find((link) => link === event.target);
+    const job = jobs.find(({ href }) => href === cell?.getAttribute("href"));
+    if (!cell?.dataset.count || !job) return;
+    event.preventDefault();
+    for (const name of ["op", "device", "scheme"]) form[name].value = job.row.dataset[name];
+    apply();
+    job.row.closest("details")?.setAttribute("open", "");
+    job.row.querySelector("a")?.focus();
+  });
+  arrowKeys(matrix, cells);
+  setTabStop(cells, cells[0]);
+}
+
+/**
+ * @param {Job} job
+ * @param {FormData} wanted
+ */
+function matches({ row, text, href }, wanted) {
+  const field = (/** @type {string} */ name) => String(wanted.get(name));
+  const is = (/** @type {string} */ name) => !field(name) || row.dataset[name] === field(name);
+  const words = field("text").toLowerCase().split(/\s+/);
+  const searched = `${text} ${href}`.toLowerCase();
+  return (
+    ["op", "scheme", "device"].every(is) &&
+    (field("outcome") === "disputed" ? "disputed" in row.dataset : is("outcome")) &&
+    words.every((word) => searched.includes(word))
+  );
+}
+
+/**
+ * Shows in each cell the most urgent of its shown jobs, and hides rows and columns without any.
+ * @param {HTMLElement} matrix
+ * @param {Job[]} shown most urgent first
+ */
+function narrowMatrix(matrix, shown) {
+  /** @type {Map<string, { worst: Job, count: number }>} */
+  const groups = new Map();
+  for (const job of shown) {
+    const group = groups.get(job.cell) ?? { worst: job, count: 0 };
+    group.count++;
+    groups.set(job.cell, group);
+  }
+  const schemes = new Set(shown.map(({ row }) => row.dataset.scheme));
+  const columns = all("thead th", matrix);
+  for (const column of columns) column.hidden = !schemes.has(column.dataset.scheme);
+  for (const row of all("tbody tr", matrix)) {
+    all("td", row).forEach((slot, index) => {
+      slot.hidden = columns[index].hidden;
+      const link = slot.querySelector("a");
+      if (!link) return;
+      const { op, device } = row.dataset;
+      const group = groups.get(cellKey(op, device, columns[index].dataset.scheme));
+      link.hidden = !group;
+      if (!group) return;
+      link.setAttribute("href", group.worst.href);
+      link.title = group.worst.text.trim();
+      link.className = group.worst.row.children[0].className;
+      link.classList.toggle("disputed", "disputed" in group.worst.row.dataset);
+      if (group.count > 1) link.dataset.count = String(group.count);
+      else delete link.dataset.count;
+    });
+    row.hidden = !row.querySelector("a:not([hidden])");
+  }
+  for (const body of all("tbody", matrix)) body.hidden = !body.querySelector("tr:not([hidden])");
+}

@@ -1,0 +1,218 @@
+//! The tables under the lists of jobs: what was checked, what was not, and on what.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use maud::{Markup, html};
+
+use super::{Entry, Page, table};
+use crate::text::{clean, counted, grouped, inline, percent};
+use crate::{Coverage, Device, Model, Run};
+
+/// How many jobs a row links to.
+const LINKS: usize = 3;
+
+pub(super) struct Section {
+    pub id: &'static str,
+    pub title: &'static str,
+    pub body: Markup,
+}
+
+/// The sections that have something to say.
+pub(super) fn sections(page: &Page) -> Vec<Section> {
+    let sections = [
+        ("tensors", "Tensors", page.run.model.as_ref().map(tensors)),
+        ("not-run", "Not run", not_run(page)),
+        ("deviations", "Deviations", deviations(page)),
+        ("devices", "Devices", devices(&page.run.devices)),
+        ("coverage", "Coverage", coverage(page)),
+        ("run", "Run", Some(run(page.run))),
+    ];
+    let present = |(id, title, body): (_, _, Option<_>)| Some(Section { id, title, body: body? });
+    sections.into_iter().filter_map(present).collect()
+}
+
+fn share(part: u64, whole: u64) -> Markup {
+    let width = (100.0 * part as f64 / whole.max(1) as f64).min(100.0);
+    html! {
+        span .share { span .bar { span style=(format!("width:{width:.1}%")) {} } (percent(part, whole)) }
+    }
+}
+
+fn tensors(model: &Model) -> Markup {
+    let rows = html! {
+        @for tensor in &model.tensors {
+            tr {
+                td { code { (inline(&tensor.name)) } }
+                td { (inline(&tensor.scheme)) }
+                td .nowrap { (tensor.dims.iter().map(u64::to_string).collect::<Vec<_>>().join(" × ")) }
+                td .number { (grouped(tensor.scales)) }
+                td { @if tensor.scales > 0 { (share(tensor.subnormal, tensor.scales)) } }
+                td .number {
+                    @if tensor.non_finite > 0 { span .tag { (grouped(tensor.non_finite)) } } @else { "0" }
+                }
+                td { @if tensor.covered { "yes" } @else { span .tag { "no kernel" } } }
+            }
+        }
+    };
+    let uncovered = model.tensors.iter().filter(|tensor| !tensor.covered).count();
+    html! {
+        p .lead {
+            code { (inline(&model.path)) } ": " (counted(model.tensors.len(), "tensor")) ", "
+            (uncovered) " of them with no kernel. A kernel that flushes subnormal scales loses every "
+            "weight under one."
+        }
+        div .tall tabindex="0" {
+            (table(
+                &["Tensor", "Scheme", "Shape", "#Scales", "Subnormal", "#NaN or infinite", "Covered"],
+                rows,
+            ))
+        }
+    }
+}
+
+fn not_run(page: &Page) -> Option<Markup> {
+    let mut reasons: BTreeMap<&str, Vec<&Entry>> = BTreeMap::new();
+    for entry in &page.entries {
+        entry.job.not_run.iter().for_each(|reason| reasons.entry(reason).or_default().push(entry));
+    }
+    let notes = &page.run.notes;
+    let rows = html! {
+        @for (reason, entries) in &reasons {
+            tr {
+                td .prose { (clean(reason)) }
+                td .number { (grouped(entries.len() as u64)) }
+                td { @for entry in entries.iter().take(LINKS) { div { (entry.link()) } } }
+            }
+        }
+    };
+    (!reasons.is_empty() || !notes.is_empty()).then(|| {
+        html! {
+            @if !notes.is_empty() { ul .notes { @for note in notes { li { (clean(note)) } } } }
+            @if !reasons.is_empty() { (table(&["Case or check", "#Jobs", "Such as"], rows)) }
+        }
+    })
+}
+
+fn deviations(page: &Page) -> Option<Markup> {
+    let mut kinds: BTreeMap<&str, Vec<(&Entry, u64)>> = BTreeMap::new();
+    for entry in &page.entries {
+        let counts = entry.job.deviations.iter().map(|(name, &count)| (name.as_str(), count));
+        for (name, count) in counts.chain([("unjudged", entry.job.unjudged)]) {
+            if count > 0 {
+                kinds.entry(name).or_default().push((entry, count));
+            }
+        }
+    }
+    let rows = html! {
+        @for (name, jobs) in &kinds {
+            @let places: BTreeSet<_> = jobs.iter().map(|(entry, _)| entry.job.place()).collect();
+            tr {
+                td .nowrap { code { (inline(name)) } }
+                td .prose { (meaning(name)) }
+                td .number { (grouped(jobs.iter().map(|&(_, n)| u128::from(n)).sum::<u128>())) }
+                td .number { (grouped(jobs.len() as u64)) }
+                td { @for place in &places { div { (inline(place)) } } }
+            }
+        }
+    };
+    (!kinds.is_empty()).then(|| table(&["Name", "The result is", "#Elements", "#Jobs", "On"], rows))
+}
+
+fn meaning(deviation: &str) -> &'static str {
+    match deviation {
+        "zero-sign" => "the other zero",
+        "f32-flush" => "what flushing a subnormal f32 scale or result gives",
+        "rounding" => "rounded another way, where no single f32 is exact",
+        "output-rounding" => "an f16 or bf16 neighbour that is not the nearest even one",
+        "output-flush" => "zero for a subnormal f16 or bf16",
+        "f16-flush" => "what reading a subnormal f16 scale as zero gives",
+        "unjudged" => "left undefined by the APIs, as under a NaN or infinite scale",
+        _ => "",
+    }
+}
+
+fn devices(devices: &[Device]) -> Option<Markup> {
+    let kept = |kept: bool| if kept { "kept" } else { "flushed to zero" }.to_owned();
+    let card = |device: &Device| {
+        let probes = &device.probes;
+        let facts = [
+            ("driver", Some(device.driver.clone())),
+            ("compiler", Some(device.compiler.clone())),
+            ("f16 subnormals read", probes.f16_subnormals.map(kept)),
+            ("f16 subnormals written", probes.f16_output_flush.map(|flushed| kept(!flushed))),
+            ("f32 subnormals", probes.f32_subnormals.map(kept)),
+            ("f16 rounding", probes.f16_rounding.clone()),
+            ("loops end after", probes.loop_cap.map(|cap| counted(cap, "iteration"))),
+        ];
+        html! {
+            div .card {
+                h3 { (inline(&device.backend)) " " small { (device.kind.name()) } }
+                p { (inline(&device.name)) }
+                dl .facts {
+                    @for (name, value) in facts {
+                        @if let Some(value) = value.filter(|value| !value.is_empty()) {
+                            dt { (name) } dd { (inline(&value)) }
+                        }
+                    }
+                }
+            }
+        }
+    };
+    (!devices.is_empty())
+        .then(|| html! { div .cards { @for device in devices { (card(device)) } } })
+}
+
+fn coverage(page: &Page) -> Option<Markup> {
+    let mut schemes: BTreeMap<&str, Vec<(&Entry, &Coverage)>> = BTreeMap::new();
+    for entry in &page.entries {
+        if let Some(coverage) = entry.job.coverage.as_ref().filter(|coverage| coverage.total > 0) {
+            schemes.entry(&entry.job.scheme).or_default().push((entry, coverage));
+        }
+    }
+    let ratio = |coverage: &Coverage| coverage.seen as f64 / coverage.total as f64;
+    for jobs in schemes.values_mut() {
+        jobs.sort_by(|(_, a), (_, b)| ratio(a).total_cmp(&ratio(b)).then(a.total.cmp(&b.total)));
+    }
+    let rows = html! {
+        @for (scheme, jobs) in &schemes {
+            @let ((lowest_job, lowest), (_, best)) = (jobs[0], jobs[jobs.len() - 1]);
+            tr {
+                td { code { (inline(scheme)) } }
+                td { (share(best.seen, best.total)) }
+                td .families {
+                    @for family in &best.families {
+                        span {
+                            (inline(&family.family)) " "
+                            small {
+                                @if family.seen < family.total { (grouped(family.seen)) " of " }
+                                (grouped(family.total))
+                            }
+                        } " "
+                    }
+                }
+                td { a href=(lowest_job.href()) { (share(lowest.seen, lowest.total)) } }
+            }
+        }
+    };
+    (!schemes.is_empty()).then(|| {
+        html! {
+            p .lead {
+                "The share of the values that a scheme can store which reached a judged output. A "
+                "value counts only where changing it would change that output."
+            }
+            (table(&["Scheme", "Best job", "Its values", "Lowest job"], rows))
+        }
+    })
+}
+
+fn run(run: &Run) -> Markup {
+    html! {
+        dl .facts {
+            dt { "seed" } dd { code { (run.seed) } }
+            dt { "profile" } dd { (inline(&run.profile)) @if run.strict { ", strict" } }
+            dt { "time" } dd { (format!("{:.1} s", run.seconds)) }
+            dt { "exit code" } dd { (run.exit().code()) }
+            dt { "made by" } dd { "qconform " (inline(&run.version)) ", generator " (run.generator) }
+        }
+    }
+}

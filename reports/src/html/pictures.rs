@@ -1,0 +1,86 @@
+//! The failures' triage data, packed for the script. `assets/pictures.js` has the other side.
+//!
+//! Failures of one scheme share its layout, and most elements of a shrunk block share a formula,
+//! so both are stored once.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::Page;
+use crate::text::inline;
+use crate::{SchemeLayout, ShrunkBlock, Triage, Wire};
+
+/// With a wrong stride every value is miswired, and the first few show it as well as all.
+const WIRES: usize = 48;
+
+/// JSON that is safe inside a `<script>` element.
+pub(super) fn json(page: &Page) -> String {
+    let layouts: BTreeMap<_, _> = page.run.schemes.iter().map(|s| (s.name.as_str(), s)).collect();
+    let mut shared = Shared::default();
+    let mut jobs = BTreeMap::new();
+    for entry in &page.entries {
+        if let Some(triage) = &entry.job.triage {
+            let layout = layouts.get(entry.job.scheme.as_str()).copied();
+            jobs.insert(&entry.anchor, pack(triage, layout, &mut shared));
+        }
+    }
+    json!({ "shared": shared.values, "jobs": jobs }).to_string().replace('<', "\\u003c")
+}
+
+#[derive(Default)]
+struct Shared {
+    values: Vec<Value>,
+    indices: BTreeMap<String, usize>,
+}
+
+impl Shared {
+    fn index_of(&mut self, value: Value) -> usize {
+        *self.indices.entry(value.to_string()).or_insert_with(|| {
+            self.values.push(value);
+            self.values.len() - 1
+        })
+    }
+}
+
+fn pack(triage: &Triage, layout: Option<&SchemeLayout>, shared: &mut Shared) -> Value {
+    json!({
+        "length": layout.map_or(0, |layout| layout.block_len),
+        "heat": triage.heat,
+        "block": triage.block.as_ref().map(|block| pack_block(block, layout, shared)),
+        "wires": Vec::from_iter(triage.wiring.iter().take(WIRES).map(pack_wire)),
+        "moreWires": triage.wiring.len().saturating_sub(WIRES),
+    })
+}
+
+fn pack_block(block: &ShrunkBlock, layout: Option<&SchemeLayout>, shared: &mut Shared) -> Value {
+    let elements = block.elements.iter();
+    let fields = layout.into_iter().flat_map(|layout| &layout.fields);
+    let makeup = json!({
+        "fields": Vec::from_iter(fields.map(|f| json!([inline(&f.name), f.offset, f.size]))),
+        "values": Vec::from_iter(block.values.iter().map(|v| json!([inline(&v.name), v.bits]))),
+        "depends": Vec::from_iter(elements.clone().map(|element| &element.depends)),
+    });
+    let wrong = elements.clone().zip(0..).filter(|(element, _)| element.wrong).map(|(_, at)| at);
+    json!({
+        "makeup": shared.index_of(makeup),
+        "bytes": block.bytes,
+        "output": block.output,
+        "expected": Vec::from_iter(elements.clone().map(|element| element.expected)),
+        "actual": Vec::from_iter(elements.clone().map(|element| element.actual)),
+        "wrong": runs(wrong),
+        "formulas": Vec::from_iter(elements.map(|e| shared.index_of(inline(&e.formula).into()))),
+    })
+}
+
+fn pack_wire(wire: &Wire) -> Value {
+    let [expected, actual] = [&wire.expected, &wire.actual].map(|at| runs(at.iter().copied()));
+    json!([inline(&wire.value), inline(&wire.field), expected, actual])
+}
+
+/// Positions as runs, each its first and its last.
+fn runs(positions: impl Iterator<Item = u32>) -> Vec<[u32; 2]> {
+    let mut positions: Vec<u32> = positions.collect();
+    positions.sort_unstable();
+    positions.chunk_by(|a, b| b - a <= 1).map(|run| [run[0], run[run.len() - 1]]).collect()
+}
