@@ -22,37 +22,35 @@ pub(crate) struct Difference {
 
 impl Rig<'_> {
     /// Calls `differs` for each output that is not exact, in order. Returns how many it compared.
-    pub fn compare(&self, case: &Case, output: &[u8], mut differs: impl FnMut(Difference)) -> u64 {
+    pub fn compare(&self, case: &Case, output: &[u8], differs: impl FnMut(Difference)) -> u64 {
+        self.compare_counting(case, output, None, differs)
+    }
+
+    /// As [`Self::compare`], but decoded zeros of the other sign and unjudged elements may be added
+    /// to `counted` instead, which is several times faster where they are common.
+    pub(super) fn compare_counting(
+        &self,
+        case: &Case,
+        output: &[u8],
+        mut counted: Option<&mut judge::Tally>,
+        mut differs: impl FnMut(Difference),
+    ) -> u64 {
         let (scheme, kind) = (self.job.scheme, self.call.output);
         let row_bytes = case.shape.row_blocks * scheme.block_bytes;
         let cols = case.shape.row_blocks * scheme.block_len;
         let mut decoded = |blocks: &[u8], output: &[u8], first: usize, from: usize| {
-            judge::blocks(scheme, blocks, kind, output, |at, expected, actual, mut finding| {
-                // A narrow result can have a second explanation, and that one may be allowed.
-                if kind.bytes() == 2 && matches!(finding, Finding::Deviates(_)) {
-                    let block =
-                        &blocks[at / scheme.block_len * scheme.block_bytes..][..scheme.block_bytes];
-                    let allowed = self.allowance.always;
-                    match judge::element_within(
-                        scheme,
-                        block,
-                        at % scheme.block_len,
-                        kind,
-                        actual,
-                        allowed,
-                    ) {
-                        Finding::Wrong => {}
-                        excused => finding = excused,
-                    }
-                }
-                differs(Difference {
-                    index: first + at,
-                    source: from + at,
-                    expected,
-                    actual,
-                    finding,
-                });
-            });
+            let report = |at: usize, expected, actual, finding| {
+                let finding = self.mildest_allowed(blocks, at, actual, finding);
+                let (index, source) = (first + at, from + at);
+                differs(Difference { index, source, expected, actual, finding });
+            };
+            if let Some(counted) = &mut counted {
+                let more = judge::tally(scheme, blocks, kind, output, report);
+                counted.zero_signs += more.zero_signs;
+                counted.unjudged += more.unjudged;
+            } else {
+                judge::blocks(scheme, blocks, kind, output, report);
+            }
         };
         match self.job.op {
             Op::Dequant => decoded(&case.blocks, output, 0, 0),
@@ -101,6 +99,21 @@ impl Rig<'_> {
     /// The type of an output; `None` for the bytes of a repack.
     pub fn output_type(&self) -> Option<Output> {
         (self.job.op != Op::Repack).then_some(self.call.output)
+    }
+
+    /// An f16 or bf16 result can have a second explanation, and that one may be allowed.
+    fn mildest_allowed(&self, blocks: &[u8], at: usize, actual: u32, finding: Finding) -> Finding {
+        let (scheme, kind, allowed) = (self.job.scheme, self.call.output, self.allowance.always);
+        if kind.bytes() != 2
+            || !matches!(finding, Finding::Deviates(set) if !set.is_subset(allowed))
+        {
+            return finding;
+        }
+        let block = &blocks[at / scheme.block_len * scheme.block_bytes..][..scheme.block_bytes];
+        match judge::element_within(scheme, block, at % scheme.block_len, kind, actual, allowed) {
+            Finding::Wrong => finding,
+            excused => excused,
+        }
     }
 
     fn compare_sums(&self, case: &Case, output: &[u8], mut differs: impl FnMut(Difference)) {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use qconform_reference::{Deviation, Finding, fast};
+use qconform_reference::{Deviation, Finding, fast, judge};
 use qconform_reports::Mismatch;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
@@ -70,7 +70,9 @@ impl Tally {
         let is_portable = series.purpose != Purpose::ManyGroups
             && case.shape.row_blocks * rig.job.scheme.block_len <= 8192;
 
-        tally.elements = rig.compare(case, &seen.output, |difference| {
+        let mut counted = judge::Tally::default();
+        let in_bulk = rig.allowance.always.contains(Deviation::ZeroSign).then_some(&mut counted);
+        tally.elements = rig.compare_counting(case, &seen.output, in_bulk, |difference| {
             match difference.finding {
                 Finding::Unjudged => tally.unjudged += 1,
                 Finding::Deviates(set) => {
@@ -85,6 +87,8 @@ impl Tally {
                 }
             }
         });
+        tally.unjudged += counted.unjudged;
+        tally.deviations[Deviation::ZeroSign as usize] += counted.zero_signs;
         tally.first = first.iter().map(|difference| (id, mismatch(launched, difference))).collect();
         for stray in &seen.strays {
             tally.strays.insert((stray.item.clone(), stray.side), (id, stray.clone()));
