@@ -1,9 +1,11 @@
 //! The command line. Each subcommand is a module whose `Args` have a `run` method.
 
 mod completions;
+mod decode;
 mod devices;
 mod progress;
 mod run;
+mod schemes;
 mod vectors;
 mod watch;
 
@@ -30,6 +32,8 @@ struct Cli {
 enum Command {
     Run(Box<run::Args>),
     Devices(devices::Args),
+    Schemes(schemes::Args),
+    Decode(decode::Args),
     Vectors(vectors::Args),
     Completions(completions::Args),
 }
@@ -39,6 +43,8 @@ impl Command {
         match self {
             Self::Run(args) => args.run(),
             Self::Devices(args) => args.run(),
+            Self::Schemes(args) => args.run(),
+            Self::Decode(args) => args.run(),
             Self::Vectors(args) => args.run(),
             Self::Completions(args) => args.run(),
         }
@@ -78,5 +84,7 @@ fn complain(error: &Error) {
 
 /// The scheme that a `--scheme` flag names, for clap's `value_parser`.
 fn scheme(name: &str) -> Result<&'static Scheme, String> {
-    Scheme::named(name).ok_or_else(|| "no such scheme; `qconform schemes` lists them".to_owned())
+    let names = qconform_reference::schemes().iter().map(|scheme| scheme.name);
+    Scheme::named(name)
+        .ok_or_else(|| format!("no such scheme; {}", crate::mistake::advice(name, names)))
 }

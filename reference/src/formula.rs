@@ -1,7 +1,6 @@
 //! The notation that schemes are written in. An element is a product of stored values, to which
 //! an affine scheme adds a second product.
 
-use std::fmt::Write;
 use std::ops::{Add, Mul, Range, Sub};
 
 use crate::tables::Table;
@@ -124,7 +123,17 @@ impl Factor {
         }
     }
 
-    fn explain(&self, block: &[u8]) -> String {
+    /// The factor in terms of its value's stored bits.
+    pub fn notation(&self) -> String {
+        let text = self.value.notation(self.lane);
+        match &self.shift {
+            Some(shift) => format!("({text} + {})", shift.notation(0)),
+            None => text,
+        }
+    }
+
+    /// The factor with its number in `block`.
+    pub fn explain(&self, block: &[u8]) -> String {
         let (value, lane) = (&self.value, self.lane);
         let raw = value.get(block);
         let number = value.lane(raw, lane);
@@ -170,17 +179,18 @@ impl Formula {
         factors.flat_map(|factor| [&factor.value].into_iter().chain(factor.shift.as_deref()))
     }
 
-    pub fn explain(&self, block: &[u8]) -> String {
-        let product = |factors: &[Factor]| {
-            factors.iter().map(|factor| factor.explain(block)).collect::<Vec<_>>().join(" * ")
-        };
-        let mut text = product(&self.product);
-        if let Some(minimum) = &self.minimum {
-            let operator = if minimum.sign < 0.0 { '-' } else { '+' };
-            write!(text, " {operator} {}", product(&minimum.product))
-                .expect("a String takes any text");
+    /// The formula as text, with each factor as `write` gives it.
+    pub fn text(&self, write: impl Fn(&Factor) -> String) -> String {
+        let product =
+            |factors: &[Factor]| factors.iter().map(&write).collect::<Vec<_>>().join(" * ");
+        let first = product(&self.product);
+        match &self.minimum {
+            Some(minimum) if minimum.sign < 0.0 => {
+                format!("{first} - {}", product(&minimum.product))
+            }
+            Some(minimum) => format!("{first} + {}", product(&minimum.product)),
+            None => first,
         }
-        text
     }
 }
 

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use std::sync::OnceLock;
 
 use crate::fast::Decoder;
-use crate::formula::Formula;
+use crate::formula::{Factor, Formula};
 use crate::value::Meaning;
 use crate::{Field, ScaleClass, ScaleFormat, Value, schemes};
 
@@ -87,7 +87,12 @@ impl Scheme {
 
     /// Element `i`'s formula with the numbers of `block`: `d 1.0 * sub_scale[8] -3 * code 2`.
     pub fn explain(&self, block: &[u8], i: usize) -> String {
-        self.formula(i).explain(block)
+        self.formula(i).text(|factor| factor.explain(block))
+    }
+
+    /// Element `i`'s formula in terms of stored values: `d * (sub_scale[8] - 32) * (code[128] - 4)`.
+    pub fn notation(&self, i: usize) -> String {
+        self.formula(i).text(Factor::notation)
     }
 
     /// Decodes by the formula, slowly. [`fast::decode`](crate::fast::decode) gives the same.

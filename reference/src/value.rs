@@ -199,6 +199,29 @@ impl Value {
         }
     }
 
+    /// What [`lane`](Self::lane) computes, with the value's name for its raw bits.
+    pub(crate) fn notation(&self, lane: usize) -> String {
+        let name = &self.name;
+        match self.meaning {
+            Meaning::Float(ScaleFormat::E8m0) => format!("2^({name} - 128)"),
+            Meaning::Float(ScaleFormat::Ue4m3) => format!("ue4m3({name}) / 2"),
+            Meaning::Float(_) | Meaning::Linear { times: 1.0, plus: 0.0 } => name.clone(),
+            Meaning::Linear { times: 1.0, plus } => format!("({name} - {})", -plus),
+            Meaning::Linear { times, plus } if times < 0.0 => {
+                format!("({plus} - {} * {name})", -times)
+            }
+            Meaning::Linear { times, plus } if plus < 0.0 => {
+                format!("({times} * {name} - {})", -plus)
+            }
+            Meaning::Linear { times, plus } => format!("({times} * {name} + {plus})"),
+            Meaning::Signed(_) => format!("signed({name})"),
+            Meaning::Lookup(table) if table.width == 1 => format!("{}[{name}]", table.name),
+            Meaning::Lookup(table) => format!("{}[{name}][{lane}]", table.name),
+            Meaning::EvenSigns => format!("(1 - 2 * (ksigns_iq2xs[{name}] >> {lane} & 1))"),
+            Meaning::Ternary => format!("(({name} * 3^{} >> 8) % 3 - 1)", lane + 1),
+        }
+    }
+
     /// The format, if this is a scale.
     #[inline]
     pub fn scale_format(&self) -> Option<ScaleFormat> {

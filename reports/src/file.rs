@@ -102,21 +102,29 @@ impl Run {
 ///
 /// Missing folders are made. A link is written through, and so is a device such as `/dev/stdout`.
 pub fn write_atomic(path: &Path, bytes: &[u8]) -> Result<(), FileError> {
-    replace(path, bytes).map_err(|cause| FileError::Write { path: path.into(), cause })
+    write_atomic_with(path, |file| {
+        file.write_all(bytes).map_err(|cause| FileError::Write { path: path.into(), cause })
+    })
 }
 
-fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+/// As [`write_atomic`], for what `fill` writes. If it fails, the old file stays.
+pub fn write_atomic_with<T, E: From<FileError>>(
+    path: &Path,
+    fill: impl FnOnce(&mut File) -> Result<T, E>,
+) -> Result<T, E> {
+    let failed = |cause| FileError::Write { path: path.into(), cause };
     if path.symlink_metadata().is_ok_and(|existing| !existing.is_file()) {
-        return std::fs::write(path, bytes);
+        return fill(&mut File::create(path).map_err(failed)?);
     }
-    let path = std::path::absolute(path)?;
+    let path = std::path::absolute(path).map_err(failed)?;
     let folder = path.parent().unwrap_or(&path);
-    std::fs::create_dir_all(folder)?;
+    std::fs::create_dir_all(folder).map_err(failed)?;
     // `File::create_new` respects the umask; tempfile's own files are for their owner alone.
     let mut file = tempfile::Builder::new()
         .prefix(".qconform-")
-        .make_in(folder, |name| File::create_new(name))?;
-    file.as_file_mut().write_all(bytes)?;
-    file.persist(&path)?;
-    Ok(())
+        .make_in(folder, |name| File::create_new(name))
+        .map_err(failed)?;
+    let filled = fill(file.as_file_mut())?;
+    file.persist(&path).map_err(|error| failed(error.error))?;
+    Ok(filled)
 }

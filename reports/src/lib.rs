@@ -23,7 +23,7 @@ mod verdict;
 
 pub use annotations::annotations;
 pub use device::{Device, DeviceKind, Probes};
-pub use file::{FileError, write_atomic};
+pub use file::{FileError, write_atomic, write_atomic_with};
 pub use html::html;
 pub use job::{Coverage, FamilyCoverage, JobResult, Mismatch, Snapshot, Timings};
 pub use join::JoinError;

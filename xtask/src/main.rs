@@ -1,6 +1,9 @@
 //! Development commands, one module each.
 
+mod bench;
 mod conform;
+mod ggml;
+mod oracle;
 mod setup;
 mod test;
 mod util;
@@ -15,6 +18,8 @@ use qconform_reports::Exit;
 #[command(bin_name = "cargo xtask")]
 enum Task {
     Conform(conform::Args),
+    Oracle(oracle::Args),
+    Bench(bench::Args),
     Setup(setup::Args),
     Test(test::Args),
 }
@@ -22,6 +27,8 @@ enum Task {
 fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Conform(args) => conform::run(&args),
+        Task::Oracle(args) => oracle::run(&args),
+        Task::Bench(args) => bench::run(&args),
         Task::Setup(args) => setup::run(&args),
         Task::Test(args) => test::run(&args),
     };

@@ -101,3 +101,8 @@ pub(crate) fn published_crate(name: &str, version: &str) -> Result<PathBuf> {
         .map(Path::to_owned)
         .with_context(|| format!("cargo did not list {name} {version}"))
 }
+
+/// The scheme that a `--scheme` flag names, for clap's `value_parser`.
+pub(crate) fn scheme(name: &str) -> Result<&'static qconform_reference::Scheme> {
+    qconform_reference::Scheme::named(name).context("no such scheme")
+}

@@ -178,6 +178,24 @@ fn elements_worked_by_hand() {
     check("nvfp4", &[(0, 0xff), (4, 0x01)], 0, 240.0, "scale[0] 240.0 * kvalues_mxfp4[1] 1");
 }
 
+#[test]
+fn formulas_are_written_in_stored_values() {
+    for (name, i, formula) in [
+        ("q1_0", 3, "d * (2 * code[3] - 1)"),
+        ("q4_1", 3, "d * code[3] + m"),
+        ("q6_k", 16, "d * signed(sub_scale[1]) * (code[16] - 32)"),
+        (
+            "iq1_s",
+            9,
+            "d * (2 * sub_scale[0] + 1) * (iq1s_grid[entry[1]][1] + (0.125 - 0.25 * shift[0]))",
+        ),
+        ("tq1_0", 33, "d * ((digits[1] * 3^2 >> 8) % 3 - 1)"),
+        ("mxfp4", 0, "2^(e - 128) * kvalues_mxfp4[code[0]]"),
+    ] {
+        assert_eq!(scheme(name).notation(i), formula);
+    }
+}
+
 /// `cargo xtask oracle` shows that these decoders are ggml's. This keeps them so without it.
 #[test]
 fn layouts_and_decoded_values_are_as_recorded() {

@@ -1,0 +1,105 @@
+//! `cargo xtask oracle`: holds the reference against ggml's own decoders.
+//!
+//! Our generator and decoder share one description of each scheme, so a mistake in it would pass
+//! every other test.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use qconform_reference::{Scheme, fast, schemes};
+use qconform_reports::{Exit, terminal};
+use qconform_vectors::{DEFAULT_SEED, Profile, suites};
+
+use crate::{ggml, util};
+
+/// Compare the reference with ggml's C decoders on the generator's blocks, in every bit
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Only this scheme (repeatable)
+    #[arg(long = "scheme", value_name = "S", value_parser = util::scheme)]
+    schemes: Vec<&'static Scheme>,
+    /// quick, default or exhaustive
+    #[arg(long, default_value_t = Profile::Default)]
+    profile: Profile,
+}
+
+pub(crate) fn run(args: &Args) -> Result<Exit> {
+    let folder = util::target_dir().join("oracle");
+    let library = ggml::build(&ggml::source()?, &["-O1"], &folder)?;
+    let schemes = if args.schemes.is_empty() { schemes() } else { &args.schemes };
+    println!("ggml from {} {}, as {}", ggml::CRATE.0, ggml::CRATE.1, library.display());
+    println!(
+        "ggml has no decoder for f32, i32 or q8_1. They are held against a copy, C's conversion, \
+         and ggml's q8_0 decoder on the fields of its q8_1 struct."
+    );
+
+    let mut command = Command::new(util::qconform()?);
+    command.args(["run", "--strict", "--profile", args.profile.name(), "--symbol", ggml::SYMBOL]);
+    command.args(schemes.iter().flat_map(|scheme| ["--scheme", scheme.name]));
+    command.arg("--library").arg(&library).arg("--out").arg(folder.join("out"));
+    match command.status().context("cannot start qconform")?.code() {
+        Some(0) => compare_directly(&library, schemes),
+        Some(1) => Ok(Exit::Failed),
+        _ => Ok(Exit::NotJudged),
+    }
+}
+
+/// A run leaves out undefined scales, and takes exact elements on the word of one fast path. This
+/// compares the formula and every path, on all of the quick profile's blocks.
+fn compare_directly(library: &Path, schemes: &[&'static Scheme]) -> Result<Exit> {
+    let library = ggml::Library::open(library)?;
+    let (mut exit, mut elements) = (Exit::Passed, 0);
+    for &scheme in schemes {
+        let decoder = library.decoder(scheme)?;
+        for suite in suites(scheme, Profile::Quick, DEFAULT_SEED) {
+            let blocks = suite.blocks(0..suite.len());
+            let mut theirs = vec![0.0; suite.len() as usize * scheme.block_len];
+            decoder(&blocks, &mut theirs);
+            elements += theirs.len() as u64;
+            for path in fast::paths().map(Some).chain([None]) {
+                let mut ours = vec![0.0; theirs.len()];
+                match path {
+                    Some(path) => path.decode(scheme, &blocks, &mut ours),
+                    None => scheme.decode(&blocks, &mut ours),
+                }
+                if let Some(at) = first_difference(&ours, &theirs) {
+                    let name = path.map_or("described", fast::Path::name);
+                    println!(
+                        "FAIL {scheme}, suite {}, element {at}: the {name} decoder gives {:?} and ggml {:?}",
+                        suite.name(),
+                        ours[at],
+                        theirs[at],
+                    );
+                    exit = Exit::Failed;
+                }
+            }
+        }
+    }
+    if exit == Exit::Passed {
+        let paths: Vec<_> = fast::paths().map(fast::Path::name).collect();
+        println!(
+            "The described decoder and the paths {} also equal ggml on {} elements, unjudged ones included.",
+            paths.join(", "),
+            terminal::grouped(elements),
+        );
+    }
+    Ok(exit)
+}
+
+/// The first element that differs in any bit. A NaN's sign and payload mean nothing.
+pub(crate) fn first_difference(ours: &[f32], theirs: &[f32]) -> Option<usize> {
+    let differ = |(a, b): (&f32, &f32)| a.to_bits() != b.to_bits() && !(a.is_nan() && b.is_nan());
+    ours.iter().zip(theirs).position(differ)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::first_difference;
+
+    #[test]
+    fn zero_signs_differ_and_nans_do_not() {
+        assert_eq!(first_difference(&[f32::NAN, 1.0, 0.0], &[-f32::NAN, 1.0, -0.0]), Some(2));
+        assert_eq!(first_difference(&[f32::NAN], &[f32::INFINITY]), Some(0));
+    }
+}
