@@ -107,6 +107,7 @@ impl Opencl {
 impl Driver for Opencl {
     type Code = Entry;
     type Workspace = launch::Workspace;
+    const WARMS_UP: bool = true;
 
     fn limits(&self) -> &Limits {
         &self.limits

@@ -5,7 +5,9 @@ use std::sync::{Arc, Mutex};
 
 use super::content::{self, Content};
 use super::recent::{Recent, lock};
-use super::{Buffer, Build, Device, Failure, Home, Interface, Lane, Launch, Limits, Program};
+use super::{
+    BindingKind, Buffer, Build, Device, Failure, Home, Interface, Lane, Launch, Limits, Program,
+};
 use crate::job::{Kernel, Target};
 use crate::source::{Code, Source};
 
@@ -136,8 +138,12 @@ impl<D: Driver> Session<D> {
         if D::WARMS_UP {
             let interface = program.interface();
             let count = interface.bindings.last().map_or(0, |last| last.index + 1);
+            let mut buffers = vec![Buffer::Params; count];
+            for local in interface.bindings.iter().filter(|it| it.kind == BindingKind::Local) {
+                buffers[local.index] = Buffer::Local(4);
+            }
             let nothing = Launch {
-                buffers: vec![Buffer::Params; count],
+                buffers,
                 scalars: vec![0; interface.scalars.len()],
                 threads: [0, 1, 1],
                 dimensions: 1,

@@ -82,9 +82,7 @@ fn enqueue(
     memories: &[cl_mem],
 ) -> Result<(), Failure> {
     let launch = dispatch.launch;
-    if launch.threads.contains(&0) {
-        return Ok(());
-    }
+
     let kernel = lock(&entry.kernel);
     for (number, argument) in entry.arguments.iter().enumerate() {
         let value;
@@ -124,6 +122,8 @@ fn enqueue(
         )
     };
     match event {
+        // Before OpenCL 2.1 an empty grid is an error, and no less a launch that does nothing.
+        Err(_) if global.contains(&0) => Ok(()),
         Err(ClError(CL_INVALID_WORK_GROUP_SIZE)) => Err(Failure::Unsupported(format!(
             "the device cannot run this kernel in groups of {:?}",
             local.unwrap_or_default()
