@@ -18,9 +18,10 @@ void decode_to(global float *out, bytes row, size_t col, codebook book) {
 
 // The most elements that share a scale in every scheme.
 #define SLICE_LEN 16
+typedef float4 Slice[SLICE_LEN / 4];
 
-// The slice from element `col` of a row, as four vectors.
-void decode(float4 *slice, bytes row, size_t col, codebook book) {
+// The slice from element `col` of a row.
+void decode(Slice slice, bytes row, size_t col, codebook book) {
     bytes block = row + col / BLOCK_LEN * BLOCK_BYTES;
     uint i = col % BLOCK_LEN;
     float s = scale(block, i);
@@ -36,7 +37,7 @@ void decode(float4 *slice, bytes row, size_t col, codebook book) {
 }
 
 void decode_to(global float *out, bytes row, size_t col, codebook book) {
-    float4 slice[SLICE_LEN / 4];
+    Slice slice;
     decode(slice, row, col, book);
     for (uint k = 0; k < SLICE_LEN / 4; k++) {
         vstore4(slice[k], k, out);

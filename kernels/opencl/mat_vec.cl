@@ -21,7 +21,7 @@ kernel void mat_vec(global const uchar *src, global const float *x, global float
     // Not `dot`, for which OpenCL promises only an error bound.
     float4 sums = 0.0f;
     for (uint col = lane * SLICE_LEN; col < cols; col += LANES * SLICE_LEN) {
-        float4 slice[SLICE_LEN / 4];
+        Slice slice;
         decode(slice, src, col, book);
         for (uint k = 0; k < SLICE_LEN / 4; k++) {
             sums += slice[k] * vload4(k, x + col);

@@ -24,7 +24,7 @@ kernel void view(global const uchar *src, global element *dst, global const char
     }
     src += src_offset + i1 * src_stride1 + i2 * src_stride2 + i3 * src_stride3;
 #ifdef STORE
-    float4 slice[SLICE_LEN / 4];
+    Slice slice;
     decode(slice, src, first % cols, book);
     for (uint k = 0; k < SLICE_LEN / 4; k++) {
         global element *out = dst + first + 4 * k;

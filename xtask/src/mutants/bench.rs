@@ -46,7 +46,13 @@ pub(super) struct Bench {
 }
 
 impl Bench {
-    pub fn new(binary: PathBuf, jobs: usize, devices: &[String], model: PathBuf, out: &Path) -> Self {
+    pub fn new(
+        binary: PathBuf,
+        jobs: usize,
+        devices: &[String],
+        model: PathBuf,
+        out: &Path,
+    ) -> Self {
         let mut flags = vec![format!("--jobs={jobs}"), format!("--timeout={TIMEOUT}")];
         flags.extend(devices.iter().map(|device| format!("--device={device}")));
         Self { binary, flags, model, scratch: out.join("scratch"), controlled: BTreeSet::new() }
@@ -106,7 +112,9 @@ impl Bench {
                     }
                 }
             }
-            for ((n, trial), verdict) in owners.into_iter().zip(&trials).zip(self.run(method, &trials)?) {
+            for ((n, trial), verdict) in
+                owners.into_iter().zip(&trials).zip(self.run(method, &trials)?)
+            {
                 found[n] = found[n].into_iter().chain([(verdict, trial.witness)]).min();
             }
         }
@@ -130,7 +138,10 @@ impl Bench {
         }
         for (trial, verdict) in trials.iter().zip(self.run(method, &trials)?) {
             let (folder, Witness { name, scheme }) = (trial.language.folder, trial.witness);
-            ensure!(verdict.passes(), "unchanged, {folder} {name} on {scheme} is {verdict} ({method:?})");
+            ensure!(
+                verdict.passes(),
+                "unchanged, {folder} {name} on {scheme} is {verdict} ({method:?})"
+            );
         }
         Ok(())
     }
@@ -150,7 +161,11 @@ impl Bench {
         };
         for trial in trials {
             let manifest = trial.write(&self.scratch).context("cannot write a mutant")?;
-            command.arg(manifest).arg(format!("--id=*/{}.*/{}", trial.label(), trial.witness.scheme));
+            command.arg(manifest).arg(format!(
+                "--id=*/{}.*/{}",
+                trial.label(),
+                trial.witness.scheme
+            ));
         }
         if out.exists() {
             fs::remove_dir_all(&out)?;

@@ -135,7 +135,9 @@ fn pieces(code: &str, file: &str) -> Vec<(Range<usize>, String)> {
                 let len = number_len(rest);
                 numbers_near(&rest[..len]).into_iter().for_each(|new| edit(len, new));
             }
-        } else if first.is_ascii_alphabetic() && starts_word && !rest[word.len()..].starts_with(" =")
+        } else if first.is_ascii_alphabetic()
+            && starts_word
+            && !rest[word.len()..].starts_with(" =")
         {
             next_dimension(word, file).into_iter().for_each(|new| edit(word.len(), new));
         }
@@ -209,7 +211,8 @@ mod tests {
     use super::*;
 
     fn check(line: &str, expected: &[&str]) {
-        let text = format!("// 1 + 2\nvoid f(uint i1, uint i2,\n       int n) {{\n    {line}\n}}\n");
+        let text =
+            format!("// 1 + 2\nvoid f(uint i1, uint i2,\n       int n) {{\n    {line}\n}}\n");
         let found = changes(&text);
         assert!(found.iter().all(|change| change.function == "f"));
         let lines: Vec<String> = found
@@ -248,8 +251,12 @@ mod tests {
 
     #[test]
     fn declarations_outside_functions_are_left_alone() {
-        let text = "layout(binding = 1) buffer D {\n    uint ne2, ne3;\n};\n#define BLOCK_BYTES 18\n";
+        let text =
+            "layout(binding = 1) buffer D {\n    uint ne2, ne3;\n};\n#define BLOCK_BYTES 18\n";
         let marked: Vec<String> = changes(text).into_iter().map(|change| change.marked).collect();
-        assert_eq!(marked, ["#define BLOCK_BYTES {{18 => 19}}", "#define BLOCK_BYTES {{18 => 17}}"]);
+        assert_eq!(
+            marked,
+            ["#define BLOCK_BYTES {{18 => 19}}", "#define BLOCK_BYTES {{18 => 17}}"]
+        );
     }
 }

@@ -27,7 +27,9 @@ pub(super) fn applies(job: Witness) -> bool {
 pub(super) fn verdict(result: &JobResult) -> Verdict {
     let close = result.squared_error.is_some_and(|error| error <= MAX_ERROR);
     match result.verdict {
-        Verdict::Wrong | Verdict::Flaky if close && result.violations.is_empty() => Verdict::Permitted,
+        Verdict::Wrong | Verdict::Flaky if close && result.violations.is_empty() => {
+            Verdict::Permitted
+        }
         verdict => verdict,
     }
 }
@@ -60,7 +62,8 @@ fn quantise_all(library: &Path) -> Result<Vec<(&'static Scheme, Vec<u8>)>> {
     let mut tensors = Vec::new();
     for &scheme in schemes().iter().filter(|scheme| scheme.name != "i32") {
         if let Some(plain) = Output::named(scheme.name) {
-            let bytes = |&x: &f32| plain.nearest(x.into()).to_le_bytes().into_iter().take(plain.bytes());
+            let bytes =
+                |&x: &f32| plain.nearest(x.into()).to_le_bytes().into_iter().take(plain.bytes());
             tensors.push((scheme, floats.iter().flat_map(bytes).collect()));
             continue;
         }

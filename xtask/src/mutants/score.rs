@@ -50,19 +50,24 @@ pub(super) fn report(all: &[(&Mutant, &Record)], reasons: &BTreeMap<String, Stri
     let built: Vec<_> = all.iter().copied().filter(|(_, record)| record.built()).collect();
     let listed = |mutant: &Mutant| reasons.contains_key(&mutant.key);
     println!("{} mutants built, {} did not\n", built.len(), all.len() - built.len());
-    println!("{:<14}{:>7}{:>12}{:>16}{:>16}{:>16}", "", "built", "equivalent", "default", "quick", "ggml's method");
+    println!(
+        "{:<14}{:>7}{:>12}{:>16}{:>16}{:>16}",
+        "", "built", "equivalent", "default", "quick", "ggml's method"
+    );
     let row = |title: &str, belongs: &dyn Fn(&Mutant, &Record) -> bool| {
         let part = built.iter().filter(|(mutant, record)| belongs(mutant, record));
         let (same, faulty): (Vec<&(_, &Record)>, Vec<_>) =
             part.partition(|(mutant, record)| listed(mutant) && record.survived());
         let caught = |method: fn(&Record) -> Option<Verdict>| {
-            let verdicts: Option<Vec<_>> = faulty.iter().map(|(_, record)| method(record)).collect();
+            let verdicts: Option<Vec<_>> =
+                faulty.iter().map(|(_, record)| method(record)).collect();
             verdicts.filter(|verdicts| !verdicts.is_empty()).map_or_else(String::new, |verdicts| {
                 let count = verdicts.iter().filter(|verdict| verdict.fails()).count();
                 format!("{count} ({:.1}%)", 100.0 * count as f64 / verdicts.len() as f64)
             })
         };
-        let [default, quick, ggml] = [caught(|r| r.default), caught(|r| r.quick), caught(|r| r.ggml)];
+        let [default, quick, ggml] =
+            [caught(|r| r.default), caught(|r| r.quick), caught(|r| r.ggml)];
         let (total, same) = (same.len() + faulty.len(), same.len());
         if total > 0 {
             println!("{title:<14}{total:>7}{same:>12}{default:>16}{quick:>16}{ggml:>16}");
@@ -87,12 +92,15 @@ pub(super) fn report(all: &[(&Mutant, &Record)], reasons: &BTreeMap<String, Stri
 
     let mut exit = Exit::Passed;
     for (survived, title) in [
-        (true, "Survivors. Add an input that kills each, or list it as equivalent with its reason:"),
+        (
+            true,
+            "Survivors. Add an input that kills each, or list it as equivalent with its reason:",
+        ),
         (false, "Listed as equivalent, but killed:"),
     ] {
-        let odd = built.iter().filter(|(mutant, record)| {
-            record.survived() == survived && listed(mutant) != survived
-        });
+        let odd = built
+            .iter()
+            .filter(|(mutant, record)| record.survived() == survived && listed(mutant) != survived);
         let mut keys: Vec<_> = odd.map(|(mutant, _)| format!("    '{}',", mutant.key)).collect();
         if !keys.is_empty() {
             keys.sort();

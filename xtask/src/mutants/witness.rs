@@ -17,10 +17,11 @@ pub(super) struct Witness {
 /// A file's name without its extension, its functions (none: all the rest), and `name/scheme` of
 /// each job. The job that reaches the most comes first.
 const RULES: &[(&str, &[&str], &[&str])] = &[
-    ("fields", &["load_u8", "signed_bytes"], &["dequant/iq3_s"]),
-    ("fields", &["load_u16", "load_f16", "load_u32"], &["dequant/iq3_xxs"]),
+    ("fields", &["signed_bytes"], &["dequant/q8_0"]),
+    ("fields", &["load_u16", "load_f16"], &["dequant/iq2_xs"]),
+    ("fields", &["load_u32"], &["dequant/iq3_xxs", "dequant/mxfp4"]),
     ("fields", &["widen_f16"], &["dequant/iq1_m"]),
-    ("fields", &["bits", "extract"], &["dequant/iq3_s"]),
+    ("fields", &["load_u8", "bits", "extract"], &["dequant/iq3_s"]),
     ("fields", &["consecutive"], &["dequant/q2_0", "dequant/q5_0"]),
     ("fields", &["stripe", "unsigned_bytes"], &["dequant/q6_k", "dequant/tq1_0"]),
     ("codebook", &["look_up"], &["dequant/iq4_nl"]),
