@@ -12,6 +12,7 @@ use tempfile::TempDir;
 use crate::backend::Backend;
 use crate::error::{Error, Result};
 use crate::job::Op;
+use crate::mistake::advice;
 use crate::runner::{self, Options, Plan, Selection};
 
 /// Makes a test binary able to run kernels. Write it once in each test crate that uses [`Check`].
@@ -177,8 +178,8 @@ fn named<T: Copy>(
 ) -> Result<Vec<T>> {
     let is = |value: T, name: &String| name_of(value).eq_ignore_ascii_case(name);
     if let Some(unknown) = names.iter().find(|name| !all.iter().any(|&value| is(value, name))) {
-        let known: Vec<&str> = all.iter().map(|&value| name_of(value)).collect();
-        return Err(Error::new(format!("no {what} {unknown:?}; there are {}", known.join(", "))));
+        let advice = advice(unknown, all.iter().map(|&value| name_of(value)));
+        return Err(Error::new(format!("no {what} {unknown:?}; {advice}")));
     }
     Ok(all.iter().copied().filter(|&value| names.iter().any(|name| is(value, name))).collect())
 }

@@ -13,9 +13,9 @@ use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
-use std::{env, iter, thread};
+use std::{env, iter, process, thread};
 
-use qconform_reports::Device;
+use qconform_reports::{Device, Exit};
 use serde::de::DeserializeOwned;
 
 use self::log::Log;
@@ -37,9 +37,17 @@ const GRACE: Duration = Duration::from_secs(3);
 
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
-/// Ends every request, now and from now on. Returns whether that had been asked before.
-pub(crate) fn interrupt() -> bool {
-    INTERRUPTED.swap(true, Ordering::Relaxed)
+/// From now on, Ctrl-C or a request to terminate cancels every request, so that the caller can save
+/// what is done. A second one ends the process at once.
+pub(crate) fn stop_on_signals() {
+    os::keeping_nohup(|| {
+        // Without a handler a signal ends the process, and the workers follow it.
+        let _ = ctrlc::set_handler(|| {
+            if INTERRUPTED.swap(true, Ordering::Relaxed) {
+                process::exit(Exit::NotJudged.code().into());
+            }
+        });
+    });
 }
 
 pub(crate) fn is_interrupted() -> bool {

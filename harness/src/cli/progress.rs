@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
-use qconform_reports::{JobResult, Run, terminal};
+use qconform_reports::{JobResult, Outcome, Run, terminal};
 
 use crate::runner::Observer;
 
@@ -75,5 +75,9 @@ impl Observer for Progress<'_> {
     fn finished(&mut self, result: &JobResult) {
         self.finished += 1;
         self.say(&terminal::line(result));
+        // Failures are told in full at the end, but a known one only here.
+        if let Some(reason) = result.known.as_ref().filter(|_| result.outcome == Outcome::Known) {
+            self.say(&format!("  known   {}", terminal::clean(reason).replace('\n', " ")));
+        }
     }
 }

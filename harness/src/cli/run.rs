@@ -1,10 +1,10 @@
 //! `qconform run`: its flags, and what it prints.
 
+use std::env;
 use std::hash::{BuildHasher, RandomState};
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
-use std::{env, process};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use qconform_reference::{Scheme, schemes};
@@ -75,7 +75,7 @@ pub(super) struct Args {
 
     /// How many blocks to send
     #[arg(long, default_value = "default", ignore_case = true, help_heading = INPUTS)]
-    #[arg(value_parser = one_of(&PROFILES, Profile::name))]
+    #[arg(value_parser = one_of(&Profile::ALL, Profile::name))]
     profile: Profile,
     /// The generator's seed
     #[arg(long, value_name = "N|random", default_value_t = DEFAULT_SEED, value_parser = seed)]
@@ -139,8 +139,6 @@ const JUDGING: &str = "Judging";
 const LIMITS: &str = "Limits";
 const OUTPUT: &str = "Output";
 
-const PROFILES: [Profile; 3] = [Profile::Quick, Profile::Default, Profile::Exhaustive];
-
 impl Args {
     pub fn run(self) -> Result<Exit> {
         let (list, watching) = (self.list, self.watch);
@@ -148,7 +146,7 @@ impl Args {
         if list {
             return list_jobs(&Plan::new(&selection)?);
         }
-        stop_on_signals();
+        worker::stop_on_signals();
         if watching {
             return watch::watch(&selection, &options);
         }
@@ -226,16 +224,6 @@ fn list_jobs(plan: &Plan) -> Result<Exit> {
         super::remark(format_args!("note: {note}"));
     }
     Ok(Exit::Passed)
-}
-
-/// The first Ctrl-C ends the jobs and saves what is done. The second leaves at once.
-fn stop_on_signals() {
-    // Without a handler a signal ends the process, and the workers follow it.
-    let _ = ctrlc::set_handler(|| {
-        if worker::interrupt() {
-            process::exit(Exit::NotJudged.code().into());
-        }
-    });
 }
 
 /// Parses one of a few named values, which help and completions can then list.

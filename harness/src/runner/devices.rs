@@ -1,6 +1,7 @@
 //! Finding devices, probing them, and giving each job its own.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{fs, thread};
 
@@ -84,7 +85,7 @@ fn reason(stop: Stop) -> String {
     }
 }
 
-fn probe_file(device: &Device) -> Option<std::path::PathBuf> {
+fn probe_file(device: &Device) -> Option<PathBuf> {
     let key =
         [env!("CARGO_PKG_VERSION"), &device.name, &device.driver, &device.compiler].join("\n");
     let name = format!("{}-{:016x}.json", device.backend, xxh3_64(key.as_bytes()));
@@ -177,7 +178,7 @@ pub(super) fn assign<'a>(
 }
 
 /// The devices that `--device` names, or the best one.
-fn choose(mut devices: Vec<Device>, patterns: &[String]) -> Result<Vec<Device>, String> {
+pub(crate) fn choose(mut devices: Vec<Device>, patterns: &[String]) -> Result<Vec<Device>, String> {
     let all: Vec<String> = devices.iter().map(|d| format!("{}: {}", d.index, d.name)).collect();
     if patterns.is_empty() {
         devices.truncate(1);

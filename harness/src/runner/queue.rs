@@ -87,3 +87,46 @@ impl Queue {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::Job;
+    use crate::manifest;
+
+    /// Three jobs of each of two sources, interleaved.
+    fn jobs() -> Vec<Job> {
+        let folder = tempfile::TempDir::new().unwrap();
+        let schemes = qconform_reference::schemes()[..3].to_vec();
+        let options = manifest::Options { include: Vec::new(), schemes };
+        let [first, second] = ["first.cl", "second.cl"].map(|name| {
+            std::fs::write(folder.path().join(name), "").unwrap();
+            manifest::load(&folder.path().join(name), &options).unwrap()
+        });
+        first.into_iter().zip(second).flat_map(<[Job; 2]>::from).collect()
+    }
+
+    /// The tasks that workers get when they ask in this order, on this many devices.
+    fn served(devices: usize, askers: &[usize]) -> Vec<Option<usize>> {
+        let jobs = jobs();
+        let devices: Vec<Arc<Device>> = (0..devices).map(|_| Arc::default()).collect();
+        let tasks: Vec<Task<'_>> = devices
+            .iter()
+            .flat_map(|device| jobs.iter().map(|job| Task { job, device: Arc::clone(device) }))
+            .collect();
+        let mut queue = Queue::new(&tasks, &Vec::from_iter(0..tasks.len()), 2);
+        askers.iter().map(|&worker| queue.next(worker)).collect()
+    }
+
+    #[test]
+    fn workers_keep_to_their_own_source_until_it_runs_out() {
+        let expected = [Some(0), Some(1), Some(2), Some(4), Some(3), Some(5), None, None];
+        assert_eq!(served(1, &[0, 1, 0, 0, 0, 1, 0, 1]), expected);
+    }
+
+    #[test]
+    fn workers_spread_over_devices_and_move_only_when_theirs_is_done() {
+        let expected = [0, 6, 2, 4, 1, 3, 5, 7, 8].map(Some);
+        assert_eq!(served(2, &[0, 1, 0, 0, 0, 0, 0, 0, 1]), expected);
+    }
+}

@@ -1,9 +1,10 @@
 //! The record of a run while it grows. What is on disk says "incomplete" until the last job ends.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
-use std::path::{Path, PathBuf};
+use std::path::{MAIN_SEPARATOR, Path, PathBuf};
 use std::time::{Duration, Instant};
+use std::{env, fs};
 
 use qconform_reference::Scheme;
 use qconform_reports::{FieldLayout, JobResult, Run, SchemeLayout, write_atomic};
@@ -95,7 +96,7 @@ impl<'a> Record<'a> {
         self.order = tasks.iter().map(key).zip(0..).collect();
         self.run.planned = tasks.len();
         self.run.results.retain(|result| self.order.contains_key(&key_of(result)));
-        let done: std::collections::BTreeSet<_> = self.run.results.iter().map(key_of).collect();
+        let done: BTreeSet<_> = self.run.results.iter().map(key_of).collect();
         tasks.retain(|task| !done.contains(&key(task)));
         self.unsaved = true;
     }
@@ -105,6 +106,7 @@ impl<'a> Record<'a> {
             Ok(replay) => result.replay = replay,
             Err(error) => self.fail(error),
         }
+        result.path = result.path.map(|path| in_workspace(&path).unwrap_or(path));
         self.unsaved = true;
         self.run.results.push_mut(result)
     }
@@ -174,6 +176,13 @@ impl<'a> Record<'a> {
         }
         Ok(())
     }
+}
+
+/// GitHub places an annotation by the path from the top of the checkout, wherever the run starts.
+fn in_workspace(path: &str) -> Option<String> {
+    let workspace = fs::canonicalize(env::var_os("GITHUB_WORKSPACE")?).ok()?;
+    let file = fs::canonicalize(path).ok()?;
+    Some(file.strip_prefix(workspace).ok()?.to_str()?.replace(MAIN_SEPARATOR, "/"))
 }
 
 fn key_of(result: &JobResult) -> (String, String) {

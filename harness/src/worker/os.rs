@@ -76,6 +76,17 @@ mod unix {
         unsafe { libc::killpg(leader.cast_signed(), libc::SIGKILL) };
     }
 
+    /// Runs `handle_signals`, and then ignores hangups again if `nohup` had them ignored.
+    pub fn keeping_nohup(handle_signals: impl FnOnce()) {
+        // SAFETY: ignoring a signal installs no code.
+        let ignore = || unsafe { libc::signal(libc::SIGHUP, libc::SIG_IGN) };
+        let before = ignore();
+        handle_signals();
+        if before == libc::SIG_IGN {
+            ignore();
+        }
+    }
+
     /// Crashes are expected here, and each would leave a large file.
     pub fn forbid_core_dumps() {
         // SAFETY: the pointer is to a live `rlimit`.
@@ -117,6 +128,10 @@ mod windows {
 
     pub fn kill_own_group() -> ! {
         process::exit(1)
+    }
+
+    pub fn keeping_nohup(handle_signals: impl FnOnce()) {
+        handle_signals();
     }
 
     /// Windows writes none unless it is asked to.
