@@ -16,9 +16,6 @@ use super::{Event, Events};
 use crate::backend::Lane;
 use crate::job::Op;
 
-/// Fewer elements than this do not pay for another lane's buffers.
-const ELEMENTS_PER_LANE: u64 = 4 << 20;
-
 /// What running a plan came to.
 pub(super) struct Swept {
     pub tally: Tally,
@@ -75,7 +72,6 @@ pub(super) fn run(
         Ok(())
     };
     let stop = std::thread::scope(|scope| {
-        let lanes = lanes.min((total / ELEMENTS_PER_LANE) as usize);
         let others: Vec<_> = (1..lanes).map(|_| scope.spawn(work)).collect();
         let own = work();
         let others = others
