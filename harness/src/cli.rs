@@ -3,6 +3,7 @@
 mod completions;
 mod decode;
 mod devices;
+mod init;
 mod progress;
 mod run;
 mod schemes;
@@ -31,6 +32,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(Box<run::Args>),
+    Init(init::Args),
     Devices(devices::Args),
     Schemes(schemes::Args),
     Decode(decode::Args),
@@ -42,6 +44,7 @@ impl Command {
     fn run(self) -> Result<Exit> {
         match self {
             Self::Run(args) => args.run(),
+            Self::Init(args) => args.run(),
             Self::Devices(args) => args.run(),
             Self::Schemes(args) => args.run(),
             Self::Decode(args) => args.run(),

@@ -121,6 +121,10 @@ pub(crate) struct Call {
     /// What shapes, offsets and strides must be multiples of, by variable name (`rows`, `blocks`,
     /// `dst.offset`). Never zero.
     pub multiple: BTreeMap<String, u64>,
+    /// The greatest values that the kernel takes, by variable name.
+    pub maximum: BTreeMap<String, u64>,
+    /// In `get_rows`, `ids` may have fewer batches than the source.
+    pub broadcast: bool,
     /// The kernel computes in f16 on purpose.
     pub f16_precision: bool,
 }
@@ -179,8 +183,15 @@ pub(crate) enum Item {
 /// A reordering of a plane. Its sizes divide the field's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Reorder {
-    Unshuffle { bits: usize, run: usize },
-    Transpose { unit: usize },
+    Unshuffle {
+        bits: usize,
+        run: usize,
+    },
+    /// Within each tile of that many rows, or else each batch.
+    Transpose {
+        unit: usize,
+        tile: Option<usize>,
+    },
 }
 
 /// An expected failure that applies to this job's scheme and entry point.

@@ -3,13 +3,17 @@
 
 mod bind;
 mod call;
+pub(crate) mod draft;
 mod folder;
 mod keys;
 mod known;
 mod node;
 mod scalars;
+pub(crate) mod schema;
 mod scope;
 mod target;
+#[cfg(test)]
+mod tests;
 mod variant;
 
 use std::path::{Path, PathBuf};

@@ -28,6 +28,8 @@ pub(crate) fn call(interface: &Interface, job: &Job) -> Result<Call, Mistake> {
         block_stride: job.scheme.block_bytes,
         field_offsets: job.scheme.fields.iter().map(|field| field.offset).collect(),
         multiple: BTreeMap::new(),
+        maximum: BTreeMap::new(),
+        broadcast: true,
         f16_precision: false,
     };
     let Target::Kernel(kernel) = &job.target else {

@@ -6,6 +6,7 @@ mod ggml;
 mod oracle;
 mod setup;
 mod test;
+mod upstream;
 mod util;
 
 use std::process::ExitCode;
@@ -22,6 +23,7 @@ enum Task {
     Bench(bench::Args),
     Setup(setup::Args),
     Test(test::Args),
+    Upstream(upstream::Args),
 }
 
 fn main() -> ExitCode {
@@ -31,6 +33,7 @@ fn main() -> ExitCode {
         Task::Bench(args) => bench::run(&args),
         Task::Setup(args) => setup::run(&args),
         Task::Test(args) => test::run(&args),
+        Task::Upstream(args) => upstream::run(&args),
     };
     result
         .unwrap_or_else(|error| {

@@ -55,7 +55,8 @@ pub(crate) fn run(args: &Args) -> Result<Exit> {
 
     let qconform = util::qconform()?;
     let listed = util::output(Command::new(&qconform).args(["run", "--list"]).arg(&stage))?;
-    let left_out: Vec<_> = required(&stage)?.into_iter().filter(|id| !listed.contains(id)).collect();
+    let left_out: Vec<_> =
+        required(&stage)?.into_iter().filter(|id| !listed.contains(id)).collect();
     ensure!(left_out.is_empty(), "no manifest has a job for: {}", left_out.join(" "));
 
     let mut command = Command::new(&qconform);
@@ -87,7 +88,8 @@ fn required(stage: &Path) -> Result<Vec<String>> {
 }
 
 fn opencl_kernels(program: &str) -> impl Iterator<Item = &str> {
-    let words: Vec<_> = program.split([' ', '\t', '\r', '\n', '(']).filter(|w| !w.is_empty()).collect();
+    let words: Vec<_> =
+        program.split([' ', '\t', '\r', '\n', '(']).filter(|w| !w.is_empty()).collect();
     (2..words.len()).filter_map(move |at| {
         matches!(words[at - 2..at], ["kernel" | "__kernel", "void"]).then_some(words[at])
     })

@@ -15,6 +15,7 @@ pub(crate) struct Freedom {
     multiples: BTreeMap<Var, usize>,
     block_len: usize,
     gathers: bool,
+    broadcasts: bool,
 }
 
 impl Freedom {
@@ -32,6 +33,7 @@ impl Freedom {
         let formulas = call.grid.value.formulas().iter().chain(set);
         let mentioned = formulas.flat_map(|formula| formula.variables()).collect();
         let mut freedom = Self::new(mentioned, job.scheme.block_len, job.op == Op::GetRows);
+        freedom.broadcasts = call.broadcast;
         for (name, &of) in &call.multiple {
             let unknown = || {
                 Mistake::new(format!("`{name}` in `multiple` is no variable"), job.place.as_ref())
@@ -81,7 +83,8 @@ impl Freedom {
         }
         let mut is_dense = matches!(item, Item::Scales { .. } | Item::Mins { .. });
         for step in steps {
-            if let Reorder::Transpose { unit } = *step {
+            if let Reorder::Transpose { unit, tile } = *step {
+                self.require(Var::Rows, tile.unwrap_or(1));
                 self.require(along, filling(bytes, unit));
                 self.mentioned.insert(Var::Rows);
                 is_dense = true;
@@ -97,7 +100,7 @@ impl Freedom {
     }
 
     fn new(mentioned: BTreeSet<Var>, block_len: usize, gathers: bool) -> Self {
-        Self { mentioned, multiples: BTreeMap::new(), block_len, gathers }
+        Self { mentioned, multiples: BTreeMap::new(), block_len, gathers, broadcasts: true }
     }
 
     pub fn mentions(&self, var: Var) -> bool {
@@ -133,7 +136,9 @@ impl Freedom {
         let total = lcm(self.multiple(Var::Blocks), in_blocks(Var::Elements));
         let rows = lcm(self.multiple(Var::Rows), lcm(total, across) / across);
         shape.rows = wanted.rows.max(1).next_multiple_of(rows);
-        shape.ids = if self.gathers {
+        shape.ids = if self.gathers && !self.broadcasts {
+            [round(Var::IdsNe(0), wanted.ids[0]), shape.ne2, shape.ne3]
+        } else if self.gathers {
             [
                 round(Var::IdsNe(0), wanted.ids[0]),
                 optional(Var::IdsNe(1), wanted.ids[1]).min(shape.ne2),

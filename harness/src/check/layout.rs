@@ -52,6 +52,11 @@ impl Layout {
             sizes.push(place(rig, shape, buffer, &mut views, &mut regions));
         }
         let variables = |var| variable(rig, shape, &views, var);
+        for (name, &most) in &rig.call.maximum {
+            if Var::named(name).and_then(variables).is_some_and(|value| value as u64 > most) {
+                return Err(Stop::Limit(format!("the manifest's maximum of `{name}` is {most}")));
+            }
+        }
 
         for (size, items) in sizes.iter_mut().zip(&rig.call.bind.value) {
             if let [Item::Local(bytes)] = &items[..] {

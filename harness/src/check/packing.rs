@@ -61,7 +61,9 @@ impl Plane<'_> {
         }
         self.steps.iter().fold(plane, |plane, step| match *step {
             Reorder::Unshuffle { bits, run } => layout::unshuffle(&plane, bits, run),
-            Reorder::Transpose { unit } => self.by_batch(&plane, unit, layout::transpose),
+            Reorder::Transpose { unit, tile } => {
+                self.by_tile(&plane, unit, tile, layout::transpose)
+            }
         })
     }
 
@@ -69,7 +71,9 @@ impl Plane<'_> {
     pub fn join(&self, plane: Cow<'_, [u8]>, blocks: &mut [u8]) {
         let plane = self.steps.iter().rev().fold(plane, |plane, step| match *step {
             Reorder::Unshuffle { bits, run } => layout::shuffle(&plane, bits, run).into(),
-            Reorder::Transpose { unit } => self.by_batch(&plane, unit, layout::untranspose).into(),
+            Reorder::Transpose { unit, tile } => {
+                self.by_tile(&plane, unit, tile, layout::untranspose).into()
+            }
         });
         let field = &self.scheme.fields[self.field];
         for (block, bytes) in
@@ -79,13 +83,15 @@ impl Plane<'_> {
         }
     }
 
-    fn by_batch(
+    fn by_tile(
         &self,
         plane: &[u8],
         unit: usize,
+        tile: Option<usize>,
         reorder: fn(&[u8], usize, usize) -> Vec<u8>,
     ) -> Vec<u8> {
-        let batches = plane.chunks(plane.len() / self.shape.batches());
-        batches.map(|batch| reorder(batch, self.shape.rows, unit)).collect::<Vec<_>>().concat()
+        let rows = tile.unwrap_or(self.shape.rows);
+        let tiles = plane.chunks(plane.len() / self.shape.batches() / self.shape.rows * rows);
+        tiles.map(|tile| reorder(tile, rows, unit)).collect::<Vec<_>>().concat()
     }
 }

@@ -10,6 +10,7 @@ use crate::job::{Item, Op, Reorder, Tensor};
 use crate::mistake::{Mistake, advice};
 
 const MAX_ITEMS: usize = 64;
+const MAX_TILE_ROWS: usize = 4096;
 const WORDS: [&str; 10] =
     ["src", "dst", "x", "ids", "params", "scales", "mins", "unused", "table:NAME", "local:BYTES"];
 
@@ -109,11 +110,16 @@ fn reorder(node: &Node<'_>, step: &str, field: &Field) -> Result<Reorder, Mistak
     let (name, numbers) = words(step);
     let (reorder, bytes) = match (name, &numbers[..]) {
         ("unshuffle", &[bits @ (1 | 2 | 4), run]) => (Reorder::Unshuffle { bits, run }, run),
-        ("transpose", &[unit]) => (Reorder::Transpose { unit }, unit),
+        ("transpose", &[unit]) => (Reorder::Transpose { unit, tile: None }, unit),
+        ("transpose", &[unit, rows @ ..=MAX_TILE_ROWS]) => {
+            (Reorder::Transpose { unit, tile: Some(rows) }, unit)
+        }
         _ => {
             let help = match name {
                 "unshuffle" => "expected `unshuffle BITS RUN`, with 1, 2 or 4 bits".to_owned(),
-                "transpose" => "expected `transpose BYTES`".to_owned(),
+                "transpose" => {
+                    format!("expected `transpose BYTES [ROWS]`, with up to {MAX_TILE_ROWS} rows")
+                }
                 _ => advice(name, ["unshuffle", "transpose"]),
             };
             return Err(node.mistake(format!("cannot read the step `{step}`")).help(help));

@@ -1,6 +1,7 @@
 //! Reads how a variant's kernel is called.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use qconform_reference::Output;
 
@@ -53,12 +54,14 @@ pub(super) fn read(
         padding: padding(variant, scope)?,
         block_stride,
         field_offsets,
-        multiple: multiple(variant, scope)?,
+        multiple: bounds(variant, "multiple", scope, 1..=MAX_MULTIPLE)?,
+        maximum: bounds(variant, "maximum", scope, 0..=i64::MAX)?,
+        broadcast: variant.get("broadcast").map_or(Ok(true), Node::boolean)?,
         f16_precision: is("precision", "f16", "f32")?,
     }))
 }
 
-/// The variables that `multiple` can constrain: those that change from launch to launch.
+/// The variables that `multiple` and `maximum` can constrain: those that change from launch to launch.
 pub(super) fn constrainable() -> impl Iterator<Item = String> {
     let fixed = [Var::BlockLen, Var::BlockBytes, Var::Tag, Var::Subgroup];
     Var::all().filter(move |var| !fixed.contains(var)).map(|var| var.to_string())
@@ -99,15 +102,20 @@ fn padding(variant: &Variant<'_>, scope: &Scope) -> Result<BTreeMap<Tensor, u64>
     variant.entries("padding")?.iter().map(read).collect()
 }
 
-fn multiple(variant: &Variant<'_>, scope: &Scope) -> Result<BTreeMap<String, u64>, Mistake> {
+fn bounds(
+    variant: &Variant<'_>,
+    key: &str,
+    scope: &Scope,
+    range: RangeInclusive<i64>,
+) -> Result<BTreeMap<String, u64>, Mistake> {
     let read = |entry: &Node<'_>| {
         let names: Vec<_> = constrainable().collect();
         if !names.contains(&entry.key) {
             return Err(entry.unknown_key("shape, offset or stride", names.iter().map(|n| &**n)));
         }
-        Ok((entry.key.clone(), scope.constant(entry, 1..=MAX_MULTIPLE)? as u64))
+        Ok((entry.key.clone(), scope.constant(entry, range.clone())? as u64))
     };
-    variant.entries("multiple")?.iter().map(read).collect()
+    variant.entries(key)?.iter().map(read).collect()
 }
 
 /// The block stride, and each field's offset within it.

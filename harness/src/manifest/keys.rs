@@ -10,7 +10,7 @@ pub(super) const KERNEL: [&str; 8] =
     ["kernel", "entry", "include", "defines", "options", "spec", "subgroup", "float_controls"];
 
 /// How a kernel is called. With none of these it has the plain interface.
-pub(super) const CALL: [&str; 13] = [
+pub(super) const CALL: [&str; 15] = [
     "bind",
     "set",
     "threads",
@@ -23,6 +23,8 @@ pub(super) const CALL: [&str; 13] = [
     "block_stride",
     "field_offsets",
     "multiple",
+    "maximum",
+    "broadcast",
     "precision",
 ];
 

@@ -11,6 +11,9 @@ use crate::mistake::{Mistake, Place, Placed, advice};
 
 const MAX_TEXT_BYTES: usize = 4096;
 
+/// What `qconform init` writes where it has no guess.
+pub(super) const BLANK: &str = "?";
+
 /// A value. The items of a list have the list's key.
 #[derive(Clone)]
 pub(super) struct Node<'a> {
@@ -124,7 +127,14 @@ impl<'a> Node<'a> {
         if text.len() > MAX_TEXT_BYTES {
             return Err(self.mistake(format!("a string may have at most {MAX_TEXT_BYTES} bytes")));
         }
+        if text == BLANK {
+            return Err(self.mistake(format!("a value of `{}` is still to be filled in", self.key)));
+        }
         Ok(text)
+    }
+
+    pub fn boolean(&self) -> Result<bool, Mistake> {
+        self.value().as_bool().ok_or_else(|| self.expected("`true` or `false`"))
     }
 
     pub fn integer(&self, range: RangeInclusive<i64>) -> Result<i64, Mistake> {
@@ -158,8 +168,8 @@ impl<'a> Node<'a> {
     pub fn formula(&self) -> Result<Formula, Mistake> {
         match self.value() {
             DeValue::Integer(_) => self.integer(i64::MIN..=i64::MAX).map(Formula::number),
-            DeValue::String(text) => {
-                Formula::parse(text).map_err(|error| self.formula_mistake(error, Some(0)))
+            DeValue::String(_) => {
+                Formula::parse(self.text()?).map_err(|error| self.formula_mistake(error, Some(0)))
             }
             _ => Err(self.expected("a formula in quotes or an integer")),
         }

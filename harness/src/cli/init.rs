@@ -1,0 +1,78 @@
+//! `qconform init`: a first manifest for a kernel.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::PathBuf;
+
+use qconform_reference::{Scheme, schemes};
+use qconform_reports::Exit;
+
+use crate::error::{Error, Result};
+use crate::job::{Kernel, Op, Target};
+use crate::manifest::draft::Draft;
+use crate::{manifest, worker};
+
+/// Write a commented manifest beside a kernel, from its bindings and scalars
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// A .wgsl, .comp, .glsl, .spv or .cl file
+    #[arg(required_unless_present = "schema")]
+    kernel: Option<PathBuf>,
+    /// The scheme that the kernel reads [default: guessed from its name]
+    #[arg(long, value_parser = super::scheme)]
+    scheme: Option<&'static Scheme>,
+    /// What the kernel computes [default: guessed from its name]
+    #[arg(long, ignore_case = true, value_parser = super::run::one_of(&Op::ALL, Op::name))]
+    op: Option<Op>,
+    /// The entry point, if there are several
+    #[arg(long, value_name = "NAME")]
+    entry: Option<String>,
+    /// A macro that the kernel needs to build
+    #[arg(long, short = 'D', value_name = "NAME[=VALUE]")]
+    define: Vec<String>,
+    /// A folder of included files
+    #[arg(long, value_name = "DIR")]
+    include: Vec<PathBuf>,
+    /// Print the JSON Schema of manifests, for editors
+    #[arg(long, exclusive = true)]
+    schema: bool,
+}
+
+impl Args {
+    pub fn run(self) -> Result<Exit> {
+        let Some(path) = self.kernel else {
+            super::print(format_args!("{:#}\n", manifest::schema::json()))?;
+            return Ok(Exit::Passed);
+        };
+        fs::metadata(&path).map_err(Error::io("read", &path))?;
+        let kernel = Kernel {
+            entry: self.entry,
+            defines: self.define,
+            include: self.include,
+            ..manifest::bare_kernel(&path)?
+        };
+        let out = path.with_extension("toml");
+        if out.exists() {
+            return Err(Error::new(format!(
+                "{} exists already, and is left as it is",
+                out.display()
+            )));
+        }
+        // The scheme plays no part in a build.
+        let job = manifest::plain_job(Target::Kernel(kernel.clone()), schemes()[0]);
+        let interface = worker::reflect(&job)?;
+        let text = Draft::new(&kernel, &interface, self.scheme, self.op).to_string();
+
+        let mut file = File::create_new(&out).map_err(Error::io("create", &out))?;
+        if let Err(cause) = file.write_all(text.as_bytes()) {
+            // Half a manifest would stand in the way of the next attempt.
+            let _ = fs::remove_file(&out);
+            return Err(Error::io("write", &out)(cause));
+        }
+        let out = qconform_reports::terminal::clean(&out.to_string_lossy());
+        super::print(format_args!(
+            "Wrote {out}. Check its guesses and fill in each \"?\", then: qconform run {out}\n"
+        ))?;
+        Ok(Exit::Passed)
+    }
+}
