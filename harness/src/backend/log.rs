@@ -2,12 +2,10 @@
 
 use crate::source::Source;
 
-/// `file:line` for a line of the spliced text, counted from 1. Compilers put some errors one line
-/// past the end.
+/// `file:line` for a line of the spliced text, counted from 1.
 pub(super) fn place(source: &Source, line: usize) -> String {
-    let origin = source.lines.get(line.saturating_sub(1)).or(source.lines.last());
-    let (file, line) = origin.copied().unwrap_or((0, line));
-    format!("{}:{line}", source.files[file].display())
+    let (file, line) = source.origin(line);
+    format!("{}:{line}", file.display())
 }
 
 /// Rewrites every `name:LINE` in a log, and every other `name` as the kernel's file.
