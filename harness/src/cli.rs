@@ -5,6 +5,7 @@ mod decode;
 mod devices;
 mod init;
 mod progress;
+mod report;
 mod run;
 mod schemes;
 mod vectors;
@@ -36,6 +37,7 @@ enum Command {
     Devices(devices::Args),
     Schemes(schemes::Args),
     Decode(decode::Args),
+    Report(report::Args),
     Vectors(vectors::Args),
     Completions(completions::Args),
 }
@@ -48,6 +50,7 @@ impl Command {
             Self::Devices(args) => args.run(),
             Self::Schemes(args) => args.run(),
             Self::Decode(args) => args.run(),
+            Self::Report(args) => args.run(),
             Self::Vectors(args) => args.run(),
             Self::Completions(args) => args.run(),
         }

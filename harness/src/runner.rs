@@ -22,6 +22,7 @@ use qconform_reports::{JobResult, Run};
 use qconform_vectors::{DEFAULT_SEED, Profile};
 
 use self::devices::Spares;
+pub(crate) use self::out::Out;
 pub(crate) use self::plan::{Plan, files_of};
 use self::record::Record;
 pub(crate) use self::shard::Shard;

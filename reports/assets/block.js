@@ -29,10 +29,11 @@ import { bitGroups, hex, valueText } from "./numbers.js";
 const FIELD_COLOURS = 6;
 
 /**
+ * @param {string} unit
  * @param {number[]} heat
  * @param {Block | null} block
  */
-export function drawBlock(heat, block) {
+export function drawBlock(unit, heat, block) {
   const counts = heat.length > 0 ? heat : (block?.elements.map(({ wrong }) => +wrong) ?? []);
   const map = drawHeat(counts);
   const bytes = block && drawBytes(block);
@@ -42,7 +43,7 @@ export function drawBlock(heat, block) {
 
   const select = (/** @type {number} */ position) => {
     const element = block?.elements[position];
-    const heading = make("h3", "", `Element ${position}`);
+    const heading = make("h3", "", `${unit === "byte" ? "Byte" : "Element"} ${position}`);
     if (heat.length > 0) heading.append(make("small", "", ` ${timesWrong(heat[position] ?? 0)}`));
     inspector.replaceChildren(heading, ...(block && element ? inspect(block, element) : []));
     setTabStop(map.cells, map.cells[position]);
@@ -105,7 +106,7 @@ function drawHeat(counts) {
     const cell = grid.appendChild(make("button", count > 0 ? "hot" : ""));
     // The floor keeps a position that was wrong once in a million apart from a right one.
     if (count > 0) cell.style.setProperty("--heat", `${Math.round(35 + (65 * count) / most)}%`);
-    cell.setAttribute("aria-label", `element ${position}, ${timesWrong(count)}`);
+    cell.setAttribute("aria-label", `position ${position}, ${timesWrong(count)}`);
     return cell;
   });
   arrowKeys(grid, cells);

@@ -85,11 +85,11 @@ function matches({ row, text, href }, wanted) {
  * @param {Job[]} shown most urgent first
  */
 function narrowMatrix(matrix, shown) {
-  /** @type {Map<string, { worst: Job, count: number }>} */
+  /** @type {Map<string, Job[]>} */
   const groups = new Map();
   for (const job of shown) {
-    const group = groups.get(job.cell) ?? { worst: job, count: 0 };
-    group.count++;
+    const group = groups.get(job.cell) ?? [];
+    group.push(job);
     groups.set(job.cell, group);
   }
   const schemes = new Set(shown.map(({ row }) => row.dataset.scheme));
@@ -103,15 +103,24 @@ function narrowMatrix(matrix, shown) {
       const { op, device } = row.dataset;
       const group = groups.get(cellKey(op, device, columns[index].dataset.scheme));
       link.hidden = !group;
-      if (!group) return;
-      link.setAttribute("href", group.worst.href);
-      link.title = group.worst.text.trim();
-      link.className = group.worst.row.children[0].className;
-      link.classList.toggle("disputed", "disputed" in group.worst.row.dataset);
-      if (group.count > 1) link.dataset.count = String(group.count);
-      else delete link.dataset.count;
+      if (group) fillCell(link, group);
     });
     row.hidden = !row.querySelector("a:not([hidden])");
   }
   for (const body of all("tbody", matrix)) body.hidden = !body.querySelector("tr:not([hidden])");
+}
+
+/**
+ * @param {HTMLAnchorElement} link
+ * @param {Job[]} jobs most urgent first
+ */
+function fillCell(link, jobs) {
+  const [{ href, text, row }] = jobs;
+  link.setAttribute("href", href);
+  link.title = text.trim();
+  link.className = row.children[0].className;
+  link.classList.toggle("disputed", "disputed" in row.dataset);
+  const alike = jobs.filter((job) => job.row.dataset.outcome === row.dataset.outcome);
+  if (jobs.length > 1) link.dataset.count = String(alike.length);
+  else delete link.dataset.count;
 }

@@ -8,6 +8,7 @@
  * @returns {number[]}
  */
 export function bitGroups(type) {
+  if (type === "u8") return [8];
   if (type === "f16") return [1, 5, 10];
   if (type === "bf16") return [1, 8, 7];
   return type === "i32" ? [32] : [1, 8, 23];
@@ -20,7 +21,7 @@ export function bitGroups(type) {
  */
 export function valueText(bits, type) {
   if (bits === null) return "never written";
-  if (type === "i32") return String(bits | 0);
+  if (type === "i32" || type === "u8") return String(bits | 0);
   const value = toFloat(bits, type);
   if (Object.is(value, -0)) return "-0";
   for (let digits = 1; digits < 9; digits++) {

@@ -23,6 +23,7 @@ import { drawWiring } from "./wiring.js";
 
 /**
  * @typedef {object} PackedTriage
+ * @property {string} unit what a position in the block is: an element, or in a repack a byte
  * @property {number} length
  * @property {number[]} heat
  * @property {PackedBlock | null} block
@@ -46,10 +47,10 @@ export function drawPictures(anchor) {
   packed ??= /** @type {Packed} */ (
     JSON.parse(document.getElementById("pictures")?.textContent ?? "")
   );
-  const { length, heat, block, wires, moreWires } = packed.jobs[anchor];
+  const { unit, length, heat, block, wires, moreWires } = packed.jobs[anchor];
   const pictures = [];
   if (block || heat.some((count) => count > 0)) {
-    pictures.push(drawBlock(heat, block && unpack(block, packed.shared)));
+    pictures.push(drawBlock(unit, heat, block && unpack(block, packed.shared)));
   }
   if (wires.length > 0) pictures.push(drawWiring(wires, moreWires, length));
   return pictures;

@@ -31,7 +31,7 @@ export function drawWiring(wires, more, blockLength) {
         "span",
         "moves",
         make("b", "", runsText(actual) || "nothing"),
-        `, not ${runsText(expected) || "nothing"}`,
+        `; should: ${runsText(expected) || "nothing"}`,
       ),
     ),
   );

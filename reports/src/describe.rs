@@ -31,9 +31,14 @@ impl JobResult {
         title
     }
 
+    /// What the job's counts and positions are of. A repack moves bytes and decodes nothing.
+    pub(crate) fn unit(&self) -> &'static str {
+        if self.op == "repack" { "byte" } else { "element" }
+    }
+
     /// The result in a few words.
     pub(crate) fn headline(&self) -> String {
-        let elements = counted(self.elements, "element");
+        let elements = counted(self.elements, self.unit());
         let share = format!("{} of {elements}", grouped(self.mismatches));
         let result = match self.verdict {
             Verdict::BuildFailed => "did not build".to_owned(),
@@ -77,7 +82,7 @@ impl JobResult {
             add("known", text);
         }
         if let Some(first) = self.first.first() {
-            add("first", first.sentence());
+            add("first", first.sentence(self.unit()));
         }
         self.notes.iter().for_each(|text| add("note", text.clone()));
         findings
@@ -85,6 +90,9 @@ impl JobResult {
 
     /// The one sentence to show where there is room for only one.
     pub(crate) fn gist(&self) -> Option<String> {
+        if self.outcome == Outcome::Known {
+            return self.known.clone();
+        }
         let findings = self.findings();
         let wanted = ["cause", "how", "when", "where", "memory", "known", "first"];
         let finding = wanted.iter().find_map(|&label| findings.iter().find(|f| f.label == label));
@@ -130,24 +138,27 @@ pub(crate) fn short_name(device: &str) -> String {
 
 impl Mismatch {
     /// `block 0, element 128`, or the tensor, row and column.
-    pub(crate) fn position(&self) -> String {
+    pub(crate) fn position(&self, unit: &str) -> String {
         let mut parts = Vec::from_iter(self.tensor.clone());
         parts.extend(self.row.map(|row| format!("row {row}")));
         parts.extend(self.column.map(|column| format!("column {column}")));
         if self.row.is_none() || self.column.is_some() {
-            parts.push(format!("block {}, element {}", self.block, self.element));
+            parts.push(format!("block {}, {unit} {}", self.block, self.element));
         }
         parts.join(", ")
     }
 
-    fn sentence(&self) -> String {
-        let Self { expected, expected_value, actual_value, formula, .. } = self;
+    fn sentence(&self, unit: &str) -> String {
+        let expected = hex(self.expected, unit);
+        let Self { expected_value, actual_value, formula, .. } = self;
         let formula = if formula.is_empty() { String::new() } else { format!(" = {formula}") };
-        let position = self.position();
-        format!(
-            "{position}: expected {expected_value} ({expected:#010x}){formula}, got {actual_value}"
-        )
+        let position = self.position(unit);
+        format!("{position}: expected {expected_value} ({expected}){formula}, got {actual_value}")
     }
+}
+
+pub(crate) fn hex(bits: u32, unit: &str) -> String {
+    if unit == "byte" { format!("{bits:#04x}") } else { format!("{bits:#010x}") }
 }
 
 impl Outcome {

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use crate::{Expectation, FORMAT, Outcome, Run};
 
-/// The largest `results.json` that is read. 2,000 jobs with 200 failures take about 10 MiB.
+/// The largest `results.json` that is read. 2,000 jobs with 200 failures take under 20 MiB.
 const MAX_BYTES: u64 = 256 << 20;
 
 /// Why a file could not be read or written.
@@ -70,8 +70,8 @@ impl Run {
 
     /// Writes `results.json` and `index.html` into `out`, each atomically.
     pub fn write_folder(&self, out: &Path) -> Result<(), FileError> {
-        self.write(&out.join("results.json"))?;
-        write_atomic(&out.join("index.html"), crate::html(self).as_bytes())
+        write_atomic(&out.join("index.html"), crate::html(self).as_bytes())?;
+        self.write(&out.join("results.json"))
     }
 
     /// Refuses what no run writes, and what would let a failure through as a pass.

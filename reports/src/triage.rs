@@ -23,7 +23,7 @@ pub struct Triage {
 pub struct ShrunkBlock {
     /// The block as GGUF stores it.
     pub bytes: Vec<u8>,
-    /// The type of the elements' bits: `f32`, `f16`, `bf16` or `i32`.
+    /// The type of the elements' bits: `f32`, `f16`, `bf16`, `i32`, or in a repack `u8`.
     pub output: String,
     /// The stored values that `elements` refer to.
     pub values: Vec<StoredValue>,

@@ -120,7 +120,7 @@ onPage("a failure's own link shows all about it", { hash: Q3_K }, async (page) =
   assert.equal(await page.locator(":target .heat .hot").count(), 128);
   assert.equal(await page.locator(":target .byte").count(), 110);
   const wire = page.locator(":target .wiring li", { hasText: "sub_scale[8]" });
-  assert.match(await wire.innerText(), /nothing, not 128\.\.=143/);
+  assert.match(await wire.innerText(), /nothing; should: 128\.\.=143/);
   const [track, bar] = await Promise.all([".track", ".should"].map((s) => wire.locator(s).boundingBox()));
   assert(Math.abs(bar.x - (track.x + track.width / 2)) < 1);
 });

@@ -3,7 +3,7 @@
 use std::env;
 use std::hash::{BuildHasher, RandomState};
 use std::num::NonZero;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -203,16 +203,22 @@ impl LimitArgs {
 /// Runs a plan, and prints its progress, its failures and its summary.
 pub(super) fn run_aloud(plan: &Plan, options: &Options, kept: Vec<JobResult>) -> Result<Run> {
     let run = runner::run(plan, options, kept, &mut Progress::new(&options.out))?;
+    print_results(&run, &options.out)?;
+    Ok(run)
+}
+
+/// Prints the failures and the summary of a run that has been written to `out`.
+pub(super) fn print_results(run: &Run, out: &Path) -> Result<()> {
     for result in run.results.iter().filter(|result| result.outcome.fails()) {
-        print(format_args!("\n{}\n", terminal::failure(result, &options.out).trim_end()))?;
+        print(format_args!("\n{}\n", terminal::failure(result, out).trim_end()))?;
     }
-    print(format_args!("\n{}\n", terminal::summary(&run).trim_end()))?;
-    let page = options.out.join("index.html");
+    print(format_args!("\n{}\n", terminal::summary(run).trim_end()))?;
+    let page = out.join("index.html");
     print(format_args!("report: {}\n", terminal::clean(&page.to_string_lossy())))?;
     if env::var_os("GITHUB_ACTIONS").is_some_and(|value| value == "true") {
-        print(qconform_reports::annotations(&run))?;
+        print(qconform_reports::annotations(run))?;
     }
-    Ok(run)
+    Ok(())
 }
 
 /// Standard output gets only the ids, for scripts.

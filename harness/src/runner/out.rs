@@ -19,7 +19,7 @@ use crate::worker::{self, Stop};
 const PRIVATE: &str = ".qconform";
 
 /// An output folder that no other run is using.
-pub(super) struct Out {
+pub(crate) struct Out {
     folder: PathBuf,
     /// The digest of each replay file as we wrote it, by its path in the folder.
     ledger: BTreeMap<PathBuf, u64>,

@@ -61,6 +61,9 @@ pub(super) fn section(page: &Page) -> Markup {
                 @for (state, words) in LEGEND.into_iter().filter(|(state, _)| used(state)) {
                     li { span class={ "mark " (state) } aria-hidden="true" {} (words) }
                 }
+                @if ops.values().flat_map(BTreeMap::values).flatten().any(|(_, jobs)| jobs.len() > 1) {
+                    li .counted { "A cell of several jobs shows the worst outcome, and how many have it." }
+                }
                 @if page.entries.iter().any(|entry| entry.disputed) {
                     li { span .mark.disputed aria-hidden="true" {} "devices disagree" }
                 }
@@ -93,9 +96,10 @@ fn row_heading(op: &str, (backend, device): (&str, &str)) -> Markup {
 
 fn cell(entries: &[&Entry]) -> Markup {
     let worst = entries[0];
+    let alike = entries.iter().filter(|entry| entry.job.outcome == worst.job.outcome).count();
     let title = format!("{} {}: {}", worst.job.title(), worst.job.scheme, worst.job.headline());
     html! {
         a class={ "mark " (worst.state()) @if worst.disputed { " disputed" } } href=(worst.href())
-            title=(inline(&title)) data-count=[(entries.len() > 1).then_some(entries.len())] {}
+            title=(inline(&title)) data-count=[(entries.len() > 1).then_some(alike)] {}
     }
 }

@@ -22,7 +22,7 @@ pub(super) fn json(page: &Page) -> String {
     for entry in &page.entries {
         if let Some(triage) = &entry.job.triage {
             let layout = layouts.get(entry.job.scheme.as_str()).copied();
-            jobs.insert(&entry.anchor, pack(triage, layout, &mut shared));
+            jobs.insert(&entry.anchor, pack(triage, entry.job.unit(), layout, &mut shared));
         }
     }
     json!({ "shared": shared.values, "jobs": jobs }).to_string().replace('<', "\\u003c")
@@ -43,9 +43,10 @@ impl Shared {
     }
 }
 
-fn pack(triage: &Triage, layout: Option<&SchemeLayout>, shared: &mut Shared) -> Value {
+fn pack(triage: &Triage, unit: &str, layout: Option<&SchemeLayout>, shared: &mut Shared) -> Value {
     json!({
-        "length": layout.map_or(0, |layout| layout.block_len),
+        "unit": unit,
+        "length": layout.map_or(0, |s| if unit == "byte" { s.block_bytes } else { s.block_len }),
         "heat": triage.heat,
         "block": triage.block.as_ref().map(|block| pack_block(block, layout, shared)),
         "wires": Vec::from_iter(triage.wiring.iter().take(WIRES).map(pack_wire)),

@@ -195,6 +195,7 @@ pub fn hostile() -> Run {
         list.push(String::new());
     }
     job.deviations.insert(HOSTILE.into(), 1);
+    job.log = HOSTILE.into();
     job.known = Some(String::new());
     let tensor = Tensor { scales: 200, subnormal: 198, non_finite: 1, ..Tensor::default() };
     run.model = Some(Model { path: String::new(), tensors: vec![tensor] });
