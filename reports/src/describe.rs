@@ -129,10 +129,10 @@ pub(crate) fn place(backend: &str, device: &str) -> String {
 }
 
 pub(crate) fn short_name(device: &str) -> String {
-    match device.split_once(" (").and_then(|(name, rest)| Some((name, rest.rsplit_once(')')?.1))) {
+    match device.split_once(" (").and_then(|(name, rest)| Some((name, rest.split_once(')')?.1))) {
         // What follows the brackets tells twins apart.
-        Some((name, suffix)) if !device.ends_with(']') => format!("{name}{suffix}"),
-        _ => device.to_owned(),
+        Some((name, suffix)) => format!("{name}{suffix}"),
+        None => device.to_owned(),
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::describe::short_name;
 use crate::{Device, JobResult, Outcome, Run};
 
 /// Why runs cannot be joined.
@@ -166,25 +167,27 @@ fn uneven(count: usize, parts: &BTreeMap<usize, Vec<&Run>>) -> Option<String> {
     })
 }
 
-/// Gives devices that share a name, but not a driver, names of their own.
+/// Gives devices that views would call the same, but whose drivers differ, names of their own.
 fn name_devices_apart(runs: &mut [Run]) {
-    let mut versions: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
-    let key = |device: &Device| (device.backend.clone(), device.name.clone());
+    let key = |device: &Device| (device.backend.clone(), short_name(&device.name));
+    let mut namesakes: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
     for device in runs.iter().flat_map(|run| &run.devices) {
-        let version = (device.driver.clone(), device.compiler.clone());
-        versions.entry(key(device)).or_default().insert(version);
+        namesakes.entry(key(device)).or_default().insert(labels(device));
     }
+    // For each group of several, the shortest kind of label that differs in all of them.
+    let kinds = namesakes.into_iter().filter(|(_, group)| group.len() > 1).map(|(key, group)| {
+        let distinct = |kind: usize| BTreeSet::from_iter(group.iter().map(|l| &l[kind])).len();
+        (key, (0..2).find(|&kind| distinct(kind) == group.len()).unwrap_or(2))
+    });
+    let kinds: BTreeMap<_, _> = kinds.collect();
     for run in runs {
         let mut names = BTreeMap::new();
         for device in &mut run.devices {
-            let old = key(device);
-            let same_driver = versions[&old].iter().filter(|(driver, _)| *driver == device.driver);
-            device.name = match (versions[&old].len(), same_driver.count()) {
-                (1, _) => continue,
-                (_, 1) => format!("{} [{}]", device.name, device.driver),
-                _ => format!("{} [{}; {}]", device.name, device.driver, device.compiler),
-            };
-            names.insert(old, device.name.clone());
+            if let Some(&kind) = kinds.get(&key(device)) {
+                let name = format!("{} [{}]", device.name, labels(device)[kind]);
+                let old = std::mem::replace(&mut device.name, name.clone());
+                names.insert((device.backend.clone(), old), name);
+            }
         }
         for job in &mut run.results {
             if let Some(name) = names.get(&(job.backend.clone(), job.device.clone())) {
@@ -192,4 +195,10 @@ fn name_devices_apart(runs: &mut [Run]) {
             }
         }
     }
+}
+
+/// The driver's version number, the whole driver, and driver with compiler.
+fn labels(Device { driver, compiler, .. }: &Device) -> [String; 3] {
+    let version = driver.split(' ').find(|word| word.starts_with(|c: char| c.is_ascii_digit()));
+    [version.unwrap_or(driver).to_owned(), driver.clone(), format!("{driver}; {compiler}")]
 }

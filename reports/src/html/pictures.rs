@@ -66,7 +66,7 @@ fn pack_block(block: &ShrunkBlock, layout: Option<&SchemeLayout>, shared: &mut S
     json!({
         "makeup": shared.index_of(makeup),
         "bytes": block.bytes,
-        "output": block.output,
+        "output": inline(&block.output),
         "expected": Vec::from_iter(elements.clone().map(|element| element.expected)),
         "actual": Vec::from_iter(elements.clone().map(|element| element.actual)),
         "wrong": runs(wrong),

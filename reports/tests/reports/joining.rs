@@ -94,6 +94,14 @@ fn devices_of_one_name_are_told_apart_by_their_drivers() {
 }
 
 #[test]
+fn devices_whose_names_differ_only_in_brackets_are_told_apart_too() {
+    let new = device("wgpu", "llvmpipe (LLVM 21.1.0, 256 bits)", "Mesa 26.2.3 (LLVM 21.1.0)");
+    let joined = Run::join(vec![on(&llvmpipe(), wrong), on(&new, |job| job)]).unwrap();
+    let sides = "wrong on wgpu (llvmpipe [22.3.6]), exact on wgpu (llvmpipe [26.2.3])";
+    assert!(terminal::summary(&joined).contains(sides), "{}", terminal::summary(&joined));
+}
+
+#[test]
 fn a_driver_is_not_blamed_for_what_the_other_device_was_never_asked() {
     let changes: [fn(&mut Run); 5] = [
         |run| run.seed += 1,
