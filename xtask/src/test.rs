@@ -1,9 +1,9 @@
 //! `cargo xtask test`: every check that a change must pass, each timed.
 
-use std::env;
 use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
+use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
@@ -42,6 +42,8 @@ enum Step {
     Workflows,
     /// clippy, with warnings denied
     Clippy,
+    /// The same on the crates in examples/
+    Examples,
     /// Every Rust test
     Tests,
     /// The HTML report in headless Chromium
@@ -93,7 +95,7 @@ impl Step {
     fn needs(self) -> Vec<Need> {
         use Need::*;
         match self {
-            Self::Format | Self::Clippy => vec![Git, RustLinters],
+            Self::Format | Self::Clippy | Self::Examples => vec![Git, RustLinters],
             Self::Javascript => vec![Node, NodeModules],
             Self::Python => vec![Git, Python, PythonPackages],
             Self::Shell => vec![Git, Shellcheck],
@@ -124,7 +126,8 @@ impl Step {
             Self::Python => python(),
             Self::Shell => util::run(tool("shellcheck").args(files(&["*.sh", ".ci/run"])?)),
             Self::Workflows => util::run(&mut tool("actionlint")),
-            Self::Clippy => clippy(),
+            Self::Clippy => clippy(&["--workspace", "--locked"]),
+            Self::Examples => examples("*/Cargo.toml")?.iter().try_for_each(|m| clippy_example(m)),
             Self::Tests => {
                 let mut cargo = cargo();
                 cargo.args(["test", "--workspace", "--locked", "--no-fail-fast"]);
@@ -166,15 +169,21 @@ fn python() -> Result<()> {
     util::run(tool("mypy").arg("--strict").args(&files))
 }
 
-fn clippy() -> Result<()> {
-    let deny = ["--", "--deny", "warnings"];
-    util::run(cargo().args(["clippy", "--workspace", "--all-targets", "--locked"]).args(deny))?;
-    for manifest in examples("*/Cargo.toml")? {
-        let mut cargo = cargo();
-        cargo.args(["clippy", "--all-targets", "--manifest-path", &manifest, "--target-dir"]);
-        util::run(cargo.arg(target_dir()).args(deny))?;
+fn clippy(flags: &[&str]) -> Result<()> {
+    let mut cargo = cargo();
+    cargo.args(["clippy", "--all-targets", "--target-dir"]).arg(target_dir()).args(flags);
+    util::run(cargo.args(["--", "--deny", "warnings"]))
+}
+
+fn clippy_example(manifest: &str) -> Result<()> {
+    let lock = manifest.replace("Cargo.toml", "Cargo.lock");
+    if files(&["*/Cargo.lock"])?.contains(&lock) {
+        return clippy(&["--manifest-path", manifest, "--locked"]);
     }
-    Ok(())
+    // An example with no lock file depends on qconform. With our versions and our profile, which
+    // cargo also reads as configuration, what it needs has been checked already.
+    fs::copy(root().join("Cargo.lock"), root().join(lock))?;
+    clippy(&["--manifest-path", manifest, "--config", "Cargo.toml"])
 }
 
 fn browser() -> Result<()> {
