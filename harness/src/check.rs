@@ -1,11 +1,11 @@
 //! Checks one job inside a worker: builds its kernel, plans and runs its cases, and gives the verdict.
 
-mod allowance;
+pub(crate) mod allowance;
 mod binding;
 pub(crate) mod case;
 mod clock;
 pub(crate) mod compare;
-mod dice;
+pub(crate) mod dice;
 pub(crate) mod freedom;
 pub(crate) mod guards;
 pub(crate) mod layout;
@@ -19,8 +19,8 @@ pub(crate) mod shape;
 mod shapes;
 mod sweep;
 pub(crate) mod tally;
-mod transfer;
-mod view;
+pub(crate) mod transfer;
+pub(crate) mod view;
 pub(crate) mod wording;
 
 use std::path::PathBuf;
@@ -34,6 +34,7 @@ use self::plan::Plan;
 pub(crate) use self::record::blank_result;
 use self::rig::{Rig, Stop};
 use crate::backend::Device;
+use crate::diagnosis::Diagnosis;
 use crate::job::Job;
 use crate::mistake::Mistake;
 
@@ -102,7 +103,7 @@ pub(crate) fn job(
     let mut used = Vec::new();
     let checked = Rig::build(job, device, &info.probes, settings.strict, events).and_then(|rig| {
         used = rig.keys.iter().flatten().cloned().collect();
-        let checked = check(&rig, settings, events, &mut result);
+        let checked = check(&rig, info, settings, events, &mut result);
         result.timings = rig.clock.timings();
         checked
     });
@@ -115,6 +116,7 @@ pub(crate) fn job(
 
 fn check(
     rig: &Rig<'_>,
+    info: &qconform_reports::Device,
     settings: &Settings,
     events: Events<'_>,
     result: &mut JobResult,
@@ -131,6 +133,12 @@ fn check(
     }
     if result.verdict == Verdict::Wrong && settings.model.is_none() {
         result.digest = wrong_digest(rig, settings, swept.tally.wrong_digest)?;
+    }
+    if settings.diagnose && swept.tally.has_failed() {
+        events(Event::Interim(Box::new(result.clone())));
+        if let Some(diagnosis) = Diagnosis::of(rig, &plan, &swept.tally, &info.probes)? {
+            diagnosis.record(result);
+        }
     }
     Ok(())
 }

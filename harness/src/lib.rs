@@ -18,6 +18,7 @@ mod backend;
 mod cache;
 mod check;
 mod cli;
+mod diagnosis;
 mod error;
 mod formula;
 mod job;

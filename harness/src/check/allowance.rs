@@ -10,7 +10,7 @@ use crate::job::Job;
 pub(crate) struct Allowance {
     pub always: Deviations,
     /// The device truncates to f16, which excuses the smaller neighbour and not the larger.
-    truncates: bool,
+    pub truncates: bool,
 }
 
 impl Allowance {

@@ -156,18 +156,28 @@ impl<'a> Rig<'a> {
         poison: Poison,
     ) -> Result<Observation<'lane>, Stop> {
         let layout = self.layout(&case.shape)?;
-        let launch = Launch {
-            buffers: transfer::buffers(self, &layout, case, poison),
-            scalars: layout.scalars.clone(),
-            threads: layout.threads,
-            dimensions: self.dimensions(),
-            local: layout.local,
-        };
+        let launch = self.launch(&layout, case, poison);
         let after = self.clock.launch(|| lane.run(&launch))?;
         Ok(Observation {
             output: transfer::output(self, &layout, case, &after),
             strays: guards::strays(self.job, &layout, &launch.buffers, &after),
         })
+    }
+
+    /// What the backend is asked to do for a case.
+    pub fn launch<'case>(
+        &self,
+        layout: &Layout,
+        case: &'case Case,
+        poison: Poison,
+    ) -> Launch<'case> {
+        Launch {
+            buffers: transfer::buffers(self, layout, case, poison),
+            scalars: layout.scalars.clone(),
+            threads: layout.threads,
+            dimensions: self.dimensions(),
+            local: layout.local,
+        }
     }
 
     /// The output that a kernel which writes nothing would leave.
@@ -231,7 +241,7 @@ pub(crate) fn compile<'a>(
 }
 
 /// The value of a variable that is the same in all of a job's launches.
-pub(super) fn constant(job: &Job, limits: &Limits, var: Var) -> Option<i64> {
+pub(crate) fn constant(job: &Job, limits: &Limits, var: Var) -> Option<i64> {
     match (var, &job.target) {
         (Var::BlockLen, _) => Some(job.scheme.block_len as i64),
         (Var::BlockBytes, _) => Some(job.scheme.block_bytes as i64),

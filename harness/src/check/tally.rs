@@ -1,6 +1,6 @@
 //! What the cases of a job add up to. Sums do not depend on the order in which cases finish.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use qconform_reference::{Deviation, Finding, fast, judge};
 use qconform_reports::Mismatch;
@@ -12,6 +12,7 @@ use super::guards::{Poison, Side, Stray};
 use super::plan::CaseId;
 use super::rig::{Observation, Rig};
 use super::series::{Purpose, Series};
+use super::shape::Shape;
 use super::wording::mismatch;
 use crate::job::Op;
 
@@ -19,6 +20,8 @@ use crate::job::Op;
 const FIRST_MISMATCHES: usize = 8;
 /// How many failed cases of each series are remembered for diagnosis.
 const FAILED_CASES: usize = 4;
+/// How many blocks of a wrong sum's row are remembered.
+const ROW_BLOCKS: usize = 16;
 /// Below this, drivers that flush subnormals and drivers that keep them give different wrong values.
 const DIGEST_FLOOR: f64 = 3e-36;
 
@@ -33,7 +36,7 @@ pub(crate) struct Tally {
     /// Wrong elements at each position in the block. Dense dot products have no position.
     pub heat: Vec<u64>,
     /// The first cases of each series that had a wrong element or a stray write.
-    pub failed: BTreeSet<CaseId>,
+    pub failed: BTreeMap<CaseId, Failed>,
     /// A case in which an element was right in one run and wrong in another.
     pub flaky: Option<CaseId>,
     pub first: Vec<(CaseId, Mismatch)>,
@@ -47,6 +50,15 @@ pub(crate) struct Tally {
     pub snapshot: Option<(u64, u64)>,
     /// Sums of squared errors and of squared weights, over a model's tensors.
     pub squares: (f64, f64),
+}
+
+/// What diagnosis needs of a case that failed.
+#[derive(Clone, Debug)]
+pub(crate) struct Failed {
+    pub shape: Shape,
+    /// The blocks behind a few of its wrong outputs: one for each, or the row of a dense sum.
+    pub blocks: Vec<Vec<u8>>,
+    pub strayed: bool,
 }
 
 /// One launch of a planned case.
@@ -63,7 +75,7 @@ impl Tally {
     pub(super) fn of(launched: &Launched<'_>, seen: &Observation<'_>) -> Self {
         let Launched { rig, series, id, case, .. } = *launched;
         let mut tally = Self::default();
-        let mut first = Vec::new();
+        let (mut first, mut blocks) = (Vec::new(), Vec::new());
         let has_positions = rig.job.op != Op::MatVec || series.is_one_hot(rig);
         let salt = xxh3_64_with_seed(series.name.as_bytes(), id.1);
         // Not every device can take the largest shapes.
@@ -85,6 +97,14 @@ impl Tally {
                 if first.len() < FIRST_MISMATCHES {
                     first.push(difference);
                 }
+                // Ever further apart, so that they come from all over the case.
+                if tally.mismatches == 1 << (4 * blocks.len()) {
+                    let size = rig.job.scheme.block_bytes;
+                    let count =
+                        if has_positions { 1 } else { case.shape.row_blocks.min(ROW_BLOCKS) };
+                    let from = &case.blocks[difference.source / rig.positions() * size..];
+                    blocks.push(from[..from.len().min(count * size)].to_vec());
+                }
             }
         });
         tally.unjudged += counted.unjudged;
@@ -98,7 +118,9 @@ impl Tally {
             }
         }
         if tally.mismatches > 0 || !seen.strays.is_empty() {
-            tally.failed.insert(id);
+            tally
+                .failed
+                .insert(id, Failed { shape: case.shape, blocks, strayed: !seen.strays.is_empty() });
         }
         if series.purpose == Purpose::Snapshot {
             let input =
@@ -159,9 +181,10 @@ impl Tally {
             .zip(other.heat)
             .chain(self.deviations.iter_mut().zip(other.deviations));
         counts.for_each(|(sum, count)| *sum += count);
-        for id in other.failed {
-            self.failed.insert(id);
-            let surplus = self.failed.range((id.0, 0)..(id.0 + 1, 0)).nth(FAILED_CASES).copied();
+        for (id, failed) in other.failed {
+            self.failed.insert(id, failed);
+            let surplus =
+                self.failed.range((id.0, 0)..(id.0 + 1, 0)).nth(FAILED_CASES).map(|(id, _)| *id);
             surplus.map(|surplus| self.failed.remove(&surplus));
         }
         self.flaky = self.flaky.into_iter().chain(other.flaky).min();

@@ -28,6 +28,14 @@ pub(super) fn buffers<'a>(
     rig.call.bind.value.iter().enumerate().map(buffer).collect()
 }
 
+/// The bytes that a buffer starts with; none for scalars and local memory.
+pub(crate) fn image(buffer: &Buffer<'_>) -> Vec<u8> {
+    let Buffer::Data { bytes, fill, patches } = buffer else { return Vec::new() };
+    let mut image = filled(0..*bytes, *fill);
+    patches.iter().for_each(|(at, patch)| image[*at..][..patch.len()].copy_from_slice(patch));
+    image
+}
+
 fn data<'a>(
     rig: &Rig<'_>,
     layout: &Layout,
@@ -84,7 +92,7 @@ fn content<'a>(rig: &Rig<'_>, case: &'a Case, region: &Region) -> Option<Cow<'a,
 
 /// The output without gaps: elements in order; plain blocks in a repack; for `scales`, each output
 /// in the order of `bind`.
-pub(super) fn output<'a>(
+pub(crate) fn output<'a>(
     rig: &Rig<'_>,
     layout: &Layout,
     case: &Case,

@@ -1,0 +1,268 @@
+//! Says what is wrong with a kernel that failed, from the scheme's description and further launches.
+//!
+//! Every sentence rests on an experiment that could have refuted it. A fault either follows from a
+//! block's own bytes ([`block`]) or from the launch around it ([`launch`]).
+
+mod blame;
+mod block;
+mod lab;
+mod launch;
+mod text;
+
+use qconform_reports::{JobResult, Probes, Triage};
+use qconform_vectors::matvec::Style;
+
+use self::block::{Bench, Mark, Spec, Survey};
+use self::lab::Lab;
+use self::launch::memory::{self, Previous};
+use self::launch::{Planned, Symptom, sums};
+use crate::check::case::Case;
+use crate::check::guards::Poison;
+use crate::check::plan::Plan;
+use crate::check::rig::{Rig, Stop};
+use crate::check::series::{Activations, Purpose};
+use crate::check::shape::Shape;
+use crate::check::tally::Tally;
+use crate::job::Op;
+
+/// Experiments have a seed of their own, so that a fault reads the same in every run.
+const SEED: u64 = 4;
+/// How many of the blocks that failed in the plan are looked at again.
+const SUSPECTS: usize = 48;
+/// The row length that is tried when rows of one block fail.
+const LONG_ROW: usize = 8;
+
+/// What is known about a failure.
+pub(crate) struct Diagnosis {
+    sentences: Vec<String>,
+    triage: Triage,
+    /// The smallest case found that still fails.
+    case: Case,
+    /// Why the experiments ended early, if they did.
+    stop: Option<Stop>,
+}
+
+impl Diagnosis {
+    /// Diagnoses the failures of a tally; `None` if it has none.
+    pub fn of(
+        rig: &Rig<'_>,
+        plan: &Plan,
+        tally: &Tally,
+        probes: &Probes,
+    ) -> Result<Option<Self>, Stop> {
+        let Some(&(series, index)) = tally.flaky.as_ref().or(tally.failed.keys().next()) else {
+            return Ok(None);
+        };
+        let mut found = Self {
+            sentences: Vec::new(),
+            triage: Triage { heat: tally.heat.clone(), ..Triage::default() },
+            case: plan.series[series].case(rig, index)?,
+            stop: None,
+        };
+        found.stop =
+            Lab::new(rig).and_then(|mut lab| found.examine(&mut lab, plan, tally, probes)).err();
+        let is_explained = |sentence: &String| !sentence.starts_with("where: ");
+        if found.stop.is_none() && !found.sentences.iter().any(is_explained) {
+            found.sentences.push("how: no pattern found".to_owned());
+        }
+        Ok(Some(found))
+    }
+
+    /// Puts the findings into a job's result, and returns the smallest case that fails.
+    pub fn record(self, result: &mut JobResult) -> Case {
+        result.diagnosis = self.sentences;
+        result.triage = Some(self.triage);
+        let why = self.stop.map(|stop| match stop {
+            Stop::Limit(why) => why,
+            Stop::Unfit(mistake) | Stop::Mistake(mistake) => mistake.message,
+            Stop::Failure(failure) => failure.to_string(),
+        });
+        result.notes.extend(why.map(|why| format!("the diagnosis was cut short: {why}")));
+        self.case
+    }
+
+    /// Adds sentences, and returns whether there were any.
+    fn say(&mut self, sentences: impl IntoIterator<Item = String>) -> bool {
+        let before = self.sentences.len();
+        self.sentences.extend(sentences);
+        self.sentences.len() > before
+    }
+
+    fn examine(
+        &mut self,
+        lab: &mut Lab<'_>,
+        plan: &Plan,
+        tally: &Tally,
+        probes: &Probes,
+    ) -> Result<(), Stop> {
+        // A program starts afresh for every launch, so the plan's own repeats have said enough.
+        if tally.flaky.is_some() || !(lab.is_slow() || memory::is_steady(lab, &self.case)?) {
+            self.say(["cause: the same launch gives different results from one run to the next, so the \
+                 kernel reads memory before it is written: look for a missing barrier, a race or an \
+                 uninitialised value"
+                .to_owned()]);
+            return Ok(());
+        }
+        if tally.mismatches > 0 {
+            self.wrong_outputs(lab, &planned(plan, tally, Symptom::WrongOutput), tally, probes)?;
+        }
+        let is_said = self.sentences.iter().any(|sentence| sentence.starts_with("cause: dst"));
+        if !tally.strays.is_empty() && !is_said {
+            launch::stray_writes(
+                lab,
+                &planned(plan, tally, Symptom::StrayWrite),
+                tally.mismatches == 0,
+                self,
+            )?;
+        }
+        Ok(())
+    }
+
+    fn wrong_outputs(
+        &mut self,
+        lab: &mut Lab<'_>,
+        planned: &[Planned],
+        tally: &Tally,
+        probes: &Probes,
+    ) -> Result<(), Stop> {
+        if lab.rig.job.op == Op::MatVec && self.wrong_sums(lab, planned)? {
+            return Ok(());
+        }
+        let spec = lab.spec();
+        match survey(lab, &spec, tally)? {
+            Some(survey) => self.wrong_blocks(lab, &spec, &survey, probes),
+            None => launch::wrong_outputs(lab, &spec, planned, self),
+        }
+    }
+
+    /// Returns whether `x` or the running sum is at fault.
+    fn wrong_sums(&mut self, lab: &mut Lab<'_>, planned: &[Planned]) -> Result<bool, Stop> {
+        if let Some((sentence, case)) = sums::changed_x(lab)? {
+            self.case = case;
+            return Ok(self.say([sentence]));
+        }
+        let is_narrow = self.say(sums::narrow_sum(lab)?);
+        if is_narrow
+            && let Some((shapes, smallest)) = launch::smallest(lab, Symptom::WrongOutput, planned)?
+        {
+            self.case = shapes.case(smallest)?;
+        }
+        Ok(is_narrow)
+    }
+
+    fn wrong_blocks(
+        &mut self,
+        lab: &mut Lab<'_>,
+        spec: &Spec,
+        survey: &Survey,
+        probes: &Probes,
+    ) -> Result<(), Stop> {
+        let rig = lab.rig;
+        let heat = self
+            .triage
+            .heat
+            .iter()
+            .enumerate()
+            .filter(|(_, count)| **count > 0 && rig.job.op != Op::Scales);
+        let seen: Vec<_> = heat.map(|(at, _)| at).collect();
+        let Some(findings) = block::examine(&mut Bench::new(spec, lab), &survey.trials, &seen)?
+        else {
+            return Ok(());
+        };
+
+        for count in [1, lab.tile()] {
+            let case = lab.showing(&findings.shrunk.block.repeat(count), findings.at);
+            if !lab.run(&case, Poison::Nan)?.wrong.is_empty() {
+                self.case = case;
+                break;
+            }
+        }
+        let previous = Previous::of(lab, &self.case)?;
+        self.triage.block =
+            block::picture(spec, &findings.shrunk, previous == Some(Previous::Kept));
+        if previous.is_some() {
+            self.say(findings.scope);
+            self.say(previous.map(Previous::sentence));
+            return Ok(());
+        }
+        if rig.job.op == Op::MatVec && findings.are_lost {
+            let row_blocks =
+                usize::div_ceil(4 * rig.workgroup().clamp(64, 256), rig.job.scheme.block_len);
+            let case =
+                lab.case(rig.freedom.legal(Shape::matrix(row_blocks, 8)), Style::Dense, 0)?;
+            if self.say(sums::columns(lab, &case)?) {
+                return Ok(());
+            }
+        }
+        self.triage.wiring = findings.wires;
+        self.say(findings.scope);
+        if !self.say(findings.causes) {
+            self.say(findings.deviations.map(blame::named));
+        }
+        self.say(
+            findings
+                .deviations
+                .into_iter()
+                .flat_map(|deviations| blame::sentences(deviations, probes)),
+        );
+        Ok(())
+    }
+}
+
+/// The planned shapes with a symptom. Small ones come first, as they do in the plan.
+fn planned(plan: &Plan, tally: &Tally, symptom: Symptom) -> Vec<Planned> {
+    let failed = tally.failed.iter().filter(|(_, failure)| match symptom {
+        Symptom::WrongOutput => !failure.blocks.is_empty(),
+        Symptom::StrayWrite => failure.strayed,
+    });
+    let mut planned: Vec<_> = failed
+        .map(|((series, _), failure)| {
+            let series = &plan.series[*series];
+            let style = if let Activations::Dense(style) = series.x { style } else { Style::Dense };
+            (series.purpose != Purpose::Shape, (failure.shape, style))
+        })
+        .collect();
+    planned.sort_by_key(|(is_bulk, (shape, _))| is_bulk.then_some(shape.blocks()));
+    planned.dedup();
+    planned.into_iter().map(|(_, planned)| planned).collect()
+}
+
+/// Trials of single blocks, if they fail, and in the same way wherever they stand.
+fn survey(lab: &mut Lab<'_>, spec: &Spec, tally: &Tally) -> Result<Option<Survey>, Stop> {
+    let suspects: Vec<_> =
+        tally.failed.values().flat_map(|failure| &failure.blocks).cloned().collect();
+    let step = suspects.len().div_ceil(SUSPECTS).max(1);
+    // A row's blocks stay together, since only one of them need be at fault.
+    let suspects: Vec<_> = suspects.into_iter().step_by(step).collect();
+    let suspects = suspects
+        .iter()
+        .flat_map(|blocks| blocks.chunks(spec.scheme.block_bytes).map(<[u8]>::to_vec));
+    let suspects: Vec<_> = suspects.take(2 * SUSPECTS).collect();
+
+    let mut survey = Survey::of(&mut Bench::new(spec, lab), &suspects)?;
+    if survey.wrong == 0 {
+        return Ok(None);
+    }
+    if !lab.rig.freedom.is_flat() {
+        // If the same blocks are right in longer rows, the fault is in the row's tail.
+        let mut failing = survey
+            .trials
+            .iter()
+            .filter_map(|trial| Some((trial.block.clone(), trial.wrong().next()?)));
+        let (block, at) = failing.next().unwrap_or_default();
+        lab.row_blocks = LONG_ROW;
+        let is_right = |trial: &block::Trial| trial.marks[at] != Mark::Wrong;
+        let is_tail = block.is_empty()
+            || Bench::new(spec, lab).trials(vec![block; LONG_ROW], &[at])?.iter().any(is_right);
+        lab.row_blocks = 1;
+        if is_tail {
+            return Ok(None);
+        }
+    }
+    // A few outputs that reach into the next block do not make it a fault of addressing.
+    if survey.unsteady > 0 && 4 * survey.unsteady < survey.wrong {
+        lab.spaced = true;
+        survey = Survey::of(&mut Bench::new(spec, lab), &suspects)?;
+    }
+    Ok((survey.wrong > 0 && survey.unsteady == 0).then_some(survey))
+}

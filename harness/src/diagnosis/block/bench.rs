@@ -1,0 +1,121 @@
+//! Experiments on single blocks: fresh blocks go in, and judged outputs come out.
+
+use qconform_vectors::{Suite, make_f16_exact, varied};
+
+use super::spec::{Mark, Spec};
+use crate::check::dice::Dice;
+use crate::check::rig::Stop;
+use crate::diagnosis::SEED;
+
+/// A kernel, seen as a function of one block.
+pub(in crate::diagnosis) trait Decoder {
+    /// The bits of the outputs at `positions`, block after block.
+    fn decode(&mut self, blocks: &[Vec<u8>], positions: &[usize]) -> Result<Vec<u32>, Stop>;
+}
+
+/// A block, and what the kernel made of it.
+#[derive(Clone)]
+pub(in crate::diagnosis) struct Trial {
+    pub block: Vec<u8>,
+    /// One for each output, like `marks`.
+    pub actual: Vec<u32>,
+    pub marks: Vec<Mark>,
+}
+
+impl Trial {
+    /// The positions of its wrong outputs.
+    pub fn wrong(&self) -> impl Iterator<Item = usize> {
+        (0..self.marks.len()).filter(|&i| self.marks[i] == Mark::Wrong)
+    }
+}
+
+/// One judged output of a trial.
+#[derive(Clone, Copy)]
+pub(super) struct Point<'a> {
+    pub block: &'a [u8],
+    pub at: usize,
+    pub actual: u32,
+    pub is_wrong: bool,
+}
+
+/// The judged outputs at `positions`, the wrong ones first, since they refute most guesses.
+pub(super) fn points<'a>(trials: &'a [Trial], positions: &[usize]) -> Vec<Point<'a>> {
+    let mut points = Vec::new();
+    for mark in [Mark::Wrong, Mark::Right] {
+        for Trial { block, actual, marks } in trials {
+            let marked = positions.iter().filter(|&&at| marks[at] == mark);
+            points.extend(marked.map(|&at| Point {
+                block,
+                at,
+                actual: actual[at],
+                is_wrong: mark == Mark::Wrong,
+            }));
+        }
+    }
+    points
+}
+
+/// A kernel with its reference, and a supply of blocks that no experiment has used yet.
+pub(in crate::diagnosis) struct Bench<'a> {
+    pub spec: &'a Spec,
+    pub decoder: &'a mut dyn Decoder,
+    pub dice: Dice,
+    supply: Suite,
+    drawn: u64,
+}
+
+impl<'a> Bench<'a> {
+    pub fn new(spec: &'a Spec, decoder: &'a mut dyn Decoder) -> Self {
+        Self {
+            spec,
+            decoder,
+            dice: Dice::new(SEED, "blocks", 0),
+            supply: varied(spec.scheme, SEED),
+            drawn: 0,
+        }
+    }
+
+    /// Random payloads under moderate scales.
+    pub fn fresh(&mut self, count: usize) -> Vec<Vec<u8>> {
+        let scheme = self.spec.scheme;
+        let mut blocks = vec![0; count * scheme.block_bytes];
+        self.supply.fill(self.drawn, &mut blocks);
+        self.drawn += count as u64;
+        if self.spec.f16_precision {
+            make_f16_exact(scheme, &mut blocks);
+        }
+        blocks.chunks(scheme.block_bytes).map(<[u8]>::to_vec).collect()
+    }
+
+    /// Every position of a block.
+    pub fn everywhere(&self) -> Vec<usize> {
+        (0..self.spec.len()).collect()
+    }
+
+    /// Decodes the blocks, and judges the outputs at `positions`.
+    pub fn trials(
+        &mut self,
+        blocks: Vec<Vec<u8>>,
+        positions: &[usize],
+    ) -> Result<Vec<Trial>, Stop> {
+        let spec = self.spec;
+        if blocks.is_empty() {
+            return Ok(Vec::new());
+        }
+        let outputs = self.decoder.decode(&blocks, positions)?;
+        let judged =
+            blocks.into_iter().zip(outputs.chunks(positions.len())).map(|(block, outputs)| {
+                let (mut actual, mut marks) =
+                    (vec![0; spec.len()], vec![Mark::Unjudged; spec.len()]);
+                let is_taken = spec.takes(&block);
+                for (&at, &bits) in positions.iter().zip(outputs) {
+                    actual[at] = bits;
+                    if is_taken {
+                        marks[at] = spec.mark(&block, at, bits);
+                    }
+                }
+                Trial { block, actual, marks }
+            });
+        Ok(judged.collect())
+    }
+}

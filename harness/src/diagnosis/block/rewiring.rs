@@ -1,0 +1,260 @@
+//! Searches for the bits from which a kernel really takes each stored value.
+//!
+//! A guess says where each bit of one or two values comes from. It stands only if the reference,
+//! fed that way, gives the kernel's output in every trial.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::bench::{Point, Trial, points};
+use super::flips::Flips;
+use super::spec::{Mark, Spec, bits_of};
+
+/// With fewer wrong outputs than this at a position, a guess could fit by chance.
+const LEAST_WRONG: usize = 4;
+/// The search ends after this many positions that no guess explains.
+const MOST_MISSES: usize = 6;
+/// The most guesses about two values at once, for one position.
+const MOST_PAIRS: usize = 20_000;
+
+/// Where one bit of a value comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Source {
+    /// The bit this far from its own place in the block.
+    Shifted(isize),
+    Inverted,
+    Fixed(bool),
+}
+
+/// A bit that is read where it should be.
+pub(super) const OWN: Source = Source::Shifted(0);
+
+/// A source for each bit of a value.
+pub(super) type Reading = Vec<Source>;
+
+/// Readings, by the value's place among those that an output depends on. Shifts are relative, so
+/// what explains one position often explains the next.
+type Guess = Vec<(usize, Reading)>;
+
+/// For each misread value and its reading, the outputs that use it so.
+pub(super) type Rewiring = BTreeMap<(usize, Reading), Vec<usize>>;
+
+/// The misreadings that explain the wrong positions, if there are such for most of them.
+pub(super) fn find(
+    spec: &Spec,
+    trials: &[Trial],
+    wrong: &[usize],
+    flips: &Flips,
+) -> Option<Rewiring> {
+    let mut order = wrong.to_vec();
+    order.sort_by_key(|at| !flips.positions.contains(at));
+    let (mut rewiring, mut known) = (Rewiring::new(), Vec::<Guess>::new());
+    let (mut explained, mut misses) = (0, 0);
+    for at in order {
+        let search = Search { spec, at, points: points(trials, &[at]), support: flips.support(at) };
+        if search.points.iter().filter(|point| point.is_wrong).count() < LEAST_WRONG {
+            continue;
+        }
+        let reused = known.iter().rev().find(|guess| search.fits(guess)).cloned();
+        let Some(guess) =
+            reused.or_else(|| search.run().inspect(|guess| known.push(guess.clone())))
+        else {
+            misses += 1;
+            if misses == MOST_MISSES {
+                return None;
+            }
+            continue;
+        };
+        explained += 1;
+        for (slot, reading) in guess {
+            rewiring.entry((spec.depends[at][slot], reading)).or_default().push(at);
+        }
+    }
+    (2 * explained > wrong.len()).then_some(rewiring)
+}
+
+struct Search<'a> {
+    spec: &'a Spec,
+    at: usize,
+    points: Vec<Point<'a>>,
+    /// The bits that were seen to move this output.
+    support: Option<Vec<bool>>,
+}
+
+impl Search<'_> {
+    fn run(&self) -> Option<Guess> {
+        let slots = 0..self.spec.depends[self.at].len();
+        let coarse: Vec<_> = slots.clone().map(|slot| self.coarse_readings(slot)).collect();
+        let single = |slot: usize, readings: &[Reading]| {
+            readings
+                .iter()
+                .map(|reading| vec![(slot, reading.clone())])
+                .find(|guess| self.fits(guess))
+        };
+        let pair = |(a, b): (usize, usize)| {
+            let guesses = coarse[a]
+                .iter()
+                .flat_map(|x| coarse[b].iter().map(move |y| vec![(a, x.clone()), (b, y.clone())]));
+            guesses
+                .take(if self.support.is_some() { MOST_PAIRS } else { MOST_PAIRS / 8 })
+                .find(|guess| self.fits(guess))
+        };
+        (slots.clone().find_map(|slot| single(slot, &coarse[slot])))
+            .or_else(|| slots.clone().find_map(|slot| single(slot, &self.fine_readings(slot))))
+            .or_else(|| slots.clone().flat_map(|b| (0..b).map(move |a| (a, b))).find_map(pair))
+    }
+
+    fn bits(&self, slot: usize) -> Vec<usize> {
+        bits_of(&self.spec.values[self.spec.depends[self.at][slot]])
+    }
+
+    /// Whether these bits could be what the output reads. A flip does not always show.
+    fn is_plausible(&self, bits: impl ExactSizeIterator<Item = usize>) -> bool {
+        let count = bits.len();
+        self.support
+            .as_ref()
+            .is_none_or(|support| 2 * bits.filter(|&bit| support[bit]).count() >= count)
+    }
+
+    /// Another value in this one's place, or whole pieces of it moved or lost.
+    fn coarse_readings(&self, slot: usize) -> Vec<Reading> {
+        let value = &self.spec.values[self.spec.depends[self.at][slot]];
+        let own = self.bits(slot);
+        let alike = self
+            .spec
+            .values
+            .iter()
+            .filter(|other| other.role == value.role && other.width() == own.len());
+        let alike = alike.map(bits_of).filter(|bits| self.is_plausible(bits.iter().copied()));
+        let mut readings: Vec<Reading> = alike.map(|bits| from_bits(&own, &bits)).collect();
+
+        let mut cuts = vec![value.bits.clone()];
+        if let [whole] = &value.bits[..]
+            && whole.len() % 8 == 0
+        {
+            let middle = whole.start + whole.len() / 2;
+            cuts.push(vec![whole.start..middle, middle..whole.end]);
+        }
+        for pieces in cuts {
+            let mut combined: Vec<Reading> = vec![Vec::new()];
+            for piece in &pieces {
+                let sources = self.sources(piece);
+                // Unless flips narrow the choice, only one piece may change.
+                let is_open = |start: &Reading| {
+                    start.iter().all(|&source| source == OWN)
+                        || (self.support.is_some() && pieces.len() == 2)
+                };
+                let extended = combined.iter().flat_map(|start| {
+                    let sources = if is_open(start) { &sources[..] } else { &sources[..1] };
+                    sources
+                        .iter()
+                        .map(move |&source| [&start[..], &vec![source; piece.len()]].concat())
+                });
+                combined = extended.collect();
+            }
+            readings.extend(combined);
+        }
+        readings.retain(|reading| reading.iter().any(|&source| source != OWN));
+        readings
+    }
+
+    /// Where a piece could come from, its own place first.
+    fn sources(&self, piece: &Range<usize>) -> Vec<Source> {
+        let starts = 0..=8 * self.spec.scheme.block_bytes - piece.len();
+        let starts = starts
+            .filter(|&start| start != piece.start && self.is_plausible(start..start + piece.len()));
+        let shifts = starts.map(|start| Source::Shifted(start as isize - piece.start as isize));
+        [OWN, Source::Fixed(false), Source::Fixed(true), Source::Inverted]
+            .into_iter()
+            .chain(shifts)
+            .collect()
+    }
+
+    /// A few bits lost, inverted, repeated or moved.
+    fn fine_readings(&self, slot: usize) -> Vec<Reading> {
+        let own = self.bits(slot);
+        let width = own.len();
+        let with = |bits: Range<usize>, source| {
+            Vec::from_iter((0..width).map(|k| if bits.contains(&k) { source } else { OWN }))
+        };
+        let mut readings = vec![from_bits(&own, &Vec::from_iter(own.iter().rev().copied()))];
+        for k in 0..width {
+            let sources = [Source::Fixed(false), Source::Fixed(true), Source::Inverted];
+            readings.extend(sources.map(|source| with(k..k + 1, source)));
+            readings
+                .extend([with(k..width, Source::Fixed(false)), with(0..k, Source::Fixed(false))]);
+            let moved = |to: &dyn Fn(usize) -> Option<usize>| {
+                let source = |j: usize| {
+                    to(j).map_or(Source::Fixed(false), |from| {
+                        Source::Shifted(own[from] as isize - own[j] as isize)
+                    })
+                };
+                Vec::from_iter((0..width).map(source))
+            };
+            readings.push(moved(&|j| j.checked_sub(k)));
+            readings.push(moved(&|j| Some(j + k).filter(|&from| from < width)));
+            readings.push(moved(&|j| Some((j + k) % width)));
+            if self.support.is_some() {
+                readings.extend(
+                    self.sources(&(own[k]..own[k] + 1))
+                        .into_iter()
+                        .map(|source| with(k..k + 1, source)),
+                );
+            }
+        }
+        readings
+    }
+
+    fn fits(&self, guess: &Guess) -> bool {
+        let (spec, depends) = (self.spec, &self.spec.depends[self.at]);
+        let mut shown = 0;
+        for point in &self.points {
+            let mut block = point.block.to_vec();
+            for (slot, reading) in guess {
+                let Some(value) = depends.get(*slot).map(|&v| &spec.values[v]) else {
+                    return false;
+                };
+                let Some(raw) = read(value, reading, point.block) else { return false };
+                value.set(&mut block, raw);
+            }
+            if !spec.is_repack() && !self.is_defined(&block) {
+                continue;
+            }
+            let agrees = spec.agrees(spec.exact(&block, self.at), 0.0, point.actual)
+                || (spec.scheme.window().is_some()
+                    && spec.mark(&block, self.at, point.actual) == Mark::Right);
+            if !agrees {
+                return false;
+            }
+            shown += usize::from(point.is_wrong && spec.number(point.actual).is_finite());
+        }
+        shown >= LEAST_WRONG
+            && 8 * shown >= self.points.iter().filter(|point| point.is_wrong).count()
+    }
+
+    fn is_defined(&self, block: &[u8]) -> bool {
+        self.spec.scheme.is_judged(block)
+    }
+}
+
+fn from_bits(own: &[usize], other: &[usize]) -> Reading {
+    own.iter()
+        .zip(other)
+        .map(|(&own, &other)| Source::Shifted(other as isize - own as isize))
+        .collect()
+}
+
+/// A value as a reading has it; `None` if the reading does not suit it, or leaves the block.
+fn read(value: &qconform_reference::Value, reading: &Reading, block: &[u8]) -> Option<u32> {
+    let bit = |at: usize| block.get(at / 8).map(|byte| u32::from(byte >> (at % 8) & 1));
+    let mut raw = 0;
+    for (k, own) in value.bits.iter().cloned().flatten().enumerate() {
+        let taken = match *reading.get(k)? {
+            Source::Shifted(by) => bit(own.checked_add_signed(by)?)?,
+            Source::Inverted => bit(own)? ^ 1,
+            Source::Fixed(set) => set.into(),
+        };
+        raw |= taken << k;
+    }
+    (reading.len() == value.width()).then_some(raw)
+}

@@ -1,0 +1,96 @@
+//! Faults that depend on the launch: on its shape, on addresses, or on memory that is not the input.
+
+mod addresses;
+mod knob;
+pub(super) mod memory;
+mod places;
+mod shapes;
+mod strays;
+pub(super) mod sums;
+
+use qconform_vectors::matvec::Style;
+
+use self::memory::Previous;
+pub(super) use self::shapes::{Shapes, Symptom};
+use super::Diagnosis;
+use super::block::Spec;
+use super::lab::Lab;
+use crate::check::rig::Stop;
+use crate::check::shape::Shape;
+use crate::job::Op;
+
+/// A shape that failed in the plan, and how its `x` was made.
+pub(super) type Planned = (Shape, Style);
+
+/// The smallest shape with the symptom, starting from the first planned one in which fresh blocks
+/// show it too.
+pub(super) fn smallest<'a, 'b>(
+    lab: &'b mut Lab<'a>,
+    symptom: Symptom,
+    planned: &[Planned],
+) -> Result<Option<(Shapes<'a, 'b>, Shape)>, Stop> {
+    let mut start = None;
+    for &(shape, style) in planned.iter().take(4) {
+        if Shapes::new(lab, symptom, style).fails(shape)? == Some(true) {
+            start = Some((shape, style));
+            break;
+        }
+    }
+    let Some((shape, style)) = start else { return Ok(None) };
+    let mut shapes = Shapes::new(lab, symptom, style);
+    shapes.fails(shape)?;
+    let smallest = shapes.shrink(shape)?;
+    Ok(Some((shapes, smallest)))
+}
+
+/// Explains wrong outputs that single blocks do not show.
+pub(super) fn wrong_outputs(
+    lab: &mut Lab<'_>,
+    spec: &Spec,
+    planned: &[Planned],
+    found: &mut Diagnosis,
+) -> Result<(), Stop> {
+    let rig = lab.rig;
+    let Some((mut shapes, smallest)) = smallest(lab, Symptom::WrongOutput, planned)? else {
+        return Ok(());
+    };
+    found.case = shapes.case(smallest)?;
+    let enlarged = shapes.enlarge(smallest)?;
+    let (case, seen) = shapes.launch(enlarged)?;
+    found.say(places::spread(rig, spec, &case, &seen.wrong));
+    let planned: Vec<_> = planned.iter().map(|(shape, _)| *shape).collect();
+    found.say(shapes.conditions(smallest, enlarged, &planned)?);
+
+    if !shapes.is_large(enlarged) && found.say(addresses::find(&mut shapes, smallest, enlarged)?) {
+        return Ok(());
+    }
+    let previous = Previous::of(lab, &case)?;
+    if previous == Some(Previous::Kept) {
+        found.say(places::unused_grid(rig, &case, &seen.wrong));
+    }
+    let _is_explained = found.say(previous.map(Previous::sentence))
+        || found.say(places::origins(rig, spec, &case, &seen.wrong))
+        || found.say(memory::overread(lab, &case)?)
+        || (rig.job.op == Op::MatVec && found.say(sums::columns(lab, &case)?));
+    Ok(())
+}
+
+/// Explains writes outside the output, and changed inputs.
+pub(super) fn stray_writes(
+    lab: &mut Lab<'_>,
+    planned: &[Planned],
+    is_alone: bool,
+    found: &mut Diagnosis,
+) -> Result<(), Stop> {
+    let Some((mut shapes, smallest)) = smallest(lab, Symptom::StrayWrite, planned)? else {
+        return Ok(());
+    };
+    let enlarged = shapes.enlarge(smallest)?;
+    if is_alone {
+        found.case = shapes.case(smallest)?;
+        let planned: Vec<_> = planned.iter().map(|(shape, _)| *shape).collect();
+        found.say(shapes.conditions(smallest, enlarged, &planned)?);
+    }
+    found.say(strays::cause(&mut shapes, smallest, enlarged)?);
+    Ok(())
+}

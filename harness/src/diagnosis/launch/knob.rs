@@ -1,0 +1,175 @@
+//! The numbers that make up a shape, and conditions on them.
+
+use qconform_reports::terminal::grouped;
+
+use crate::check::rig::Rig;
+use crate::check::shape::Shape;
+use crate::job::{Item, Tensor};
+
+/// One number of a shape.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Knob {
+    Gap(Tensor, usize),
+    Offset(Tensor),
+    Ids(usize),
+    Ne3,
+    Ne2,
+    RowBlocks,
+    Rows,
+    /// The product of the four extents. It can be read, but not set.
+    Blocks,
+}
+
+impl Knob {
+    /// Those that can be set, the most particular first.
+    pub fn all() -> impl Iterator<Item = Self> {
+        let slack =
+            |tensor| (0..4).map(move |d| Self::Gap(tensor, d)).chain([Self::Offset(tensor)]);
+        let extents = [
+            Self::Ids(2),
+            Self::Ids(1),
+            Self::Ne3,
+            Self::Ne2,
+            Self::Ids(0),
+            Self::RowBlocks,
+            Self::Rows,
+        ];
+        Tensor::ALL.into_iter().flat_map(slack).chain(extents)
+    }
+
+    fn place(self, shape: &mut Shape) -> &mut usize {
+        match self {
+            Self::Gap(tensor, dimension) => &mut shape.slack_mut(tensor).gaps[dimension],
+            Self::Offset(tensor) => &mut shape.slack_mut(tensor).offset,
+            Self::Ids(dimension) => &mut shape.ids[dimension],
+            Self::Ne3 => &mut shape.ne3,
+            Self::Ne2 => &mut shape.ne2,
+            Self::RowBlocks => &mut shape.row_blocks,
+            Self::Rows | Self::Blocks => &mut shape.rows,
+        }
+    }
+
+    pub fn get(self, mut shape: Shape) -> usize {
+        if self == Self::Blocks { shape.blocks() } else { *self.place(&mut shape) }
+    }
+
+    /// The nearest shape with this value that the kernel takes.
+    pub fn set(self, rig: &Rig<'_>, mut shape: Shape, value: usize) -> Shape {
+        *self.place(&mut shape) = value;
+        rig.freedom.legal(shape)
+    }
+
+    /// Whether it is room around a tensor, which can be zero.
+    pub fn is_slack(self) -> bool {
+        matches!(self, Self::Gap(..) | Self::Offset(_))
+    }
+
+    /// The value as the user counts it: an offset is in bytes.
+    pub fn measure(self, rig: &Rig<'_>, shape: Shape) -> usize {
+        let Self::Offset(tensor) = self else { return self.get(shape) };
+        let regions = rig.layout(&shape).map(|layout| layout.regions).unwrap_or_default();
+        let whole = regions.iter().find(|region| region.item == Item::Tensor(tensor));
+        whole.map_or(self.get(shape) * rig.call.item_bytes(rig.job.op, tensor), |region| {
+            region.view.offset
+        })
+    }
+
+    /// `the number of rows is odd`.
+    pub fn words(self, rig: &Rig<'_>, test: Test) -> String {
+        let unit = if rig.job.scheme.is_quantised() { "blocks" } else { "elements" };
+        let subject = match self {
+            Self::Gap(tensor, d) if test == Test::AtLeast(1) => {
+                return format!("{}.nb{d} leaves a gap", tensor.name());
+            }
+            Self::Offset(tensor) if matches!(test, Test::AtLeast(1)) => {
+                return format!("{}.offset is not 0", tensor.name());
+            }
+            Self::Gap(tensor, d) => format!("the gap in {}.nb{d}", tensor.name()),
+            Self::Offset(tensor) => format!("{}.offset", tensor.name()),
+            Self::Ids(dimension) => format!("ids.ne{dimension}"),
+            Self::Ne3 => "ne3".to_owned(),
+            Self::Ne2 => "ne2".to_owned(),
+            Self::RowBlocks => format!("the number of {unit} in a row"),
+            Self::Rows if !rig.freedom.is_flat() => "the number of rows".to_owned(),
+            Self::Rows | Self::Blocks => format!("the number of {unit}"),
+        };
+        let bytes = if matches!(self, Self::Offset(_)) { " bytes" } else { "" };
+        let number = |value: usize| format!("{}{bytes}", grouped(value as u64));
+        match test {
+            Test::NoMultiple(2) if bytes.is_empty() => format!("{subject} is odd"),
+            Test::NoMultiple(of) => format!("{subject} is not a multiple of {}", number(of)),
+            Test::Multiple(of) => format!("{subject} is a multiple of {}", number(of)),
+            Test::AtLeast(least) => format!("{subject} is {} or more", number(least)),
+            Test::AtMost(most) => format!("{subject} is {} or less", number(most)),
+            Test::Exactly(value) => format!("{subject} is {}", number(value)),
+            Test::Above(tile) => {
+                format!("{subject} is over {}, and not a multiple of it", number(tile))
+            }
+        }
+    }
+}
+
+/// A test of one number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Test {
+    AtLeast(usize),
+    NoMultiple(usize),
+    Multiple(usize),
+    AtMost(usize),
+    /// Over this, and no multiple of it.
+    Above(usize),
+    Exactly(usize),
+}
+
+impl Test {
+    pub fn accepts(self, value: usize) -> bool {
+        match self {
+            Self::AtLeast(least) => value >= least,
+            Self::NoMultiple(of) => !value.is_multiple_of(of),
+            Self::Multiple(of) => value.is_multiple_of(of),
+            Self::AtMost(most) => value <= most,
+            Self::Above(tile) => value > tile && !value.is_multiple_of(tile),
+            Self::Exactly(exact) => value == exact,
+        }
+    }
+
+    /// The plainest test that accepts just the values that failed, if some did not.
+    pub fn fit(scan: &[(usize, bool)]) -> Option<Self> {
+        let side =
+            |side| scan.iter().filter(move |(_, failed)| *failed == side).map(|(value, _)| *value);
+        let (least, most, passing) = (side(true).min()?, side(true).max()?, side(false).max()?);
+        // If only zero passes, the steps in which a value can grow say nothing.
+        let threshold = if passing == 0 { 1 } else { least };
+        let tiles = 2..=passing.min(1024);
+        let mut tests = [Self::AtLeast(threshold)]
+            .into_iter()
+            .chain(tiles.clone().map(Self::NoMultiple))
+            .chain([Self::Exactly(least), Self::AtMost(most), Self::Multiple(least.max(2))])
+            .chain(tiles.map(Self::Above));
+        tests.find(|test| scan.iter().all(|&(value, failed)| test.accepts(value) == failed))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn fit(values: impl IntoIterator<Item = usize>, fails: fn(usize) -> bool) -> Option<Test> {
+        Test::fit(&Vec::from_iter(values.into_iter().map(|value| (value, fails(value)))))
+    }
+
+    #[test]
+    fn the_plainest_exact_test_is_chosen() {
+        assert_eq!(fit(1..200, |n| n % 64 != 0), Some(Test::NoMultiple(64)));
+        assert_eq!(fit(1..200, |n| n > 64), Some(Test::AtLeast(65)));
+        assert_eq!(fit(1..200, |n| n > 4 && n % 4 != 0), Some(Test::Above(4)));
+        assert_eq!(fit((0..9).map(|n| 18 * n), |bytes| bytes % 4 != 0), Some(Test::NoMultiple(4)));
+        assert_eq!(fit((0..9).map(|n| 18 * n), |bytes| bytes > 0), Some(Test::AtLeast(1)));
+    }
+
+    #[test]
+    fn no_test_is_made_up() {
+        assert_eq!(fit(1..20, |_| true), None);
+        assert_eq!(fit(1..20, |n| [3, 4, 11].contains(&n)), None);
+    }
+}

@@ -1,0 +1,138 @@
+//! What a result depends on besides its input: earlier launches, the output's previous content,
+//! and the bytes around the inputs.
+
+use qconform_vectors::matvec::Style;
+
+use crate::check::case::Case;
+use crate::check::guards::Poison;
+use crate::check::layout::{Layout, Region};
+use crate::check::rig::Stop;
+use crate::diagnosis::lab::Lab;
+
+/// Launches of other blocks, each followed by the case twice.
+const INTERRUPTIONS: u64 = 3;
+
+/// Whether a case gives the same wrong outputs each time, whatever ran before it.
+pub(in crate::diagnosis) fn is_steady(lab: &mut Lab<'_>, case: &Case) -> Result<bool, Stop> {
+    let wrong = |lab: &mut Lab<'_>| {
+        let seen = lab.run(case, Poison::Nan)?;
+        Ok::<_, Stop>(Vec::from_iter(seen.wrong.iter().map(|one| (one.index, one.actual))))
+    };
+    let first = wrong(lab)?;
+    for turn in 0..INTERRUPTIONS {
+        let other = lab.case(case.shape, Style::Dense, 100 + turn)?;
+        lab.output(&other, Poison::Nan)?;
+        if wrong(lab)? != first || wrong(lab)? != first {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// The part that the output's previous content plays in a failure.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::diagnosis) enum Previous {
+    /// Every wrong output still holds it.
+    Kept,
+    /// The results change with it, and are right if it is zero.
+    AddedTo,
+    MixedIn,
+}
+
+impl Previous {
+    pub fn of(lab: &mut Lab<'_>, case: &Case) -> Result<Option<Self>, Stop> {
+        let rig = lab.rig;
+        if rig.call.zeroed || lab.is_slow() {
+            return Ok(None);
+        }
+        let (first, second) = (lab.run(case, Poison::Nan)?, lab.run(case, Poison::Complement)?);
+        let poisons = [rig.untouched(case, Poison::Nan)?, rig.untouched(case, Poison::Complement)?];
+        let read = |a: &[u8], b: &[u8], index| (lab.read(a, index), lab.read(b, index));
+        let wrong = || first.wrong.iter().chain(&second.wrong).map(|one| one.index);
+        let results = |index| read(&first.output, &second.output, index);
+        if wrong().all(|index| results(index).0 == results(index).1) {
+            return Ok(None);
+        }
+        if wrong().all(|index| results(index) == read(&poisons[0], &poisons[1], index)) {
+            return Ok(Some(Self::Kept));
+        }
+        let images = lab.edited(case, |layout, buffers| {
+            for region in layout.regions.iter().filter(|region| region.item.is_output()) {
+                region.view.runs().for_each(|run| buffers[region.buffer][run].fill(0));
+            }
+        })?;
+        let is_right = rig.mismatches(case, &images.output(rig, &images.layout, case)).is_empty();
+        Ok(Some(if is_right { Self::AddedTo } else { Self::MixedIn }))
+    }
+
+    pub fn sentence(self) -> String {
+        match self {
+            Self::Kept => "how: never written; the output keeps what it held before the launch",
+            Self::AddedTo => {
+                "cause: results are combined with what the output held before, and are right only \
+                 if that was zero (if the host clears it, say `init = \"zero\"`)"
+            }
+            Self::MixedIn => {
+                "how: some wrong results depend on what the output held before the launch"
+            }
+        }
+        .to_owned()
+    }
+}
+
+/// Names an input whose surroundings reach the results.
+pub(in crate::diagnosis) fn overread(
+    lab: &mut Lab<'_>,
+    case: &Case,
+) -> Result<Option<String>, Stop> {
+    let rig = lab.rig;
+    let usual = lab.output(case, Poison::Nan)?;
+    let layout = rig.layout(&case.shape)?;
+    let inputs = layout
+        .regions
+        .iter()
+        .filter(|region| region.item.tensor().is_some() && !region.item.is_output());
+    for region in inputs {
+        let label = region.item.label(rig.job);
+        for (side, stretches) in surroundings(&layout, region) {
+            if stretches.iter().all(std::ops::Range::is_empty) {
+                continue;
+            }
+            let clear = |_: &Layout, buffers: &mut [Vec<u8>]| {
+                stretches.into_iter().for_each(|stretch| buffers[region.buffer][stretch].fill(0));
+            };
+            let images = lab.edited(case, clear)?;
+            let output = images.output(rig, &layout, case);
+            if output != usual {
+                let cure = match rig.mismatches(case, &output).is_empty() {
+                    true => "the results are right only if zeros lie there (0 times NaN is NaN)",
+                    false => "the results change with the bytes there",
+                };
+                return Ok(Some(format!("cause: the kernel reads {side} {label}: {cure}")));
+            }
+        }
+    }
+    Ok(None)
+}
+
+/// The guards behind an input, before it and in its gaps.
+pub(super) fn surroundings(
+    layout: &Layout,
+    region: &Region,
+) -> [(&'static str, Vec<std::ops::Range<usize>>); 3] {
+    let view = region.view;
+    let others = || {
+        layout.regions.iter().filter(|other| other.buffer == region.buffer).map(|other| other.view)
+    };
+    let next = others().map(|other| other.offset).find(|&offset| offset > view.offset);
+    let previous = others().map(|other| other.end()).rfind(|&end| end <= view.offset);
+    let gaps = view.runs().zip(view.runs().skip(1)).map(|(run, next)| run.end..next.start);
+    [
+        (
+            "past the end of",
+            Vec::from_iter([view.end()..next.unwrap_or(layout.sizes[region.buffer])]),
+        ),
+        ("before the start of", Vec::from_iter([previous.unwrap_or(0)..view.offset])),
+        ("the stride gaps of", gaps.collect()),
+    ]
+}

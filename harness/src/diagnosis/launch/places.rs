@@ -1,0 +1,132 @@
+//! Where in a launch the wrong outputs lie, and whose results they are instead.
+
+use std::collections::BTreeSet;
+
+use qconform_reports::terminal::grouped;
+
+use crate::check::case::Case;
+use crate::check::compare::Difference;
+use crate::check::rig::Rig;
+use crate::diagnosis::block::{Mark, Spec};
+use crate::diagnosis::text::{self, counted};
+use crate::job::Op;
+
+/// How many wrong blocks are traced.
+const TRACED: usize = 3;
+
+/// A shape in few words.
+pub(super) fn shape_words(rig: &Rig<'_>, case: &Case) -> String {
+    let shape = case.shape;
+    let is_tight = shape.slack.iter().all(|slack| *slack == Default::default());
+    match rig.freedom.is_flat() && is_tight && shape.batches() == 1 && rig.job.op != Op::MatVec {
+        true => counted(shape.blocks(), "block"),
+        false => shape.to_string(),
+    }
+}
+
+/// The number of the output block that a difference lies in.
+fn block_of(rig: &Rig<'_>, wrong: &Difference) -> usize {
+    (if rig.job.op == Op::GetRows { wrong.index } else { wrong.source }) / rig.positions()
+}
+
+/// `where`, unless the wrong outputs are all over.
+pub(super) fn spread(
+    rig: &Rig<'_>,
+    spec: &Spec,
+    case: &Case,
+    wrong: &[Difference],
+) -> Option<String> {
+    let shape = case.shape;
+    let rows = if rig.job.op == Op::GetRows { shape.ids[0] } else { shape.rows };
+    let dimensions = match rig.freedom.is_flat() && rig.job.op != Op::MatVec {
+        true => vec![(shape.row_blocks * rows, "block", "")],
+        false => vec![(shape.row_blocks, "block", " of a row"), (rows, "row", "")],
+    };
+    let batches = [(shape.ne2, "batch", " along ne2"), (shape.ne3, "batch", " along ne3")];
+    let blocks = BTreeSet::from_iter(wrong.iter().map(|one| block_of(rig, one)));
+
+    let (mut parts, mut below) = (Vec::new(), 1);
+    for (extent, noun, suffix) in dimensions.into_iter().chain(batches) {
+        let hit =
+            Vec::from_iter(BTreeSet::from_iter(blocks.iter().map(|block| block / below % extent)));
+        let is_summed = rig.job.op == Op::MatVec && suffix == " of a row";
+        below *= extent;
+        let (&first, count) = (hit.first()?, hit.len());
+        parts.push(match count {
+            _ if count == extent || is_summed => continue,
+            1 if first == 0 => format!("the first {noun}{suffix}"),
+            1 if first + 1 == extent => format!("the last {noun}{suffix}"),
+            _ if first == 1 && count + 1 == extent => format!("every {noun}{suffix} but the first"),
+            _ if first + count == extent => {
+                format!("every {noun}{suffix} from number {} on", grouped(first as u64))
+            }
+            _ => format!("{noun} {}{suffix}", text::pattern(&hit, extent)),
+        });
+    }
+    // A position can be right by chance in a few blocks, so only a clear minority is named.
+    let positions =
+        Vec::from_iter(BTreeSet::from_iter(wrong.iter().map(|one| one.source % rig.positions())));
+    if !matches!(rig.job.op, Op::MatVec | Op::Scales) && 2 * positions.len() <= spec.len() {
+        parts.push(format!("{} of a block", spec.name(&positions)));
+    }
+    (!parts.is_empty()).then(|| {
+        format!("where: only in {} (with {})", parts.join(", and in "), shape_words(rig, case))
+    })
+}
+
+/// `how`, if the first wrong blocks hold just what other blocks of the source should give.
+pub(super) fn origins(
+    rig: &Rig<'_>,
+    spec: &Spec,
+    case: &Case,
+    wrong: &[Difference],
+) -> Option<String> {
+    if matches!(rig.job.op, Op::MatVec | Op::Scales) {
+        return None;
+    }
+    let blocks = wrong.chunk_by(|a, b| block_of(rig, a) == block_of(rig, b)).take(TRACED);
+    let traced = blocks.map(|outputs| {
+        let gives = |block: &[u8]| {
+            outputs.iter().all(|one| {
+                spec.mark(block, one.source % rig.positions(), one.actual) == Mark::Right
+            })
+        };
+        let is_telling = outputs.iter().filter(|one| one.actual != 0).count() >= 4.min(spec.len());
+        let origin = case
+            .blocks
+            .chunks(rig.job.scheme.block_bytes)
+            .position(gives)
+            .filter(|_| is_telling)?;
+        let own = outputs[0].source / rig.positions();
+        Some(format!(
+            "block {} is used in place of block {}",
+            grouped(origin as u64),
+            grouped(own as u64)
+        ))
+    });
+    let traced: Vec<_> = traced.collect::<Option<_>>()?;
+    (!traced.is_empty())
+        .then(|| format!("how: {} (with {})", traced.join(", "), shape_words(rig, case)))
+}
+
+/// `cause`, if the outputs that were never written are those of the grid's further dimensions.
+pub(super) fn unused_grid(rig: &Rig<'_>, case: &Case, wrong: &[Difference]) -> Option<String> {
+    let groups = rig.layout(&case.shape).ok()?.groups();
+    let first = block_of(rig, wrong.first()?) as u64;
+    let all = (rig.decoded_elements(&case.shape) / rig.job.scheme.block_len) as u64;
+    // With the grid rounded up, a whole number of blocks falls to each group along x.
+    let is_first_line =
+        groups[1] * groups[2] > 1 && first >= groups[0] && first.is_multiple_of(groups[0]);
+    let smaller = |rows| {
+        rig.layout(&rig.freedom.legal(crate::check::shape::Shape { rows, ..case.shape })).ok()
+    };
+    let fits_one_line = smaller(first as usize / case.shape.row_blocks)
+        .is_some_and(|layout| layout.groups() == [groups[0], 1, 1]);
+    let reaches_end = block_of(rig, wrong.last()?) as u64 + case.shape.row_blocks as u64 >= all;
+    (is_first_line && fits_one_line && reaches_end).then(|| {
+        format!(
+            "cause: only the grid's first dimension has any effect: what falls to the groups past the first {} is left undone",
+            grouped(groups[0])
+        )
+    })
+}

@@ -1,0 +1,188 @@
+//! Shrinks a failing shape, and finds which of its numbers the failure needs.
+
+use std::collections::BTreeMap;
+
+use qconform_vectors::matvec::Style;
+
+use super::knob::{Knob, Test};
+use crate::check::case::Case;
+use crate::check::guards::Poison;
+use crate::check::rig::Stop;
+use crate::check::shape::Shape;
+use crate::diagnosis::lab::{Lab, Seen};
+use crate::job::Op;
+
+/// Counts that a knob is set to, to see which fail.
+const SCAN: [usize; 24] =
+    [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 16, 17, 24, 32, 33, 48, 64, 65, 96, 128, 192, 256, 512];
+/// The same, where each launch starts a program.
+const SHORT_SCAN: [usize; 8] = [1, 2, 3, 4, 5, 8, 64, 256];
+/// Shapes of more elements than this are launched as rarely as can be.
+pub(super) const LARGE: usize = 1 << 18;
+
+/// Which failure is being followed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::diagnosis) enum Symptom {
+    WrongOutput,
+    StrayWrite,
+}
+
+/// Launches of varied blocks in one shape after another.
+pub(in crate::diagnosis) struct Shapes<'a, 'b> {
+    pub lab: &'b mut Lab<'a>,
+    symptom: Symptom,
+    style: Style,
+    /// Whether each shape so far has failed, with the number of outputs before the first wrong one.
+    tried: BTreeMap<Shape, Option<usize>>,
+}
+
+impl<'a, 'b> Shapes<'a, 'b> {
+    pub fn new(lab: &'b mut Lab<'a>, symptom: Symptom, style: Style) -> Self {
+        Self { lab, symptom, style, tried: BTreeMap::new() }
+    }
+
+    pub fn case(&self, shape: Shape) -> Result<Case, Stop> {
+        self.lab.case(shape, self.style, 0)
+    }
+
+    pub fn launch(&mut self, shape: Shape) -> Result<(Case, Seen), Stop> {
+        let case = self.case(shape)?;
+        let seen = self.lab.run(&case, Poison::Nan)?;
+        Ok((case, seen))
+    }
+
+    pub fn is_large(&self, shape: Shape) -> bool {
+        self.lab
+            .rig
+            .decoded_elements(&shape)
+            .max(shape.blocks() * self.lab.rig.job.scheme.block_len)
+            > LARGE
+    }
+
+    /// Whether the shape shows the symptom; `None` if the device cannot take it.
+    pub fn fails(&mut self, shape: Shape) -> Result<Option<bool>, Stop> {
+        if !self.tried.contains_key(&shape) {
+            if self.lab.rig.layout(&shape).is_err() {
+                return Ok(None);
+            }
+            let (_, seen) = self.launch(shape)?;
+            let first = match self.symptom {
+                Symptom::WrongOutput => seen.wrong.first().map(|wrong| wrong.index),
+                Symptom::StrayWrite => seen.strays.first().map(|_| 0),
+            };
+            self.tried.insert(shape, first);
+        }
+        Ok(Some(self.tried[&shape].is_some()))
+    }
+
+    /// The smallest shape found that fails as `shape` does.
+    pub fn shrink(&mut self, mut shape: Shape) -> Result<Shape, Stop> {
+        let rig = self.lab.rig;
+        // Rows of one block turn a count of blocks into a count of rows.
+        let flat = rig.freedom.legal(Shape {
+            row_blocks: 1,
+            rows: shape.row_blocks * shape.rows,
+            ..shape
+        });
+        if rig.freedom.is_flat() && self.fails(flat)? == Some(true) {
+            shape = flat;
+        }
+        for knob in Knob::all().chain(Knob::all()) {
+            let (mut passing, mut failing) = (None, knob.get(shape));
+            let per_row =
+                if rig.job.op == Op::MatVec { 1 } else { shape.row_blocks * rig.positions() };
+            // The first wrong row is a good guess at how many rows it takes.
+            let before = self.tried.get(&shape).copied().flatten().unwrap_or(0) / per_row;
+            let mut guesses = (usize::from(!knob.is_slack())..=4).chain([before, before + 1]);
+            while failing > passing.map_or(usize::from(!knob.is_slack()), |passing| passing + 1) {
+                let is_open = |guess: &usize| {
+                    *guess < failing && passing.is_none_or(|passing| *guess > passing)
+                };
+                let value = guesses.find(is_open).unwrap_or(passing.unwrap_or(0).midpoint(failing));
+                let smaller = knob.set(rig, shape, value);
+                if self.fails(smaller)? == Some(true) {
+                    (shape, failing) = (smaller, value);
+                } else {
+                    passing = Some(value);
+                }
+            }
+        }
+        Ok(shape)
+    }
+
+    /// A shape with a few more rows and blocks, in which a pattern has room to show.
+    pub fn enlarge(&mut self, mut shape: Shape) -> Result<Shape, Stop> {
+        for knob in self.extents() {
+            let larger = knob.set(self.lab.rig, shape, knob.get(shape) + 4);
+            if self.fails(larger)? == Some(true) {
+                shape = larger;
+            }
+        }
+        Ok(shape)
+    }
+
+    fn extents(&self) -> Vec<Knob> {
+        let rig = self.lab.rig;
+        let mut knobs = vec![Knob::Rows];
+        knobs.extend((!rig.freedom.is_flat()).then_some(Knob::RowBlocks));
+        knobs.extend((rig.job.op == Op::GetRows).then_some(Knob::Ids(0)));
+        knobs
+    }
+
+    /// `when`: the conditions that every failing shape meets, among them the `planned` ones, and
+    /// without each of which the smallest and the enlarged shape pass.
+    pub fn conditions(
+        &mut self,
+        smallest: Shape,
+        enlarged: Shape,
+        planned: &[Shape],
+    ) -> Result<Option<String>, Stop> {
+        let rig = self.lab.rig;
+        let mut fitted = Vec::new();
+        for knob in Knob::all() {
+            let own = knob.get(smallest);
+            if own == knob.get(knob.set(rig, smallest, 0)) && !self.extents().contains(&knob) {
+                continue;
+            }
+            let values: &[usize] = match knob {
+                _ if self.is_large(smallest) => &[],
+                _ if self.lab.is_slow() => &SHORT_SCAN,
+                Knob::Gap(..) | Knob::Ne2 | Knob::Ne3 | Knob::Ids(1..) => &SCAN[..5],
+                Knob::Offset(_) => &SCAN[..12],
+                _ => &SCAN,
+            };
+            let mut scan = Vec::new();
+            for &value in values.iter().chain(&[own.saturating_sub(1), own, own + 1]) {
+                let shape = knob.set(rig, smallest, value);
+                if self.is_large(smallest) || !self.is_large(shape) {
+                    scan.extend(self.fails(shape)?.map(|failed| (shape, failed)));
+                }
+            }
+            let measured = |knob: Knob| {
+                Vec::from_iter(
+                    scan.iter().map(|&(shape, failed)| (knob.measure(rig, shape), failed)),
+                )
+            };
+            let Some(test) = Test::fit(&measured(knob)) else { continue };
+            let passing =
+                scan.iter().filter(|(_, failed)| !failed).map(|(shape, _)| knob.get(*shape));
+            let ends = [passing.clone().min(), passing.max()];
+            for value in ends.into_iter().flatten() {
+                self.fails(knob.set(rig, enlarged, value))?;
+            }
+            let total = Test::fit(&measured(Knob::Blocks)).filter(|_| !knob.is_slack());
+            fitted.push([Some((knob, test)), total.map(|test| (Knob::Blocks, test))]);
+        }
+
+        let failed = self.tried.iter().filter(|(_, first)| first.is_some()).map(|(shape, _)| shape);
+        let failed: Vec<_> = failed.chain(planned).collect();
+        let is_needed = |(knob, test): &(Knob, Test)| {
+            failed.iter().all(|shape| test.accepts(knob.measure(rig, **shape)))
+        };
+        let needed =
+            fitted.into_iter().filter_map(|choices| choices.into_iter().flatten().find(is_needed));
+        let mut words: Vec<_> = needed.map(|(knob, test)| knob.words(rig, test)).collect();
+        words.dedup();
+        Ok((!words.is_empty()).then(|| format!("when: only if {}", words.join(" and "))))
+    }
+}

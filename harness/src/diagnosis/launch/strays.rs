@@ -1,0 +1,85 @@
+//! Writes outside the output: how far they reach, in the kernel's own units.
+
+use super::places::shape_words;
+use super::shapes::Shapes;
+use crate::check::guards::{Side, Stray};
+use crate::check::rig::Stop;
+use crate::check::shape::Shape;
+use crate::diagnosis::text::counted;
+use crate::job::Op;
+
+/// One stray write, measured.
+struct Reach {
+    stray: Stray,
+    /// Invocations that the grid has only because it was rounded up.
+    surplus: usize,
+    /// How many invocations' shares of the output the write reaches over.
+    shares: usize,
+    /// The same as rows, blocks or bytes.
+    words: String,
+}
+
+/// The `cause` of the stray writes in the smallest shape that has them.
+pub(super) fn cause(
+    shapes: &mut Shapes<'_, '_>,
+    smallest: Shape,
+    enlarged: Shape,
+) -> Result<Option<String>, Stop> {
+    let (Some(small), Some(large)) = (reach(shapes, smallest)?, reach(shapes, enlarged)?) else {
+        return Ok(None);
+    };
+    let rig = shapes.lab.rig;
+    let (item, words) = (&small.stray.item, &small.words);
+    let with = format!("with {}", shape_words(rig, &shapes.case(smallest)?));
+    let both = |test: fn(&Reach) -> bool| {
+        [&small, &large].into_iter().all(|reach| reach.stray.side == Side::Behind && test(reach))
+    };
+    let cause = match small.stray.side {
+        Side::Behind if both(|reach| reach.shares == reach.surplus) => format!(
+            "the grid is rounded up to whole groups of {}, and nothing stops the surplus invocations: {with}, they write {words} past the end of {item}",
+            rig.workgroup()
+        ),
+        Side::Behind if both(|reach| reach.shares == 1 && reach.surplus > 0) => format!(
+            "one invocation too many passes the bounds check: {with}, it writes {words} past the end of {item}"
+        ),
+        Side::Behind => format!("{with}, the kernel writes up to {words} past the end of {item}"),
+        Side::Before => {
+            format!("{with}, the kernel writes up to {words} before the start of {item}")
+        }
+        Side::Between => {
+            format!("{with}, the kernel writes into the gaps that the strides of {item} leave")
+        }
+        Side::Inside => format!("the kernel writes to its input {item}"),
+    };
+    Ok(Some(format!("cause: {cause}")))
+}
+
+fn reach(shapes: &mut Shapes<'_, '_>, shape: Shape) -> Result<Option<Reach>, Stop> {
+    let rig = shapes.lab.rig;
+    let Some(stray) = shapes.launch(shape)?.1.strays.into_iter().next() else { return Ok(None) };
+    let layout = rig.layout(&shape)?;
+    let Some(region) =
+        layout.regions.iter().find(|region| region.item.label(rig.job) == stray.item)
+    else {
+        return Ok(None);
+    };
+    let (dense, wanted) = (region.view.dense_bytes(), layout.wanted as usize);
+    // The last few bytes written can happen to equal the poison.
+    let whole = |unit: usize| {
+        Some(stray.bytes.end.div_ceil(unit.max(1)))
+            .filter(|count| count * unit < stray.bytes.end + unit.min(3))
+    };
+    let blocks = rig.decoded_elements(&shape) / rig.job.scheme.block_len;
+    let row = (dense * shape.row_blocks / blocks, "row");
+    let has_rows = rig.job.op == Op::MatVec || !rig.freedom.is_flat();
+    let units = has_rows.then_some(row).into_iter().chain([(dense / blocks, "block")]);
+    let counts = units.filter(|_| region.item.is_output()).find_map(|(unit, noun)| {
+        Some(format!("{} ({})", counted(whole(unit)?, noun), counted(whole(unit)? * unit, "byte")))
+    });
+    Ok(Some(Reach {
+        surplus: layout.threads.iter().product::<u64>() as usize - wanted,
+        shares: whole(dense / wanted).filter(|_| region.item.is_output()).unwrap_or(usize::MAX),
+        words: counts.unwrap_or_else(|| counted(stray.bytes.end, "byte")),
+        stray,
+    }))
+}
