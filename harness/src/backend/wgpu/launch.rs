@@ -102,7 +102,7 @@ fn map<'b>(
         match results.recv_timeout(Duration::from_millis(1)) {
             Ok(result) => result.map_err(crashed)?,
             Err(RecvTimeoutError::Timeout) => {
-                drop(wgpu.device.poll(PollType::Poll).map_err(crashed)?)
+                wgpu.device.poll(PollType::Poll).map_err(crashed)?;
             }
             Err(RecvTimeoutError::Disconnected) => return Ok(()),
         }
