@@ -3,6 +3,7 @@
 mod bench;
 mod conform;
 mod ggml;
+mod mutants;
 mod oracle;
 mod setup;
 mod test;
@@ -19,6 +20,7 @@ use qconform_reports::Exit;
 #[command(bin_name = "cargo xtask")]
 enum Task {
     Conform(conform::Args),
+    Mutants(mutants::Args),
     Oracle(oracle::Args),
     Bench(bench::Args),
     Setup(setup::Args),
@@ -29,6 +31,7 @@ enum Task {
 fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Conform(args) => conform::run(&args),
+        Task::Mutants(args) => mutants::run(&args),
         Task::Oracle(args) => oracle::run(&args),
         Task::Bench(args) => bench::run(&args),
         Task::Setup(args) => setup::run(&args),
