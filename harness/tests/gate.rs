@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::process::Command;
 
-use common::{Ended, Sandbox, eventually, fixture};
+use common::{Ended, Sandbox, fixture};
 use qconform_reports::{Exit, Outcome, Run};
 
 const CALL: &str = r#"
@@ -243,7 +243,7 @@ fn watch_runs_only_what_a_save_affects_and_outlasts_mistakes() {
     let mut watch =
         sandbox.start("log", ["run", "k", "--watch", "--profile=quick", "--no-diagnosis"]);
     let round = |count: usize| {
-        eventually("the round has ended", || {
+        common::eventually("the round has ended", || {
             let log = sandbox.read("log");
             let rounds: Vec<&str> = log.split("watching for changes").collect();
             (rounds.len() > count).then(|| rounds[count - 1].to_owned())
