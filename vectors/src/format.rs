@@ -63,17 +63,26 @@ impl Format {
         raw & !self.sign_bit < self.limit
     }
 
-    /// An infinity or a NaN, as opposed to a finite scale that is merely too large to judge.
-    pub(crate) fn is_non_finite(&self, raw: u32) -> bool {
-        match self.float {
-            Some(ScaleFormat::E8m0) => raw == 0xff,
-            Some(ScaleFormat::Ue4m3) => raw & 0x7f == 0x7f,
-            float => float.is_some_and(|float| !float.number(raw).is_finite()),
-        }
+    /// A test for infinities and NaNs, as opposed to finite scales that are too large to judge.
+    pub(crate) fn non_finite_test(&self) -> impl Fn(u32) -> bool + use<> {
+        let ones = match self.float {
+            Some(ScaleFormat::Ue4m3) => 0x7f,
+            _ => self.infinity(),
+        };
+        move |raw| raw & ones == ones
     }
 
-    pub(crate) fn is_subnormal(&self, raw: u32) -> bool {
-        self.float.is_some_and(|float| float.class(raw) == ScaleClass::Subnormal)
+    /// A test for subnormals that the compiler can turn into vector instructions.
+    pub(crate) fn subnormal_test(&self) -> impl Fn(u32) -> bool + use<> {
+        let has_zero = self.float.is_some_and(|float| float.class(0) == ScaleClass::Zero);
+        let magnitudes = u32::from(has_zero)..self.compose(false, *self.exponents.start(), 0);
+        let sign_bit = self.sign_bit;
+        move |raw| magnitudes.contains(&(raw & !sign_bit))
+    }
+
+    /// All the bits above the mantissa but the sign.
+    fn infinity(&self) -> u32 {
+        u32::MAX >> (32 - self.width) & !self.sign_bit & !self.mantissa_mask()
     }
 
     /// The exponent of the smallest power of two.
@@ -144,8 +153,8 @@ impl Format {
 
     /// The first and last undefined patterns, with a signalling and a quiet NaN.
     pub(crate) fn undefined_landmarks(&self) -> Vec<u32> {
-        let last = u32::MAX >> (32 - self.width) & !self.sign_bit;
-        let infinity = last & !self.mantissa_mask();
+        let infinity = self.infinity();
+        let last = infinity | self.mantissa_mask();
         let quiet = infinity | (1 << self.mantissa_bits >> 1);
         let mut raws = self.in_both_signs([self.limit, infinity, infinity | 1, quiet, last]);
         raws.retain(|&raw| !self.is_judged(raw));

@@ -12,11 +12,12 @@ use std::sync::Arc;
 use qconform_reference::Scheme;
 
 use crate::anatomy::Anatomy;
+use crate::format::Format;
 pub use error::GgufError;
 use error::Problem;
 
 /// How much of a tensor [`Model::scale_census`] holds at a time.
-const CENSUS_BYTES: usize = 8 << 20;
+const CENSUS_BYTES: usize = 1 << 20;
 
 /// The tensors of a GGUF model. Opening reads only headers, whatever the size of the model.
 #[derive(Debug, Clone)]
@@ -59,6 +60,15 @@ pub struct Census {
     pub non_finite: u64,
 }
 
+impl Census {
+    fn add(&mut self, format: &Format, raws: impl ExactSizeIterator<Item = u32> + Clone) {
+        let (is_subnormal, is_non_finite) = (format.subnormal_test(), format.non_finite_test());
+        self.scales += raws.len() as u64;
+        self.subnormal += raws.clone().filter(|&raw| is_subnormal(raw)).count() as u64;
+        self.non_finite += raws.filter(|&raw| is_non_finite(raw)).count() as u64;
+    }
+}
+
 impl Model {
     /// Opens a GGUF file of version 2 or 3. Given any part of a split model, opens them all.
     pub fn open(path: &Path) -> Result<Self, GgufError> {
@@ -95,14 +105,18 @@ impl Model {
         let step = CENSUS_BYTES / scheme.block_bytes;
         for first in (0..tensor.blocks).step_by(step) {
             let bytes = self.read(tensor, first..tensor.blocks.min(first + step as u64))?;
-            for scale in scales {
-                for block in bytes.chunks_exact(scheme.block_bytes) {
-                    let raw = scale.get(block);
-                    census.scales += 1;
-                    census.subnormal += u64::from(format.is_subnormal(raw));
-                    census.non_finite +=
-                        u64::from(!format.is_judged(raw) && format.is_non_finite(raw));
+            match scheme.block_bytes {
+                // Plain floats are all scale, so reading them must keep up with the disk.
+                2 => census.add(
+                    &format,
+                    bytes.as_chunks().0.iter().map(|&x| u16::from_le_bytes(x).into()),
+                ),
+                4 => {
+                    census.add(&format, bytes.as_chunks().0.iter().map(|&x| u32::from_le_bytes(x)))
                 }
+                size => scales.iter().for_each(|scale| {
+                    census.add(&format, bytes.chunks_exact(size).map(|block| scale.get(block)));
+                }),
             }
         }
         Ok(census)

@@ -111,7 +111,7 @@ impl Plan {
             (false, true) => (F32_SPAN, F32_SPAN / (8 * 2 * F16_SPAN)),
             (false, false) => (F32_SPAN, F32_SPAN),
         };
-        let budget = span / shrink_sub_scales(anatomy, blocks, wanted_weight);
+        let budget = span / shrink_sub_scales(anatomy, blocks, wanted_weight, f64::abs);
         let room = budget / request.cols as u32;
         let spread = match room {
             _ if wide => 0,

@@ -12,13 +12,15 @@ pub(crate) const F16_SPAN: u32 = 1 << 11;
 /// are zero scales.
 pub fn make_f16_exact(scheme: &'static Scheme, blocks: &mut [u8]) {
     let anatomy = Anatomy::of(scheme);
-    let weight = shrink_sub_scales(&anatomy, blocks, F16_SPAN);
+    // With no minimum to add, a sub-scale's factors of two only move the exponent.
+    let cost = if anatomy.window.is_some() { f64::abs } else { odd_part };
+    let weight = shrink_sub_scales(&anatomy, blocks, F16_SPAN, cost);
     // Every term is then a whole number of units below 2^bits * weight, which is at most 2^11.
     let bits = (F16_SPAN / weight).ilog2().max(1);
     let wanted = if scheme.is_quantised() {
         // A weight's unit is at least an eighth of the scale's last bit. The top leaves room for
         // kernels that halve last.
-        bits as i32 - 12..=13 - weight.next_power_of_two().ilog2() as i32
+        bits as i32 - 12..=13 - scheme.max_weight().next_power_of_two().ilog2() as i32
     } else {
         -14..=15
     };
@@ -42,9 +44,23 @@ pub fn make_f16_exact(scheme: &'static Scheme, blocks: &mut [u8]) {
     }
 }
 
+fn odd_part(number: f64) -> f64 {
+    let mut size = number.abs();
+    while size > 0.0 && size % 2.0 == 0.0 {
+        size /= 2.0;
+    }
+    size
+}
+
 /// Replaces the sub-scales that would take [`Scheme::max_weight`] over `wanted`, as far as the scheme
-/// allows, and returns the largest weight that is left. A plain element is all scale, of weight one.
-pub(crate) fn shrink_sub_scales(anatomy: &Anatomy, blocks: &mut [u8], wanted: u32) -> u32 {
+/// allows, and returns the largest weight that is left. A sub-scale weighs in at `cost` of its number.
+/// A plain element is all scale, of weight one.
+pub(crate) fn shrink_sub_scales(
+    anatomy: &Anatomy,
+    blocks: &mut [u8],
+    wanted: u32,
+    cost: fn(f64) -> f64,
+) -> u32 {
     let scheme = anatomy.scheme;
     let weight = if scheme.is_quantised() { scheme.max_weight() } else { 1 };
     if weight <= wanted || anatomy.sub_scales.is_empty() {
@@ -55,8 +71,10 @@ pub(crate) fn shrink_sub_scales(anatomy: &Anatomy, blocks: &mut [u8], wanted: u3
         let first = &scheme.values()[family[0]];
         let sizes: Vec<_> = (0..1 << first.width()).map(|raw| first.number(raw).abs()).collect();
         let largest = sizes.iter().copied().fold(0.0, f64::max);
-        let weights: Vec<_> =
-            sizes.iter().map(|size| (f64::from(weight) * size / largest).ceil() as u32).collect();
+        let weights: Vec<_> = sizes
+            .iter()
+            .map(|size| (f64::from(weight) * cost(*size) / largest).ceil() as u32)
+            .collect();
         let lightest = weights.iter().copied().filter(|&weight| weight > 0).fold(weight, u32::min);
         let fits = |raw: usize| weights[raw] <= wanted.max(lightest);
         let small: Vec<_> = (0..weights.len()).filter(|&raw| fits(raw)).collect();

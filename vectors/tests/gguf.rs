@@ -7,6 +7,7 @@ use std::fs;
 use common::{Gguf, string};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use qconform_reference::Scheme;
 use qconform_vectors::gguf::Model;
 use tempfile::TempDir;
 
@@ -76,12 +77,32 @@ fn empty_tensors_and_other_types_are_listed_without_blocks() {
 
 #[test]
 fn the_census_counts_subnormal_and_non_finite_scales() {
-    let scales = [0x0000, 0x0001, 0x83ff, 0x0400, 0x7c00, 0xfe01u16];
-    let blocks = scales.map(|d| [&d.to_le_bytes()[..], &[0x7c; 16]].concat()).concat();
-    let (_folder, model) = open(Gguf::new().tensor("t", &[192], Q4_0, &blocks).bytes());
-    let model = model.unwrap();
-    let census = model.scale_census(&model.tensors()[0]).unwrap();
-    assert_eq!((census.scales, census.subnormal, census.non_finite), (6, 2, 2));
+    let halves = [0, 0x8000, 0x0001, 0x83ff, 0x0400, 0x7bff, 0x7c00, 0xfe01];
+    let singles = [0, 1 << 31, 1, 0x807f_ffff, 1 << 23, 0x7f7f_ffff, 0x7f80_0000, u32::MAX];
+    for (name, raws, expected) in [
+        ("q4_0", halves, (8, 2, 2)),
+        ("iq1_m", halves, (8, 2, 2)),
+        ("f16", halves, (8, 2, 2)),
+        ("bf16", singles.map(|raw| raw >> 16), (8, 1, 2)),
+        ("f32", singles, (8, 2, 2)),
+        ("q8_k", singles, (8, 2, 2)),
+        ("i32", singles, (0, 0, 0)),
+        ("mxfp4", [0, 1, 2, 127, 251, 252, 254, 255], (8, 2, 1)),
+        // Each block's three other scales are zero.
+        ("nvfp4", [0, 1, 7, 8, 0x7e, 0x7f, 0x81, 0xff], (32, 2, 2)),
+    ] {
+        let scheme = Scheme::named(name).unwrap();
+        let mut blocks = vec![0; raws.len() * scheme.block_bytes];
+        for (block, raw) in blocks.chunks_mut(scheme.block_bytes).zip(raws) {
+            scheme.values()[0].set(block, raw);
+        }
+        let dims = [scheme.block_len as u64, raws.len() as u64];
+        let (_folder, model) =
+            open(Gguf::new().tensor("t", &dims, scheme.ggml_id, &blocks).bytes());
+        let model = model.unwrap();
+        let census = model.scale_census(&model.tensors()[0]).unwrap();
+        assert_eq!((census.scales, census.subnormal, census.non_finite), expected, "{name}");
+    }
 }
 
 #[test]
