@@ -46,7 +46,7 @@ impl fmt::Display for Mistake {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut group = Group::with_title(Level::ERROR.no_name().primary_title(&self.message));
         if let Some(Place { file, span }) = &self.place {
-            let path = file.to_string_lossy();
+            let path = inert(&file.to_string_lossy());
             // The file may have changed since it was loaded.
             group = match source::read_text(file) {
                 Ok(text) if text.get(span.clone()).is_some() => {
@@ -57,14 +57,18 @@ impl fmt::Display for Mistake {
             };
         }
         if let Some(help) = &self.help {
-            // Unlike a title, a message reaches the terminal as it is.
-            group = group.element(Level::HELP.message(help.replace(char::is_control, " ")));
+            group = group.element(Level::HELP.message(inert(help)));
         }
         f.write_str(&Renderer::plain().render(&[group]))
     }
 }
 
 impl std::error::Error for Mistake {}
+
+/// The renderer disarms control characters in titles and snippets, but not in paths or messages.
+fn inert(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
 
 /// The candidate that `word` is most likely a slip for, if any is close.
 pub(crate) fn nearest<'a>(

@@ -27,7 +27,7 @@ const SOURCES: [(&str, (&str, &str), &str); 4] = [
 /// The jobs of `--quick`: every kind of kernel in every manifest, and the findings.
 const QUICK: [&str; 6] = [
     "wgpu/dequant/*/{q4_k,iq2_xs,q3_k,iq2_xxs,mxfp4,nvfp4}",
-    "wgpu/get_rows/*/{q4_0,q5_k,f32}",
+    "wgpu/get_rows/*/{q4_0,q5_k,f32,iq2_s}",
     "vulkan/dequant/*/{f32,q4_0,q6_k,iq2_xxs}",
     "vulkan/get_rows/*/{q5_0,q4_k}",
     "opencl/repack/*_{q4_0,q4_k_trans4_ns,q8_0_trans,q6_k_tiled_ns}/*",
@@ -63,6 +63,9 @@ pub(crate) fn run(args: &Args) -> Result<Exit> {
     command.arg("run").arg(&stage).arg("--out").arg(util::target_dir().join("upstream-report"));
     if args.quick {
         command.args(["--profile", "quick"]).args(QUICK.iter().flat_map(|glob| ["--id", glob]));
+    } else if !args.flags.iter().any(|flag| flag.starts_with("--build-timeout")) {
+        // lavapipe 22 takes minutes over each of the codebooks that ggml holds in constants.
+        command.arg("--build-timeout=1200");
     }
     Ok(match command.args(&args.flags).status().context("cannot start qconform")?.code() {
         Some(0) => Exit::Passed,

@@ -64,8 +64,8 @@ fn may_be_manifest(path: &Path) -> bool {
     let weights = document.get_ref().iter().map(|(key, value)| {
         let key: &str = key.get_ref();
         let is_section = value.get_ref().is_table() && !matches!(key, "scheme" | "variant");
-        if TELLING_KEYS.contains(&key) && !is_section {
-            2
+        if TELLING_KEYS.contains(&key) {
+            if is_section { 0 } else { 2 }
         } else {
             usize::from(nearest(key, TELLING_KEYS.into_iter().chain(COMMON_KEYS)).is_some())
         }
