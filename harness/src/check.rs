@@ -13,7 +13,7 @@ mod packing;
 pub(crate) mod plan;
 mod record;
 pub(crate) mod rig;
-mod scalars;
+pub(crate) mod scalars;
 pub(crate) mod series;
 pub(crate) mod shape;
 mod shapes;
@@ -37,6 +37,7 @@ use crate::backend::Device;
 use crate::diagnosis::Diagnosis;
 use crate::job::Job;
 use crate::mistake::Mistake;
+use crate::replay;
 
 /// What is the same for all the jobs of a run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -50,6 +51,8 @@ pub(crate) struct Settings {
     pub diagnose: bool,
     /// Blocks come from this model instead of the generator.
     pub model: Option<ModelInput>,
+    /// The only case comes from this replay folder.
+    pub replay: Option<PathBuf>,
     /// The output folder.
     pub out: PathBuf,
     /// The most lanes that a job may use.
@@ -122,9 +125,10 @@ fn check(
     result: &mut JobResult,
 ) -> Result<(), Stop> {
     record::built(rig, result);
-    let plan = match &settings.model {
-        Some(model) => Plan::of_model(rig, model, settings.profile)?,
-        None => Plan::generated(rig, settings.profile, settings.seed)?,
+    let plan = match (&settings.replay, &settings.model) {
+        (Some(folder), _) => Plan::of_replay(rig, folder)?,
+        (None, Some(model)) => Plan::of_model(rig, model, settings.profile)?,
+        (None, None) => Plan::generated(rig, settings.profile, settings.seed)?,
     };
     let swept = sweep::run(rig, &plan, settings.threads, settings.fail_fast, events);
     record::swept(&plan, &swept, settings, result);
@@ -137,7 +141,9 @@ fn check(
     if settings.diagnose && swept.tally.has_failed() {
         events(Event::Interim(Box::new(result.clone())));
         if let Some(diagnosis) = Diagnosis::of(rig, &plan, &swept.tally, &info.probes)? {
-            diagnosis.record(result);
+            let case = diagnosis.record(result);
+            events(Event::Interim(Box::new(result.clone())));
+            replay::save_case(rig, &case, info, settings, result);
         }
     }
     Ok(())

@@ -5,6 +5,7 @@ mod decode;
 mod devices;
 mod init;
 mod progress;
+mod replay;
 mod report;
 mod run;
 mod schemes;
@@ -34,6 +35,7 @@ struct Cli {
 enum Command {
     Run(Box<run::Args>),
     Init(init::Args),
+    Replay(replay::Args),
     Devices(devices::Args),
     Schemes(schemes::Args),
     Decode(decode::Args),
@@ -47,6 +49,7 @@ impl Command {
         match self {
             Self::Run(args) => args.run(),
             Self::Init(args) => args.run(),
+            Self::Replay(args) => args.run(),
             Self::Devices(args) => args.run(),
             Self::Schemes(args) => args.run(),
             Self::Decode(args) => args.run(),

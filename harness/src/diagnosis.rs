@@ -129,10 +129,16 @@ impl Diagnosis {
             return Ok(());
         }
         let spec = lab.spec();
-        match survey(lab, &spec, tally)? {
-            Some(survey) => self.wrong_blocks(lab, &spec, &survey, probes),
-            None => launch::wrong_outputs(lab, &spec, planned, self),
+        if let Some(survey) = survey(lab, &spec, tally)? {
+            // A NaN from behind an input can spoil every block alike.
+            let is_nan = |trial: &block::Trial| {
+                trial.wrong().all(|at| spec.number(trial.actual[at]).is_nan())
+            };
+            if !(survey.trials.iter().all(is_nan) && memory::overread(lab, &self.case)?.is_some()) {
+                return self.wrong_blocks(lab, &spec, &survey, probes);
+            }
         }
+        launch::wrong_outputs(lab, &spec, planned, self)
     }
 
     /// Returns whether `x` or the running sum is at fault.

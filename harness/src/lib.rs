@@ -26,6 +26,7 @@ mod manifest;
 mod mistake;
 mod plain;
 mod probe;
+mod replay;
 mod runner;
 mod source;
 mod worker;

@@ -22,6 +22,7 @@ use qconform_reference::{Deviations, Scheme};
 use toml::de::DeTable;
 
 use self::node::Table;
+pub(crate) use self::target::{FLOAT_MODES, FLOAT_WIDTHS};
 use self::variant::Variant;
 use crate::job::{Job, Kernel, Op, Target};
 use crate::mistake::{Mistake, Place};

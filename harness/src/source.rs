@@ -94,6 +94,17 @@ pub(crate) fn leading_name(text: &str) -> &str {
     lex::split_name(text).0
 }
 
+/// The first line that would have a preprocessor read another file, in whichever dialect.
+pub(crate) fn first_inclusion(text: &str) -> Option<usize> {
+    let text = text.replace("??/", "\\").replace("??=", "#").replace("%:", "#");
+    let includes = |line: &lex::Line<'_>| {
+        let name = line.directive().map(|directive| directive.name).unwrap_or_default();
+        ["include", "include_next", "import", "embed"].contains(&name.as_str())
+    };
+    let first = |dialect| lex::lines(&text, dialect).find(includes).map(|line| line.number);
+    first(lex::Dialect::C).or_else(|| first(lex::Dialect::Wgsl))
+}
+
 /// A file that a user wrote, without a byte order mark or carriage returns.
 pub(crate) fn read_text(path: &Path) -> io::Result<String> {
     let bytes = read(path)?;

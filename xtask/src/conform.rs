@@ -1,6 +1,6 @@
 //! `cargo xtask conform`: runs this repository's kernels on real drivers, and checks their snapshots.
 
-mod snapshots;
+pub(crate) mod snapshots;
 
 use std::path::Path;
 use std::process::Command;

@@ -8,8 +8,9 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use qconform_reports::Exit;
+use qconform_reports::{Exit, Run};
 
+use crate::conform::snapshots;
 use crate::setup::{self, Need};
 use crate::util;
 
@@ -60,7 +61,8 @@ pub(crate) fn run(args: &Args) -> Result<Exit> {
     ensure!(left_out.is_empty(), "no manifest has a job for: {}", left_out.join(" "));
 
     let mut command = Command::new(&qconform);
-    command.arg("run").arg(&stage).arg("--out").arg(util::target_dir().join("upstream-report"));
+    let out = util::target_dir().join("upstream-report");
+    command.arg("run").arg(&stage).arg("--out").arg(&out);
     if args.quick {
         command.args(["--profile", "quick"]).args(QUICK.iter().flat_map(|glob| ["--id", glob]));
     } else if !args.flags.iter().any(|flag| flag.starts_with("--build-timeout")) {
@@ -68,10 +70,25 @@ pub(crate) fn run(args: &Args) -> Result<Exit> {
         command.arg("--build-timeout=1200");
     }
     Ok(match command.args(&args.flags).status().context("cannot start qconform")?.code() {
+        // Further flags may leave out jobs, or the diagnosis.
+        Some(0) if args.quick && args.flags.is_empty() && !diagnoses_hold(&out)? => Exit::Failed,
         Some(0) => Exit::Passed,
         Some(1) => Exit::Failed,
         _ => Exit::NotJudged,
     })
+}
+
+/// Whether the known failures are still explained as the snapshot has it.
+fn diagnoses_hold(out: &Path) -> Result<bool> {
+    let run = Run::read(&out.join("results.json"))?;
+    let diagnosed = run.results.iter().filter(|job| !job.diagnosis.is_empty());
+    let sections: Vec<_> =
+        diagnosed.map(|job| format!("{}\n  {}", job.id, job.diagnosis.join("\n  "))).collect();
+    Ok(snapshots::matches(
+        &util::root().join("xtask/snapshots"),
+        "upstream-diagnoses",
+        &sections.join("\n"),
+    ))
 }
 
 /// A piece of a job's id for each kernel that the sources hold, so that none is left out unseen.

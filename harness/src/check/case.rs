@@ -40,19 +40,6 @@ impl Case {
         Self { x: x.repeat(shape.batches()), ..Self::filled(rig, shape, rows) }
     }
 
-    /// The tightest launch whose output starts with the results for `blocks`, in order. A mat-vec
-    /// shows element `position` of each block; the other operations show all.
-    pub fn of_blocks(rig: &Rig<'_>, blocks: &[u8], position: usize) -> Self {
-        let count = blocks.len() / rig.job.scheme.block_bytes;
-        if rig.job.op == Op::MatVec {
-            let shape = rig.freedom.legal(Shape::matrix(1, count));
-            return Self::one_hot(rig, shape, blocks, position, 1.0);
-        }
-        let row_blocks = rig.freedom.legal(Shape::matrix(1, 1)).row_blocks;
-        let shape = rig.freedom.legal(Shape::matrix(row_blocks, count.div_ceil(row_blocks)));
-        Self::filled(rig, shape, blocks.to_vec())
-    }
-
     /// The column that a one-hot `x` picks in every batch.
     pub fn hot_column(&self) -> Option<usize> {
         let cols = self.x.len() / self.shape.batches();

@@ -1,6 +1,7 @@
 //! Plans a job: which blocks go to the kernel, in which shapes, and what has to be left out.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use qconform_vectors::gguf::Model;
@@ -14,6 +15,7 @@ use super::{ModelInput, shapes};
 use crate::formula::Var;
 use crate::job::Op;
 use crate::mistake::Mistake;
+use crate::replay::Folder;
 
 /// Elements in a case. The first stays in a processor's cache, and is the same on every device so
 /// that digests are too. The second keeps a GPU's copy engines busy.
@@ -23,6 +25,9 @@ const GPU_CASE_ELEMENTS: usize = 1 << 21;
 const ONE_HOT_ROWS: usize = 2048;
 /// Row lengths, in elements, that suites take in turn.
 const COLS: [usize; 4] = [251, 768, 509, 1280];
+
+/// How often a replay runs a case that was flaky.
+const FLAKY_REPEATS: u64 = 50;
 
 /// All the cases of a job.
 #[derive(Default)]
@@ -152,6 +157,29 @@ impl Plan {
             );
         }
         Ok(plan)
+    }
+
+    /// The case of a replay folder. One that was flaky gets many chances to fail.
+    pub fn of_replay(rig: &Rig<'_>, folder: &Path) -> Result<Self, Stop> {
+        let folder = Folder::open(folder)?;
+        let unfit = |why: &str| Mistake::new(format!("the replay folder's case {why}"), None);
+        let case = folder.case(rig.job.op)?.ok_or_else(|| unfit("is gone"))?;
+        let shape = case.shape;
+        if rig.freedom.legal(shape) != shape {
+            return Err(unfit(&format!("has {shape}, which this kernel does not take")).into());
+        }
+        rig.layout(&shape)?;
+        let repeats = if folder.is_unsteady() { FLAKY_REPEATS } else { 1 };
+        let series = Series {
+            name: shape.to_string(),
+            purpose: Purpose::Shape,
+            supply: Supply::Saved(Arc::new(case)),
+            blocks: repeats * shape.blocks() as u64,
+            shape,
+            x: Activations::Dense(Style::Dense),
+            seed: folder.seed,
+        };
+        Ok(Self { series: vec![series], ..Self::default() })
     }
 
     /// Every case, in order.

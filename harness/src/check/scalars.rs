@@ -42,7 +42,7 @@ fn no_value(scalar: &Scalar, interface: &Interface, call: &Call) -> Mistake {
 }
 
 /// The scalar's name, or its offset where it has none.
-pub(super) fn label(scalar: &Scalar) -> String {
+pub(crate) fn label(scalar: &Scalar) -> String {
     if scalar.name.is_empty() { format!("@{}", scalar.offset) } else { scalar.name.clone() }
 }
 

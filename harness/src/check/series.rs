@@ -52,6 +52,8 @@ pub(crate) enum Supply {
     Suite(Suite, u64),
     /// A model's tensor, by its index.
     Tensor(Arc<Model>, usize),
+    /// One whole case, over and over.
+    Saved(Arc<Case>),
 }
 
 /// The two kinds of `x`.
@@ -83,7 +85,7 @@ impl Series {
 
     pub fn tensor(&self) -> Option<&Tensor> {
         match &self.supply {
-            Supply::Suite(..) => None,
+            Supply::Suite(..) | Supply::Saved(_) => None,
             Supply::Tensor(model, index) => Some(&model.tensors()[*index]),
         }
     }
@@ -103,6 +105,7 @@ impl Series {
         let range = index * step..self.blocks.min((index + 1) * step);
         let taken = (range.end - range.start) as usize;
         let mut blocks = match &self.supply {
+            Supply::Saved(case) => return Ok(Case::clone(case)),
             Supply::Suite(suite, first) => {
                 let mut blocks = vec![0; taken * scheme.block_bytes];
                 suite.fill(first + range.start, &mut blocks);

@@ -179,6 +179,7 @@ impl Args {
             allow_unsupported: self.allow_unsupported,
             fail_fast: self.fail_fast,
             diagnose: !self.no_diagnosis,
+            replay: None,
             limits: self.limits.limits(),
             workers: self.jobs.map(|jobs| jobs.get().into()),
             out: self.out,

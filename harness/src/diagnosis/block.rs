@@ -156,16 +156,17 @@ pub(super) fn examine(
 /// The first wrong output, if possible one that no zero factor simplifies.
 fn pick<'a>(spec: &Spec, points: impl Iterator<Item = Point<'a>>) -> Option<Point<'a>> {
     let wrong: Vec<_> = points.filter(|point| point.is_wrong).collect();
-    wrong.iter().find(|point| spec.is_lively(point.block, point.at)).or(wrong.first()).copied()
+    let lively = wrong.iter().find(|point| spec.is_lively(point.block, point.at));
+    let non_zero = || wrong.iter().find(|point| spec.exact(point.block, point.at) != 0.0);
+    lively.or_else(non_zero).or(wrong.first()).copied()
 }
 
+/// `where`, unless that is everywhere.
 fn positions(spec: &Spec, wrong: &[usize]) -> Option<String> {
-    let noun = spec.noun();
-    match wrong.len() {
-        _ if spec.len() == 1 => None,
-        count if count == spec.len() => Some(format!("where: at every {noun} of a block")),
-        _ => Some(format!("where: {} of a block; the other {noun}s are right", spec.name(wrong))),
-    }
+    let named = spec.name(wrong);
+    let within = if named.contains(" of every ") { "" } else { " of a block" };
+    (wrong.len() < spec.len())
+        .then(|| format!("where: {named}{within}; the other {}s are right", spec.noun()))
 }
 
 /// One fault: what sets it off, and fresh trials with and without that.
@@ -212,10 +213,13 @@ impl Fault {
         };
         let families =
             || spec.depends[points[0].at].iter().filter_map(|&v| lines(spec.values[v].family));
+        let fitted = || families().find_map(|lines| lines.fitted());
         let numeric = (effect::imprecision(spec, &points))
             .or_else(of_trigger)
             .or_else(|| effect::transform(spec, &points))
-            .or_else(|| families().find_map(|lines| lines.rule()));
+            .or_else(|| families().find_map(|lines| lines.rule()))
+            // Under a condition, a constant error is more likely a bit that is lost.
+            .or_else(|| self.trigger.conditions.is_empty().then(fitted).flatten());
         if let Some(sentence) = numeric {
             found.causes.push(sentence);
             return Ok(());
@@ -231,8 +235,9 @@ impl Fault {
             found.causes.extend(misreading::sentences(spec, &rewiring));
         } else if let Some(sentence) = flips.missing_mask(bench, &wrong)? {
             found.causes.push(sentence);
-        } else if let Some(sentence) =
-            families().find_map(|lines| lines.table()).or_else(|| effect::nearness(spec, &points))
+        } else if let Some(sentence) = fitted()
+            .or_else(|| families().find_map(|lines| lines.table()))
+            .or_else(|| effect::nearness(spec, &points))
         {
             found.causes.push(sentence);
         } else {

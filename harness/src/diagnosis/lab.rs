@@ -37,12 +37,6 @@ pub(super) struct Seen {
     pub strays: Vec<Stray>,
 }
 
-impl Seen {
-    pub fn has_failed(&self) -> bool {
-        !(self.wrong.is_empty() && self.strays.is_empty())
-    }
-}
-
 /// A launch's buffers, before and after.
 pub(super) struct Images {
     pub layout: Layout,

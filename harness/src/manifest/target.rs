@@ -14,14 +14,14 @@ use crate::job::{FloatControl, FloatMode, Kernel, Op, Setting, Target};
 use crate::mistake::{Mistake, Placed, nearest};
 use crate::source;
 
-pub(super) const FLOAT_MODES: [(&str, FloatMode); 5] = [
+pub(crate) const FLOAT_MODES: [(&str, FloatMode); 5] = [
     ("DenormPreserve", FloatMode::DenormPreserve),
     ("DenormFlushToZero", FloatMode::DenormFlushToZero),
     ("SignedZeroInfNanPreserve", FloatMode::SignedZeroInfNanPreserve),
     ("RoundingModeRTE", FloatMode::RoundingModeRte),
     ("RoundingModeRTZ", FloatMode::RoundingModeRtz),
 ];
-pub(super) const FLOAT_WIDTHS: [(&str, u32); 3] = [("f16", 16), ("f32", 32), ("f64", 64)];
+pub(crate) const FLOAT_WIDTHS: [(&str, u32); 3] = [("f16", 16), ("f32", 32), ("f64", 64)];
 
 pub(super) fn read(
     variant: &Variant<'_>,

@@ -9,6 +9,7 @@ use qconform_reports::{Device, DeviceKind, Verdict};
 use super::devices::Task;
 use crate::backend::Backend;
 use crate::check::{self, Checked, Event, Settings};
+use crate::replay;
 use crate::worker::{Limits, Request, Stop, Worker};
 
 /// A worker that has grown by this much since its first job is replaced. Drivers leak.
@@ -118,6 +119,10 @@ impl Seat {
         if suspect {
             Attempt::Suspect(result.log.lines().next().unwrap_or_default().to_owned())
         } else {
+            let has_run = result.verdict.fails() && result.verdict != Verdict::BuildFailed;
+            if terms.settings.diagnose && has_run && result.replay.is_none() {
+                replay::save_job(task.job, &task.device, &terms.settings, result);
+            }
             Attempt::Judged(Box::new(checked))
         }
     }

@@ -29,6 +29,20 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
+    /// One job that comes from no selection.
+    pub fn of(job: Job) -> Self {
+        Self {
+            jobs: vec![job],
+            notes: Vec::new(),
+            unchanged: false,
+            shard: None,
+            backends_optional: false,
+            manifest_sizes: BTreeMap::new(),
+            model: None,
+            built_in: None,
+        }
+    }
+
     pub fn new(selection: &Selection) -> Result<Self> {
         let mut model = selection
             .model

@@ -77,7 +77,7 @@ fn expected(run: &Run, backend: &str, op: &str, scope: Scope, stored: &str) -> S
 }
 
 /// insta prints the difference and then panics. We go on to the next snapshot instead.
-fn matches(folder: &Path, name: &str, text: &str) -> bool {
+pub(crate) fn matches(folder: &Path, name: &str, text: &str) -> bool {
     let mut settings = insta::Settings::new();
     settings.set_snapshot_path(folder);
     settings.set_prepend_module_to_snapshot(false);

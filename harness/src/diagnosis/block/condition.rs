@@ -128,7 +128,8 @@ impl Test {
             ));
         }
         tests.push(Self::Stored(first..=last));
-        tests.extend((2..value.width() - 1).map(Self::LowBits));
+        // With more bits than this, the test would take in nearly every value.
+        tests.extend((2..=value.width() * 2 / 3).map(Self::LowBits));
 
         let taken = |test: &Self, raws: &[u32]| {
             raws.iter().filter(|&&raw| test.accepts(value, raw)).count()

@@ -74,7 +74,16 @@ impl<'a> Lines<'a> {
 
     /// A well-known misreading that gives every output.
     pub fn rule(&self) -> Option<String> {
-        let found = self.rules().into_iter().find(|(read, _)| self.follows(read))?;
+        self.first_followed(self.rules())
+    }
+
+    /// An offset or a factor, taken from two outputs, that gives all the others.
+    pub fn fitted(&self) -> Option<String> {
+        self.first_followed(self.fits())
+    }
+
+    fn first_followed(&self, rules: Vec<Rule<'a>>) -> Option<String> {
+        let found = rules.into_iter().find(|(read, _)| self.follows(read))?;
         Some(format!("cause: {} {}", self.subject, found.1))
     }
 
@@ -162,7 +171,15 @@ impl<'a> Lines<'a> {
                 );
             }
         }
+        rules
+    }
 
+    fn fits(&self) -> Vec<Rule<'a>> {
+        let value = self.value;
+        let right = move |raw| value.number(raw);
+        let mut rules: Vec<Rule<'a>> = Vec::new();
+        let mut add =
+            |read: Box<dyn Fn(u32) -> f64 + 'a>, words: &str| rules.push((read, words.to_owned()));
         let mut implied = self
             .implied()
             .map(|(raw, taken)| (right(raw), taken))

@@ -183,23 +183,37 @@ impl Search<'_> {
             readings.extend(sources.map(|source| with(k..k + 1, source)));
             readings
                 .extend([with(k..width, Source::Fixed(false)), with(0..k, Source::Fixed(false))]);
-            let moved = |to: &dyn Fn(usize) -> Option<usize>| {
-                let source = |j: usize| {
-                    to(j).map_or(Source::Fixed(false), |from| {
-                        Source::Shifted(own[from] as isize - own[j] as isize)
-                    })
-                };
-                Vec::from_iter((0..width).map(source))
-            };
-            readings.push(moved(&|j| j.checked_sub(k)));
-            readings.push(moved(&|j| Some(j + k).filter(|&from| from < width)));
-            readings.push(moved(&|j| Some((j + k) % width)));
             if self.support.is_some() {
                 readings.extend(
                     self.sources(&(own[k]..own[k] + 1))
                         .into_iter()
                         .map(|source| with(k..k + 1, source)),
                 );
+            }
+        }
+        // The whole value, or one of its pieces, shifted or rotated within itself.
+        let pieces = self.spec.values[self.spec.depends[self.at][slot]].bits.iter();
+        let spans =
+            pieces.scan(0, |end, piece| Some(std::mem::replace(end, *end + piece.len())..*end));
+        for span in spans.chain(std::iter::once(0..width)) {
+            let moved = |from: &dyn Fn(usize) -> usize| {
+                let source = |j: usize| match from(j) {
+                    _ if !span.contains(&j) => OWN,
+                    from if span.contains(&from) => {
+                        Source::Shifted(own[from] as isize - own[j] as isize)
+                    }
+                    _ => Source::Fixed(false),
+                };
+                Vec::from_iter((0..width).map(source))
+            };
+            for by in 1..span.len() {
+                let rotated =
+                    |j: usize| span.start + (j.saturating_sub(span.start) + by) % span.len();
+                readings.extend([
+                    moved(&|j| j + by),
+                    moved(&|j| j.wrapping_sub(by)),
+                    moved(&rotated),
+                ]);
             }
         }
         readings
@@ -217,7 +231,7 @@ impl Search<'_> {
                 let Some(raw) = read(value, reading, point.block) else { return false };
                 value.set(&mut block, raw);
             }
-            if !spec.is_repack() && !self.is_defined(&block) {
+            if !spec.is_repack() && !spec.scheme.is_judged(&block) {
                 continue;
             }
             let agrees = spec.agrees(spec.exact(&block, self.at), 0.0, point.actual)
@@ -230,10 +244,6 @@ impl Search<'_> {
         }
         shown >= LEAST_WRONG
             && 8 * shown >= self.points.iter().filter(|point| point.is_wrong).count()
-    }
-
-    fn is_defined(&self, block: &[u8]) -> bool {
-        self.spec.scheme.is_judged(block)
     }
 }
 

@@ -53,13 +53,13 @@ pub(super) fn shrink(bench: &mut Bench<'_>, witness: &[u8], at: usize) -> Result
     Ok(bench.trials(vec![block], &bench.everywhere())?.remove(0))
 }
 
-/// A trial as the report draws it; `None` where the outputs are not the block's elements.
+/// A trial as the report draws it; `None` where the outputs are not one to a position.
 pub(in crate::diagnosis) fn picture(
     spec: &Spec,
     trial: &Trial,
     is_unwritten: bool,
 ) -> Option<ShrunkBlock> {
-    if !matches!(spec.outputs, Outputs::Elements | Outputs::Products) {
+    if matches!(spec.outputs, Outputs::Groups(_)) {
         return None;
     }
     let value = |value: &qconform_reference::Value| StoredValue {
@@ -72,13 +72,17 @@ pub(in crate::diagnosis) fn picture(
             expected: spec.expected(&trial.block, at),
             actual: (!(wrong && is_unwritten)).then_some(trial.actual[at]),
             wrong,
-            formula: spec.scheme.explain(&trial.block, at),
+            formula: if spec.is_repack() {
+                spec.values[at].name.clone()
+            } else {
+                spec.scheme.explain(&trial.block, at)
+            },
             depends: spec.depends[at].clone(),
         }
     };
     Some(ShrunkBlock {
         bytes: trial.block.clone(),
-        output: spec.output.name().to_owned(),
+        output: if spec.is_repack() { "u8" } else { spec.output.name() }.to_owned(),
         values: spec.values.iter().map(value).collect(),
         elements: (0..spec.len()).map(element).collect(),
     })

@@ -105,6 +105,14 @@ fn confusions(rig: &Rig<'_>) -> Vec<Confusion> {
         Op::GetRows => vec![
             (
                 |case, _| {
+                    // Behind `ids` lie zeros.
+                    case.shape.ids = [case.shape.ids[0], case.shape.ne2, case.shape.ne3];
+                    case.ids.resize(case.shape.ids.iter().product(), 0);
+                },
+                "ids is not broadcast: a batch's index is not taken modulo the extent of ids",
+            ),
+            (
+                |case, _| {
                     case.ids
                         .iter_mut()
                         .enumerate()
@@ -136,15 +144,16 @@ fn confusions(rig: &Rig<'_>) -> Vec<Confusion> {
 impl Exhibit {
     fn of(shapes: &mut Shapes<'_, '_>, shape: Shape) -> Result<Self, Stop> {
         let (rig, case) = (shapes.lab.rig, shapes.case(shape)?);
-        // One NaN from around `x` would spoil every sum, and leave nothing to go by.
-        let one = rig.call.activations.nearest(1.0).to_le_bytes();
+        // NaNs from the guards would leave nothing to go by. Bytes of 0x3c are ordinary numbers.
         let images = shapes.lab.edited(&case, |layout, buffers| {
-            for region in
-                layout.regions.iter().filter(|region| region.item == Item::Tensor(Tensor::X))
-            {
-                for at in surroundings(layout, region).into_iter().flat_map(|side| side.1).flatten()
-                {
-                    buffers[region.buffer][at] = one[at % region.view.item];
+            let has_numbers =
+                |region: &&Region| matches!(region.item.tensor(), Some(Tensor::Src | Tensor::X));
+            for region in layout.regions.iter().filter(has_numbers) {
+                for stretch in surroundings(layout, region).into_iter().flat_map(|side| side.1) {
+                    let promised = region.view.end()..region.view.end() + region.padding;
+                    stretch
+                        .filter(|at| !promised.contains(at))
+                        .for_each(|at| buffers[region.buffer][at] = 0x3c);
                 }
             }
         })?;
@@ -244,7 +253,7 @@ impl Exhibit {
         unknown: &[bool],
     ) -> Option<usize> {
         if case.ids.iter().any(|&id| id < 0 || id as usize >= case.shape.rows) {
-            return (!case.ids.is_empty()).then_some(0).filter(|_| !self.wrong.is_empty());
+            return (!self.wrong.is_empty()).then_some(0);
         }
         let span = if rig.job.op == Op::MatVec { case.shape.row_blocks } else { 1 };
         let is_unknown = |one: &Difference| {

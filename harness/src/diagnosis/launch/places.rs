@@ -54,11 +54,11 @@ pub(super) fn spread(
         let (&first, count) = (hit.first()?, hit.len());
         parts.push(match count {
             _ if count == extent || is_summed => continue,
-            1 if first == 0 => format!("the first {noun}{suffix}"),
-            1 if first + 1 == extent => format!("the last {noun}{suffix}"),
+            1 if first == 0 => format!("the first {noun}{suffix} only"),
+            1 if first + 1 == extent => format!("the last {noun}{suffix} only"),
             _ if first == 1 && count + 1 == extent => format!("every {noun}{suffix} but the first"),
             _ if first + count == extent => {
-                format!("every {noun}{suffix} from number {} on", grouped(first as u64))
+                format!("each {noun}{suffix} from number {} on", grouped(first as u64))
             }
             _ => format!("{noun} {}{suffix}", text::pattern(&hit, extent)),
         });
@@ -69,9 +69,8 @@ pub(super) fn spread(
     if !matches!(rig.job.op, Op::MatVec | Op::Scales) && 2 * positions.len() <= spec.len() {
         parts.push(format!("{} of a block", spec.name(&positions)));
     }
-    (!parts.is_empty()).then(|| {
-        format!("where: only in {} (with {})", parts.join(", and in "), shape_words(rig, case))
-    })
+    (!parts.is_empty())
+        .then(|| format!("where: in {} (with {})", parts.join(", and in "), shape_words(rig, case)))
 }
 
 /// `how`, if the first wrong blocks hold just what other blocks of the source should give.

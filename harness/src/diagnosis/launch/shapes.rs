@@ -170,7 +170,8 @@ impl<'a, 'b> Shapes<'a, 'b> {
             for value in ends.into_iter().flatten() {
                 self.fails(knob.set(rig, enlarged, value))?;
             }
-            let total = Test::fit(&measured(Knob::Blocks)).filter(|_| !knob.is_slack());
+            let total = Test::fit(&measured(Knob::Blocks))
+                .filter(|_| matches!(knob, Knob::Rows | Knob::RowBlocks));
             fitted.push([Some((knob, test)), total.map(|test| (Knob::Blocks, test))]);
         }
 
@@ -181,7 +182,16 @@ impl<'a, 'b> Shapes<'a, 'b> {
         };
         let needed =
             fitted.into_iter().filter_map(|choices| choices.into_iter().flatten().find(is_needed));
-        let mut words: Vec<_> = needed.map(|(knob, test)| knob.words(rig, test)).collect();
+        let mut needed: Vec<_> = needed.collect();
+        // It takes a few rows for any wrong address to show, which is not worth a mention.
+        let is_size = |(knob, test): &(Knob, Test)| {
+            matches!((knob, test), (Knob::Rows | Knob::Blocks | Knob::Ids(0), Test::AtLeast(..=4)))
+        };
+        if !needed.iter().all(is_size) {
+            needed.retain(|condition| !is_size(condition));
+        }
+        let mut words: Vec<_> =
+            needed.into_iter().map(|(knob, test)| knob.words(rig, test)).collect();
         words.dedup();
         Ok((!words.is_empty()).then(|| format!("when: only if {}", words.join(" and "))))
     }

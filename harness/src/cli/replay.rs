@@ -1,0 +1,131 @@
+//! `qconform replay`: runs a saved failure again.
+
+use std::path::{self, PathBuf};
+
+use qconform_reports::{Exit, terminal};
+
+use super::print;
+use super::run::LimitArgs;
+use crate::backend::Backend;
+use crate::error::{Error, Result};
+use crate::job::{Job, Target};
+use crate::mistake::Mistake;
+use crate::replay::Folder;
+use crate::runner::{self, Options, Plan};
+use crate::{manifest, source, worker};
+
+/// Run a saved failure again, on any machine or device
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// A folder below `failures/` of a run's output
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+    /// Try this kernel in place of the saved one
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["exec", "library"])]
+    kernel: Option<PathBuf>,
+    /// Look for that kernel's included files here too
+    #[arg(long, short = 'I', value_name = "DIR", requires = "kernel")]
+    include: Vec<PathBuf>,
+    /// Part of a device's name, its index, or `all` [default: the backend's best]
+    #[arg(long, value_name = "NAME|INDEX")]
+    device: Vec<String>,
+    /// The program to start, for a program's failure. A folder never starts one by itself
+    #[arg(long, value_name = "PROGRAM", conflicts_with = "library")]
+    exec: Option<PathBuf>,
+    /// An argument for the program; `{scheme}` is replaced
+    #[arg(long, value_name = "ARG", requires = "exec", allow_hyphen_values = true)]
+    exec_arg: Vec<String>,
+    /// The library to load, for a library's failure. A folder never loads one by itself
+    #[arg(long, value_name = "FILE", requires = "symbol")]
+    library: Option<PathBuf>,
+    /// The function's name; `{scheme}` is replaced
+    #[arg(long, value_name = "NAME", requires = "library")]
+    symbol: Option<String>,
+    #[command(flatten)]
+    limits: LimitArgs,
+}
+
+impl Args {
+    pub fn run(self) -> Result<Exit> {
+        let folder = Folder::open(&self.folder)?;
+        let job = self.job(&folder)?;
+        let has_case = folder.case(job.op)?.is_some();
+        // The run's own results and folders must outlive their replay.
+        let scratch = tempfile::tempdir().map_err(Error::io("write to", &std::env::temp_dir()))?;
+        let replay = path::absolute(&self.folder).map_err(Error::io("read", &self.folder))?;
+        let options = Options {
+            devices: self.device,
+            profile: folder.profile,
+            seed: folder.seed,
+            strict: folder.record.strict,
+            diagnose: false,
+            replay: has_case.then_some(replay),
+            limits: self.limits.limits(),
+            out: scratch.path().to_owned(),
+            ..Options::default()
+        };
+        worker::stop_on_signals();
+        let record = &folder.record;
+        let saved = format!(
+            "saved: {} was {} on {} ({})",
+            record.id, record.verdict, record.device.name, record.device.driver
+        );
+        print(format_args!("{}\n", terminal::clean(&saved).replace('\n', " ")))?;
+        let run = runner::run(&Plan::of(job), &options, Vec::new(), &mut ())?;
+        for result in &run.results {
+            print(format_args!("{}\n", terminal::failure(result, scratch.path())))?;
+        }
+        for problem in run.problems() {
+            super::remark(format_args!("error: {problem}"));
+        }
+        if has_case && run.exit() == Exit::Passed {
+            print("This launch passes. `qconform run` tries all the others.\n")?;
+        }
+        Ok(run.exit())
+    }
+
+    fn job(&self, folder: &Folder) -> Result<Job> {
+        let exec =
+            self.exec.clone().map(|program| Target::Exec { program, args: self.exec_arg.clone() });
+        let library = self
+            .library
+            .clone()
+            .zip(self.symbol.clone())
+            .map(|(path, symbol)| Target::Library { path, symbol });
+        let is_kernel =
+            Backend::DEVICES.iter().any(|backend| backend.name() == folder.record.backend);
+        let place = self.folder.display();
+        match (exec.or(library), is_kernel) {
+            (Some(decoder), false) => {
+                Ok(manifest::decoder_jobs(decoder, &[folder.scheme]).remove(0))
+            }
+            (Some(_), true) => Err(Error::new(format!(
+                "{place} holds a kernel's failure; --kernel tries another kernel"
+            ))),
+            (None, false) => {
+                let message = format!(
+                    "{place} holds the failure of a program or library, {:?}, and a folder never starts one",
+                    folder.record.command
+                );
+                Err(Mistake::new(message, None).help("name it yourself: --exec PROGRAM [--exec-arg ARG]..., or --library FILE --symbol NAME").into())
+            }
+            (None, true) => self.with_kernel(folder.job()?),
+        }
+    }
+
+    fn with_kernel(&self, mut job: Job) -> Result<Job> {
+        if let (Some(path), Target::Kernel(kernel)) = (&self.kernel, &mut job.target) {
+            path.metadata().map_err(Error::io("read", path))?;
+            if source::backend_of(path) != Some(kernel.backend) {
+                return Err(Error::new(format!(
+                    "{} is not a kernel for {}, as the saved one is",
+                    path.display(),
+                    kernel.backend.name()
+                )));
+            }
+            (kernel.path, kernel.include) = (path.clone(), self.include.clone());
+            job.name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        }
+        Ok(job)
+    }
+}

@@ -1,0 +1,21 @@
+//! Replay folders: one failure, with all that it takes to run it again on any machine.
+//!
+//! The folder's format is its own. `replay.json` has a version, and the way to call the kernel is
+//! an ordinary manifest, so no type of this crate is ever stored as it is.
+
+mod manifest;
+mod read;
+mod readme;
+mod record;
+#[cfg(test)]
+mod tests;
+mod write;
+
+pub(crate) use self::read::Folder;
+pub(crate) use self::write::{save_case, save_job};
+
+const RECORD: &str = "replay.json";
+const MANIFEST: &str = "kernel.toml";
+const BLOCKS: &str = "blocks.bin";
+const IDS: &str = "ids.bin";
+const X: &str = "x.bin";

@@ -1,0 +1,221 @@
+//! Reads a replay folder, which may come from anyone, and uses nothing outside it.
+
+use std::fmt::Display;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use qconform_reference::Scheme;
+use qconform_vectors::Profile;
+use serde::Deserialize;
+
+use super::record::{FORMAT, Record};
+use super::{BLOCKS, IDS, MANIFEST, RECORD, X};
+use crate::check::case::Case;
+use crate::job::{Job, Op, Target};
+use crate::mistake::Mistake;
+use crate::{manifest, source};
+
+const MOST_RECORD_BYTES: u64 = 1 << 20;
+/// The largest planned launch takes less than a fifth of this.
+const MOST_INPUT_BYTES: u64 = 128 << 20;
+/// How compiler options that name no file start.
+const HARMLESS_OPTIONS: [&str; 9] =
+    ["-cl-", "-D", "-O", "-W", "-w", "-g", "-std=", "--target-env=", "--target-spv="];
+
+/// A replay folder whose record has been read.
+pub(crate) struct Folder {
+    path: PathBuf,
+    pub record: Record,
+    pub scheme: &'static Scheme,
+    pub profile: Profile,
+    pub seed: u64,
+}
+
+impl Folder {
+    pub fn open(path: &Path) -> Result<Self, Mistake> {
+        #[derive(Deserialize)]
+        struct Head {
+            format: u32,
+        }
+
+        let file = path.join(RECORD);
+        let json = read(&file, MOST_RECORD_BYTES).map_err(|mistake| {
+            mistake.help("name a folder such as qconform.out/failures/JOB/DEVICE")
+        })?;
+        let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&json);
+        let Head { format } =
+            serde_json::from_slice(json).map_err(|cause| damaged(&file, cause))?;
+        if format > FORMAT {
+            let message = format!(
+                "{} has format {format}, and this release reads up to {FORMAT}",
+                file.display()
+            );
+            return Err(Mistake::new(message, None).help("install a newer qconform"));
+        }
+        let record: Record = serde_json::from_slice(json).map_err(|cause| damaged(&file, cause))?;
+        let unknown = |what, name: &str| damaged(&file, format!("`{name}` is no {what}"));
+        Ok(Self {
+            path: path.to_owned(),
+            scheme: Scheme::named(&record.scheme)
+                .ok_or_else(|| unknown("scheme", &record.scheme))?,
+            profile: record.profile.parse().map_err(|_| unknown("profile", &record.profile))?,
+            seed: record.seed.parse().map_err(|_| unknown("seed", &record.seed))?,
+            record,
+        })
+    }
+
+    /// Whether the failure came and went.
+    pub fn is_unsteady(&self) -> bool {
+        self.record.verdict == qconform_reports::Verdict::Flaky.to_string()
+    }
+
+    /// The job of the folder's manifest. It is always a kernel of the folder, never a program.
+    pub fn job(&self) -> Result<Job, Mistake> {
+        let file = self.path.join(MANIFEST);
+        let text = String::from_utf8_lossy(&read(&file, MOST_RECORD_BYTES)?).into_owned();
+        let keys: toml::Table =
+            text.trim_start_matches('\u{feff}').parse().map_err(|cause| damaged(&file, cause))?;
+        let outside = |what: &dyn Display| {
+            Mistake::new(
+                format!("{} {what}; a replay folder must stand alone", file.display()),
+                None,
+            )
+        };
+        if let Some(key) = ["exec", "library", "include", "variant", "known"]
+            .iter()
+            .find(|key| keys.contains_key(**key))
+        {
+            return Err(outside(&format!("has the key `{key}`")));
+        }
+        let name = keys.get("kernel").and_then(toml::Value::as_str).unwrap_or_default();
+        if name.contains(['/', '\\', ':', '{']) {
+            return Err(outside(&format!(
+                "names the kernel `{name}`, which is not a file beside it"
+            )));
+        }
+        let kernel = self.path.join(name);
+        size(&kernel)?;
+        if !source::is_spirv(&kernel) {
+            let text = source::read_text(&kernel).map_err(|cause| damaged(&kernel, cause))?;
+            if let Some(line) = source::first_inclusion(&text) {
+                let message = format!(
+                    "{}:{line} includes another file; a replay folder must stand alone",
+                    kernel.display()
+                );
+                return Err(Mistake::new(message, None));
+            }
+        }
+
+        let jobs = manifest::load(&file, &manifest::Options::default())?;
+        let Ok([job]) = <[Job; 1]>::try_from(jobs) else {
+            return Err(damaged(&file, "it must describe one job"));
+        };
+        if job.scheme != self.scheme {
+            return Err(damaged(
+                &file,
+                format!("its scheme is {}, and that of {RECORD} is {}", job.scheme, self.scheme),
+            ));
+        }
+        if let Target::Kernel(kernel) = &job.target {
+            // OpenCL takes options and macros as one line, which it splits at spaces.
+            let mut words = kernel.options.iter().flat_map(|option| option.split_whitespace());
+            let mut tails =
+                kernel.defines.iter().flat_map(|define| define.split_whitespace().skip(1));
+            let is_harmless = |word: &str| {
+                HARMLESS_OPTIONS.iter().any(|start| word.starts_with(start))
+                    && !word.contains([',', '/', '\\'])
+            };
+            let is_option = |word: &&str| {
+                word.starts_with('@')
+                    || word
+                        .strip_prefix('-')
+                        .is_some_and(|rest| rest.starts_with(['-', 'i', 'I', 'X']))
+            };
+            if let Some(word) =
+                words.find(|word| !is_harmless(word)).or_else(|| tails.find(is_option))
+            {
+                return Err(outside(&format!(
+                    "has the compiler option `{word}`, which could name a file"
+                )));
+            }
+        }
+        Ok(Job { place: None, ..job })
+    }
+
+    /// The saved case, for an operation; `None` if the whole job is to be run.
+    pub fn case(&self, op: Op) -> Result<Option<Case>, Mistake> {
+        let Some(case) = &self.record.case else { return Ok(None) };
+        let shape = case.shape().map_err(|cause| damaged(&self.path.join(RECORD), cause))?;
+        let input = |name: &str, bytes: usize| {
+            let file = self.path.join(name);
+            match if bytes == 0 { 0 } else { size(&file)? } {
+                0 if bytes == 0 => Ok(Vec::new()),
+                found if found == bytes as u64 => read(&file, MOST_INPUT_BYTES),
+                found => {
+                    Err(damaged(&file, format!("it has {found} bytes, and the case needs {bytes}")))
+                }
+            }
+        };
+        let ids = if op == Op::GetRows { shape.ids.iter().product() } else { 0 };
+        let x = if op == Op::MatVec {
+            shape.row_blocks * self.scheme.block_len * shape.batches()
+        } else {
+            0
+        };
+        let case = Case {
+            shape,
+            blocks: input(BLOCKS, shape.blocks() * self.scheme.block_bytes)?,
+            ids: input(IDS, 4 * ids)?
+                .as_chunks()
+                .0
+                .iter()
+                .map(|&bytes| i32::from_le_bytes(bytes))
+                .collect(),
+            x: input(X, 4 * x)?
+                .as_chunks()
+                .0
+                .iter()
+                .map(|&bytes| f32::from_le_bytes(bytes))
+                .collect(),
+        };
+        if let Some(id) =
+            case.ids.iter().find(|&&id| !usize::try_from(id).is_ok_and(|id| id < shape.rows))
+        {
+            return Err(damaged(&self.path.join(IDS), format!("there is no row {id}")));
+        }
+        if case.x.iter().any(|x| !x.is_finite()) {
+            return Err(damaged(&self.path.join(X), "it holds an infinity or a NaN"));
+        }
+        Ok(Some(case))
+    }
+}
+
+/// The size of a file that is the folder's own.
+fn size(file: &Path) -> Result<u64, Mistake> {
+    let metadata = file.symlink_metadata().map_err(|cause| unreadable(file, cause))?;
+    if metadata.is_symlink() {
+        return Err(unreadable(
+            file,
+            "it is a symbolic link, and a replay folder must stand alone",
+        ));
+    }
+    if !metadata.is_file() {
+        return Err(unreadable(file, "it is not a regular file"));
+    }
+    Ok(metadata.len())
+}
+
+fn read(file: &Path, most: u64) -> Result<Vec<u8>, Mistake> {
+    if size(file)? > most {
+        return Err(unreadable(file, format!("it is larger than {} MiB", most >> 20)));
+    }
+    fs::read(file).map_err(|cause| unreadable(file, cause))
+}
+
+fn unreadable(file: &Path, cause: impl Display) -> Mistake {
+    Mistake::new(format!("cannot read {}: {cause}", file.display()), None)
+}
+
+fn damaged(file: &Path, cause: impl Display) -> Mistake {
+    Mistake::new(format!("{} is damaged: {cause}", file.display()), None)
+}

@@ -1,0 +1,130 @@
+//! `replay.json`. Later releases may add keys, but must keep reading these.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::check::shape::{Shape, Slack};
+use crate::job::Tensor;
+
+/// The newest format that this release reads, and the one that it writes.
+pub(super) const FORMAT: u32 = 1;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Record {
+    pub format: u32,
+    /// The release that wrote it.
+    pub version: String,
+    pub id: String,
+    pub scheme: String,
+    /// `wgpu`, `vulkan`, `opencl`, `exec` or `library`.
+    pub backend: String,
+    /// The program or library, for the reader to see. It is never started from here.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub command: Vec<String>,
+    pub verdict: String,
+    pub diagnosis: Vec<String>,
+    pub device: Device,
+    pub strict: bool,
+    pub profile: String,
+    /// As text, since JSON's readers round large numbers.
+    pub seed: String,
+    /// The failing case. Without one, the whole job is run with `profile` and `seed`.
+    pub case: Option<Case>,
+    /// For the reader: a replay works the launch out again, since a mended kernel may differ.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub launch: Option<Launch>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Device {
+    pub name: String,
+    pub driver: String,
+    pub compiler: String,
+}
+
+/// A shape. The blocks, indices and activations lie beside it in files.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Case {
+    /// Blocks in a row, rows, `ne2` and `ne3`.
+    pub extents: [u32; 4],
+    pub ids: [u32; 3],
+    /// By tensor: the room before it, then that added to each stride, in steps of its items.
+    #[serde(default)]
+    pub slack: BTreeMap<String, [u32; 5]>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Launch {
+    pub entry: String,
+    pub threads: [u64; 3],
+    pub local: Option<[u32; 3]>,
+    /// The bits of each scalar, in hexadecimal.
+    pub scalars: BTreeMap<String, String>,
+    pub buffers: Vec<Buffer>,
+    /// Where in the whole output `expected.bin` and `actual.bin` start, in bytes.
+    pub outputs_from: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Buffer {
+    pub bytes: usize,
+    /// The byte at which each item starts.
+    pub holds: BTreeMap<String, usize>,
+    /// What it holds before the launch, unless that is too large to keep.
+    pub file: Option<String>,
+}
+
+impl Case {
+    pub(super) fn of(shape: &Shape) -> Self {
+        let room = |tensor: Tensor| {
+            let Slack { offset, gaps: [a, b, c, d] } = shape.slack(tensor);
+            (tensor.name().to_owned(), [offset, a, b, c, d].map(|count| count as u32))
+        };
+        Self {
+            extents: [shape.row_blocks, shape.rows, shape.ne2, shape.ne3].map(|count| count as u32),
+            ids: shape.ids.map(|count| count as u32),
+            slack: Tensor::ALL.into_iter().map(room).filter(|(_, room)| *room != [0; 5]).collect(),
+        }
+    }
+
+    /// The shape, or what is wrong with it.
+    pub(super) fn shape(&self) -> Result<Shape, String> {
+        /// Bounds far above any planned shape, and far below where sizes could overflow.
+        const MOST_ITEMS: f64 = (1 << 28) as f64;
+        const MOST_OFFSET: u32 = 1 << 16;
+        const MOST_GAP: u32 = 64;
+
+        let [row_blocks, rows, ne2, ne3] = self.extents.map(|count| count as usize);
+        let mut shape = Shape {
+            ne2,
+            ne3,
+            ids: self.ids.map(|count| count as usize),
+            ..Shape::matrix(row_blocks, rows)
+        };
+        let counts = [row_blocks, rows.max(shape.ids[0]), ne2, ne3];
+        if self.extents.contains(&0)
+            || self.ids.contains(&0)
+            || counts.iter().map(|&n| n as f64).product::<f64>() > MOST_ITEMS
+        {
+            return Err(format!(
+                "its extents must be from 1, and span at most {MOST_ITEMS} blocks"
+            ));
+        }
+        if shape.ids[1] > ne2 || shape.ids[2] > ne3 {
+            return Err("its ids have more batches than its source".to_owned());
+        }
+        for (name, &[offset, ref gaps @ ..]) in &self.slack {
+            let tensor = Tensor::ALL.into_iter().find(|tensor| tensor.name() == name);
+            let tensor = tensor.ok_or_else(|| format!("`{name}` in its slack is no tensor"))?;
+            if offset > MOST_OFFSET || gaps.iter().any(|&gap| gap > MOST_GAP) {
+                return Err(format!(
+                    "the slack of {name} is over {MOST_OFFSET} for the offset, or {MOST_GAP} for a stride"
+                ));
+            }
+            *shape.slack_mut(tensor) =
+                Slack { offset: offset as usize, gaps: gaps.map(|gap| gap as usize) };
+        }
+        Ok(shape)
+    }
+}

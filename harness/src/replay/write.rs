@@ -1,0 +1,238 @@
+//! Saves a failure as a folder below the staging folder.
+
+use std::path::Path;
+use std::{fs, io};
+
+use qconform_reports::{Device, JobResult, Mismatch};
+
+use super::record::{self, FORMAT, Record};
+use super::{BLOCKS, IDS, MANIFEST, RECORD, X, manifest, readme};
+use crate::check::Settings;
+use crate::check::case::Case;
+use crate::check::guards::Poison;
+use crate::check::rig::{Rig, Stop};
+use crate::check::{scalars, transfer, wording};
+use crate::job::{Job, Target};
+use crate::source::{Code, Source};
+
+/// Buffers above this size are left out, and outputs are cut to it.
+const MOST_BYTES: usize = 1 << 20;
+/// Launches in which a flaky case gets the chance to fail.
+const TRIES: usize = 8;
+/// The longest part of a folder's name.
+const NAME_BYTES: usize = 80;
+
+/// A folder in the making.
+struct Draft {
+    record: Record,
+    files: Vec<(String, Vec<u8>)>,
+    /// What goes wrong in the saved case.
+    wrong: Vec<Mismatch>,
+    violations: Vec<String>,
+}
+
+/// Saves one case, with what the kernel makes of it, and names the folder in `result`.
+pub(crate) fn save_case(
+    rig: &Rig<'_>,
+    case: &Case,
+    device: &Device,
+    settings: &Settings,
+    result: &mut JobResult,
+) {
+    let used = |name: &str| rig.keys.iter().flatten().any(|key| key == name);
+    let Some(mut draft) = Draft::of(rig.job, &used, device, settings, result) else { return };
+    // Without its launch, the folder still runs the whole job.
+    if draft.add_case(rig, case).is_ok() || settings.model.is_none() {
+        draft.write(&settings.out, result);
+    }
+}
+
+/// Saves a job that has no failing case to show, as after a crash or a hang.
+pub(crate) fn save_job(job: &Job, device: &Device, settings: &Settings, result: &mut JobResult) {
+    // A model's weights are not ours to hand on, and generated blocks may not fail.
+    if settings.model.is_none()
+        && let Some(draft) = Draft::of(job, &|_| true, device, settings, result)
+    {
+        draft.write(&settings.out, result);
+    }
+}
+
+impl Draft {
+    /// `None` if the kernel's source can no longer be read.
+    fn of(
+        job: &Job,
+        used: &dyn Fn(&str) -> bool,
+        device: &Device,
+        settings: &Settings,
+        result: &JobResult,
+    ) -> Option<Self> {
+        let (mut files, mut command) = (Vec::new(), Vec::new());
+        match &job.target {
+            Target::Kernel(kernel) => {
+                let name =
+                    format!("kernel.{}", kernel.path.extension()?.to_ascii_lowercase().display());
+                let code = Source::load(kernel).ok()?.code;
+                // A manifest may not set a name that its kernel's text lacks.
+                let is_spelt = |key: &str| match &code {
+                    Code::Text(text) => {
+                        let word = crate::source::leading_name(key);
+                        let mut words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
+                        text.contains("##")
+                            || words.any(|found| found == word)
+                            || kernel.defines.iter().any(|define| define.contains(word))
+                    }
+                    Code::Spirv(_) => true,
+                };
+                let text = manifest::text(job, kernel, &name, &|key| used(key) && is_spelt(key));
+                files.push((MANIFEST.to_owned(), text.into_bytes()));
+                files.push(match code {
+                    Code::Text(text) => (name, text.into_bytes()),
+                    Code::Spirv(bytes) => (name, bytes),
+                });
+            }
+            Target::Exec { program, args } => {
+                command = [vec![program.display().to_string()], args.clone()].concat()
+            }
+            Target::Library { path, symbol } => {
+                command = vec![path.display().to_string(), symbol.clone()]
+            }
+        }
+        let Device { name, driver, compiler, .. } = device.clone();
+        let record = Record {
+            format: FORMAT,
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            id: job.id.clone(),
+            scheme: job.scheme.name.to_owned(),
+            backend: job.backend().name().to_owned(),
+            command,
+            verdict: result.verdict.to_string(),
+            diagnosis: result.diagnosis.clone(),
+            device: record::Device { name, driver, compiler },
+            strict: settings.strict,
+            profile: settings.profile.name().to_owned(),
+            seed: settings.seed.to_string(),
+            case: None,
+            launch: None,
+        };
+        Some(Self { record, files, wrong: Vec::new(), violations: Vec::new() })
+    }
+
+    fn add_case(&mut self, rig: &Rig<'_>, case: &Case) -> Result<(), Stop> {
+        let mut lane = rig.program.lane()?;
+        let (mut poison, mut actual, mut wrong) = (Poison::Nan, Vec::new(), Vec::new());
+        for turn in 0..TRIES {
+            poison = [Poison::Nan, Poison::Complement][turn % 2];
+            let seen = rig.run(&mut *lane, case, poison)?;
+            self.violations = seen.strays.iter().map(ToString::to_string).collect();
+            (wrong, actual) = (rig.mismatches(case, &seen.output), seen.output.into_owned());
+            if !(wrong.is_empty() && self.violations.is_empty()) {
+                break;
+            }
+        }
+        self.wrong = wrong.iter().take(8).map(|one| wording::describe(rig, case, one)).collect();
+        let width = rig.output_type().map_or(1, |kind| kind.bytes());
+        let mut expected = actual.clone();
+        rig.compare(case, &actual, |one| {
+            expected[one.index * width..][..width]
+                .copy_from_slice(&one.expected.to_le_bytes()[..width])
+        });
+        let outputs_from =
+            wrong.first().map_or(0, |first| first.index * width / MOST_BYTES * MOST_BYTES);
+        let window = outputs_from..actual.len().min(outputs_from + MOST_BYTES);
+
+        let layout = rig.layout(&case.shape)?;
+        let mut buffers = Vec::new();
+        for (index, buffer) in rig.launch(&layout, case, poison).buffers.iter().enumerate() {
+            let regions = layout.regions.iter().filter(|region| region.buffer == index);
+            let holds: Vec<_> =
+                regions.map(|region| (region.item.label(rig.job), region.view.offset)).collect();
+            let bytes = layout.sizes[index];
+            let file =
+                (!holds.is_empty() && bytes <= MOST_BYTES).then(|| format!("buffer-{index}.bin"));
+            self.files.extend(file.clone().map(|name| (name, transfer::image(buffer))));
+            buffers.push(record::Buffer { bytes, holds: holds.into_iter().collect(), file });
+        }
+        let inputs = [
+            (BLOCKS, &case.blocks[..]),
+            (IDS, bytemuck::cast_slice(&case.ids)),
+            (X, bytemuck::cast_slice(&case.x)),
+        ];
+        let outputs =
+            [("expected.bin", &expected[window.clone()]), ("actual.bin", &actual[window])];
+        let files = inputs.into_iter().chain(outputs).filter(|(_, bytes)| !bytes.is_empty());
+        self.files.extend(files.map(|(name, bytes)| (name.to_owned(), bytes.to_vec())));
+
+        let passed = rig
+            .interface
+            .scalars
+            .iter()
+            .zip(&layout.scalars)
+            .zip(&rig.keys)
+            .filter(|(_, key)| key.is_some());
+        self.record.case = Some(record::Case::of(&case.shape));
+        self.record.launch = Some(record::Launch {
+            entry: rig.interface.entry.clone(),
+            threads: layout.threads,
+            local: layout.local,
+            scalars: passed
+                .map(|((scalar, bits), _)| (scalars::label(scalar), format!("{bits:#x}")))
+                .collect(),
+            buffers,
+            outputs_from,
+        });
+        Ok(())
+    }
+
+    /// A folder that cannot be written costs the replay, and never the verdict.
+    fn write(mut self, staging: &Path, result: &mut JobResult) {
+        let text = readme::text(&self.record, &self.wrong, &self.violations, &result.log);
+        self.files.push(("README.md".to_owned(), text.into_bytes()));
+        let stem = Path::new(&result.kernel).file_stem().unwrap_or_default().to_string_lossy();
+        // Names that differ only in what `slug` drops get a number, here and again in `--out`.
+        let job = slug(&format!("{stem}-{}", result.scheme));
+        let device = slug(&format!(
+            "{}-{}",
+            result.backend,
+            result.device.split('(').next().unwrap_or_default()
+        ));
+        let written = (|| -> io::Result<String> {
+            let parent = staging.join("failures").join(&job);
+            fs::create_dir_all(&parent)?;
+            let mut name = device.clone();
+            for count in 2.. {
+                match fs::create_dir(parent.join(&name)) {
+                    Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                        name = format!("{device}-{count}")
+                    }
+                    created => {
+                        created?;
+                        break;
+                    }
+                }
+            }
+            fs::write(
+                parent.join(&name).join(RECORD),
+                serde_json::to_string_pretty(&self.record)? + "\n",
+            )?;
+            self.files
+                .iter()
+                .try_for_each(|(file, bytes)| fs::write(parent.join(&name).join(file), bytes))?;
+            Ok(format!("failures/{job}/{name}"))
+        })();
+        match written {
+            Ok(folder) => result.replay = Some(folder),
+            Err(cause) => {
+                result.notes.push(format!("the failure could not be saved for replay: {cause}"))
+            }
+        }
+    }
+}
+
+/// A folder name that is safe on every system, and needs no quotes in a shell.
+fn slug(text: &str) -> String {
+    let words = text
+        .split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+        .filter(|word| !word.is_empty());
+    let slug = words.collect::<Vec<_>>().join("-").to_ascii_lowercase();
+    slug[slug.len().saturating_sub(NAME_BYTES)..].trim_start_matches('-').to_owned()
+}
