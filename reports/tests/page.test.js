@@ -90,7 +90,7 @@ onPage("filters narrow the matrix and the lists together", {}, async (page) => {
   await page.selectOption("[name=outcome]", "disputed");
   assert.deepEqual(await listed(page), ["q3_k", "q3_k"]);
   await page.selectOption("[name=outcome]", "");
-  await page.fill("[name=text]", "MOD 16");
+  await page.fill("[name=text]", "SWAPPED nibbles");
   assert.deepEqual(await listed(page), ["q5_0"]);
 });
 
