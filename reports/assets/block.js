@@ -110,7 +110,7 @@ function drawHeat(counts) {
     return cell;
   });
   arrowKeys(grid, cells);
-  const key = make("p", "key", make("i"), "right", make("i", "ramp"), "seldom to most often wrong");
+  const key = make("p", "key", make("i"), "never wrong", make("i", "ramp"), "seldom to often");
   return { node: make("div", "", grid, key), cells };
 }
 
@@ -200,7 +200,7 @@ function drawElements({ elements, output }) {
 
   const wrong = elements.filter((element) => element.wrong).length;
   const showRight = Object.assign(make("input"), { type: "checkbox", checked: wrong === 0 });
-  const node = figure("Expected and actual", `${wrong} of this block's elements are wrong. `, table);
+  const node = figure("Expected and actual", `${wrong} of ${elements.length} wrong in this block. `, table);
   node.className = "elements";
   node.children[1].append(make("label", "", showRight, " Show the others too"));
   return { node, rows };

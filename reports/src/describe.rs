@@ -22,7 +22,8 @@ impl JobResult {
     /// The kernel's file, with the entry point and the operation where they are not the usual ones.
     pub(crate) fn title(&self) -> String {
         let mut title = self.kernel.clone();
-        if !matches!(self.entry.as_str(), "" | "main") {
+        let stem = self.kernel.split('.').next().unwrap_or_default();
+        if !["", "main", stem].contains(&self.entry.as_str()) {
             title = format!("{title}:{}", self.entry);
         }
         if self.op != "dequant" && !title.contains(&self.op) {
@@ -100,7 +101,12 @@ impl JobResult {
             let mut lines = self.log.lines().filter(|line| !line.trim().is_empty());
             lines.clone().find(|line| line.contains("error")).or(lines.next()).map(str::to_owned)
         };
-        finding.map(|finding| finding.text.clone()).or_else(logged)
+        let Some(Finding { label, text }) = finding else { return logged() };
+        // "d is read as zero" misleads without "only where d is subnormal".
+        Some(match findings.iter().find(|finding| finding.label == "when" && *label != "when") {
+            Some(when) => format!("{text} ({})", when.text),
+            None => text.clone(),
+        })
     }
 
     /// The command that runs the saved failure again, for a `results.json` that lies in `out`.

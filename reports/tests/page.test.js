@@ -66,6 +66,8 @@ onPage("the first screen has the verdict and the failures first", {}, async (pag
   assert.deepEqual((await columns(page)).slice(0, 3), ["iq1_m", "q3_k", "q5_1"]);
   const cause = await page.locator(".jobs p", { hasText: "mod 128" }).boundingBox();
   assert(cause.y + cause.height < 768);
+  const rows = await page.$$eval("#notable li", (items) => items.map((item) => item.offsetHeight));
+  assert(rows.length === 5 && rows.every((height) => height > 20 && height < 100), rows.join());
 });
 
 onPage("every state has a sign of its own, apart from its colour", {}, async (page) => {

@@ -33,6 +33,13 @@ fn a_snapshot_does_not_depend_on_the_device_or_the_order() {
 }
 
 #[test]
+fn a_cause_is_never_shown_without_its_condition() {
+    let mut run = sample::mixed();
+    run.results[3].diagnosis = vec!["when: only if d < 0".into(), "cause: d is lost".into()];
+    assert!(markdown(&run).contains("| d is lost (only if d \\< 0) |"));
+}
+
+#[test]
 fn the_replay_command_is_one_word_to_a_shell() {
     let command = |out| terminal_text(&sample::mixed(), out);
     assert!(command("it's out").contains(r"qconform replay 'it'\''s out/failures/dequant-q3_k/"));
