@@ -41,6 +41,11 @@ impl JobResult {
     pub(crate) fn headline(&self) -> String {
         let elements = counted(self.elements, self.unit());
         let share = format!("{} of {elements}", grouped(self.mismatches));
+        let judged = counted(self.elements.saturating_sub(self.unjudged), self.unit());
+        let unjudged = match self.unjudged {
+            0 => String::new(),
+            count => format!("; {} unjudged", grouped(count)),
+        };
         let result = match self.verdict {
             Verdict::BuildFailed => "did not build".to_owned(),
             Verdict::Crashed => "crashed".to_owned(),
@@ -50,8 +55,10 @@ impl JobResult {
                 format!("{elements} right, but other memory was changed")
             }
             Verdict::Wrong => format!("{share} wrong"),
-            Verdict::Permitted => format!("{elements}, permitted: {}", self.deviation_list()),
-            Verdict::Exact => format!("{elements} exact"),
+            Verdict::Permitted => {
+                format!("{judged}, permitted: {}{unjudged}", self.deviation_list())
+            }
+            Verdict::Exact => format!("{judged} exact{unjudged}"),
             Verdict::Unsupported => match self.log.lines().next() {
                 Some(lack) => format!("unsupported: {lack}"),
                 None => "unsupported".to_owned(),

@@ -17,10 +17,9 @@ use crate::job::Op;
 use crate::mistake::Mistake;
 use crate::replay::Folder;
 
-/// Elements in a case. The first stays in a processor's cache, and is the same on every device so
-/// that digests are too. The second keeps a GPU's copy engines busy.
+/// Elements in a case: few enough to stay in a processor's cache, and enough to keep a GPU's copy
+/// engines busy. It is the same on every device, so that digests are too.
 const CASE_ELEMENTS: usize = 1 << 20;
-const GPU_CASE_ELEMENTS: usize = 1 << 21;
 /// Rows under one hot entry, before it moves on.
 const ONE_HOT_ROWS: usize = 2048;
 /// Row lengths, in elements, that suites take in turn.
@@ -84,7 +83,9 @@ impl Plan {
         }
         plan.add_cut(rig, snapshot, COLS[0], usize::MAX)?;
 
-        if profile != Profile::Quick {
+        if profile == Profile::Quick {
+            plan.skip("the profile is quick", "launches of over 65,535 blocks or groups");
+        } else {
             let name = "a launch of over 65,536 blocks";
             let shape = shapes::many_blocks(rig);
             plan.add(
@@ -286,9 +287,6 @@ impl Plan {
         rows: usize,
     ) -> Result<(), Stop> {
         let block_len = rig.job.scheme.block_len;
-        let is_stream =
-            series.purpose == Purpose::Bulk && rig.limits.is_gpu && rig.job.op != Op::MatVec;
-        let elements = if is_stream { GPU_CASE_ELEMENTS } else { CASE_ELEMENTS };
         let wanted = if rig.freedom.is_flat() && rig.job.op != Op::MatVec {
             1
         } else {
@@ -296,7 +294,7 @@ impl Plan {
         };
         let mut row_blocks = rig.freedom.legal(Shape::matrix(wanted, 1)).row_blocks;
         let taken_by_row = if series.is_one_hot(rig) { 1 } else { row_blocks as u64 };
-        let mut rows = rows.min((elements / block_len).div_ceil(row_blocks));
+        let mut rows = rows.min((CASE_ELEMENTS / block_len).div_ceil(row_blocks));
         rows = series.blocks.div_ceil(taken_by_row).min(rows as u64) as usize;
         let most_rows = rows;
         loop {

@@ -13,7 +13,7 @@ use super::rig::{Rig, Stop};
 use super::series::{Purpose, Series};
 use super::tally::{Launched, Tally};
 use super::{Event, Events};
-use crate::backend::Lane;
+use crate::backend::{Backend, Lane};
 use crate::job::Op;
 
 /// What running a plan came to.
@@ -58,9 +58,10 @@ pub(super) fn run(
     let cases = Mutex::new(plan.cases(rig));
     let work = || {
         let mut lane = rig.program.lane()?;
+        let mut coverage = lock(&sweep.coverage).clone();
         while !sweep.stopped.load(Ordering::Relaxed) {
             let Some(id) = lock(&cases).next() else { break };
-            let failed = sweep.run_case(&mut *lane, id);
+            let failed = sweep.run_case(&mut *lane, &mut coverage, id);
             if *failed.as_ref().unwrap_or(&true) && (fail_fast || failed.is_err()) {
                 sweep.stopped.store(true, Ordering::Relaxed);
             }
@@ -86,7 +87,12 @@ pub(super) fn run(
 
 impl Sweep<'_> {
     /// Returns whether the case failed.
-    fn run_case(&self, lane: &mut dyn Lane, id: CaseId) -> Result<bool, Stop> {
+    fn run_case(
+        &self,
+        lane: &mut dyn Lane,
+        coverage: &mut Coverage,
+        id: CaseId,
+    ) -> Result<bool, Stop> {
         let (rig, series) = (self.rig, &self.plan.series[id.0]);
         let case = series.case(rig, id.1)?;
         let mut launch = |poison| {
@@ -98,7 +104,8 @@ impl Sweep<'_> {
         let is_shape = series.purpose == Purpose::Shape;
         // A first failure is launched again, to tell a race from a steady fault.
         if is_shape || (runs[0].has_failed() && !lock(&self.tally).has_failed()) {
-            if is_shape {
+            // A program never sees the poison, and takes long to start.
+            if is_shape && rig.job.backend() != Backend::Exec {
                 runs.push(launch(Poison::Complement)?);
             }
             let again = launch(Poison::Nan)?;
@@ -113,11 +120,12 @@ impl Sweep<'_> {
         let tally = runs.swap_remove(worst.unwrap_or(0));
         let failed = tally.has_failed();
         lock(&self.tally).add(tally);
-        self.count_coverage(series, &case);
+        self.count_coverage(coverage, series, &case);
         Ok(failed)
     }
 
-    fn count_coverage(&self, series: &Series, case: &Case) {
+    /// Counting is slow for patterns that are new, so lanes count apart and share what they have seen.
+    fn count_coverage(&self, own: &mut Coverage, series: &Series, case: &Case) {
         if series.purpose != Purpose::Values {
             return;
         }
@@ -128,7 +136,9 @@ impl Sweep<'_> {
             }
         };
         if let Some(seen) = seen {
-            lock(&self.coverage).observe(&case.blocks, seen);
+            own.merge(&lock(&self.coverage));
+            own.observe(&case.blocks, seen);
+            lock(&self.coverage).merge(own);
         }
     }
 }
