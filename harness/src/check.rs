@@ -9,7 +9,7 @@ pub(crate) mod dice;
 pub(crate) mod freedom;
 pub(crate) mod guards;
 pub(crate) mod layout;
-mod packing;
+pub(crate) mod packing;
 pub(crate) mod plan;
 mod record;
 pub(crate) mod rig;

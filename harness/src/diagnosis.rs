@@ -61,7 +61,9 @@ impl Diagnosis {
         };
         found.stop =
             Lab::new(rig).and_then(|mut lab| found.examine(&mut lab, plan, tally, probes)).err();
-        let is_explained = |sentence: &String| !sentence.starts_with("where: ");
+        let is_explained = |sentence: &String| {
+            !(sentence.starts_with("where: ") || sentence.starts_with("when: "))
+        };
         if found.stop.is_none() && !found.sentences.iter().any(is_explained) {
             found.sentences.push("how: no pattern found".to_owned());
         }
@@ -97,9 +99,8 @@ impl Diagnosis {
     ) -> Result<(), Stop> {
         // A program starts afresh for every launch, so the plan's own repeats have said enough.
         if tally.flaky.is_some() || !(lab.is_slow() || memory::is_steady(lab, &self.case)?) {
-            self.say(["cause: the same launch gives different results from one run to the next, so the \
-                 kernel reads memory before it is written: look for a missing barrier, a race or an \
-                 uninitialised value"
+            self.say(["cause: the same launch gives different results from one run to the next: look for \
+                 a missing barrier, a race or an uninitialised value"
                 .to_owned()]);
             return Ok(());
         }

@@ -44,7 +44,7 @@ fn is_plain(scheme: &Scheme, call: &Call) -> bool {
 }
 
 /// One field of every block, reordered.
-pub(super) struct Plane<'a> {
+pub(crate) struct Plane<'a> {
     pub scheme: &'a Scheme,
     pub field: usize,
     pub steps: &'a [Reorder],

@@ -5,6 +5,7 @@ mod knob;
 pub(super) mod memory;
 mod places;
 mod shapes;
+mod slip;
 mod strays;
 pub(super) mod sums;
 

@@ -4,41 +4,21 @@
 //! reference, given what lies at those addresses, predicts every output of several launches.
 
 use qconform_reference::Output;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::knob::Knob;
 use super::memory::surroundings;
 use super::shapes::Shapes;
+use super::slip::{Slip, Target};
 use crate::check::case::Case;
 use crate::check::compare::Difference;
 use crate::check::layout::Region;
+use crate::check::packing::Plane;
 use crate::check::rig::{Rig, Stop};
 use crate::check::shape::Shape;
 use crate::check::view::View;
 use crate::diagnosis::lab::Images;
-use crate::diagnosis::text::counted;
-use crate::job::{Item, Op, Tensor};
-
-/// A way to get a tensor's addresses wrong.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Slip {
-    NoOffset,
-    OffsetRounded(usize),
-    Offset16,
-    OffsetTimes(usize),
-    OffsetOver(usize),
-    /// The index along a dimension is left out.
-    NoIndex(usize),
-    Tight(usize),
-    /// The first dimension takes the second's stride.
-    StrideOf(usize, usize),
-    /// Items are this many bytes apart, and rows and batches follow suit.
-    Step(usize),
-    Shifted(isize),
-}
-
-/// What a slip applies to: a tensor, or one field of its blocks.
-#[derive(Clone, Copy)]
-struct Target(Tensor, Option<usize>);
+use crate::job::{Item, Op, Reorder, Tensor};
 
 /// One launch, with all its buffers.
 struct Exhibit {
@@ -84,6 +64,20 @@ pub(super) fn find(
         let fits = |slip: &Slip| explains(&|exhibit| exhibit.under(rig, target, *slip));
         if let Some(slip) = Slip::all(rig, &view).find(fits) {
             return Ok(Some(format!("cause: {}", slip.words(rig, target, &view))));
+        }
+    }
+    for (of, name, verb) in [(Tensor::Src, "src", "read"), (Tensor::Dst, "dst", "written")] {
+        let fields = 0..rig.job.scheme.fields.len();
+        let mut choices = [None].into_iter().chain(fields.map(Some));
+        let fits = |only: &Option<usize>| {
+            explains(&|exhibit| exhibit.untransposed(rig, Target(of, *only)))
+        };
+        if let Some(only) = choices.find(fits) {
+            let field = only
+                .map_or(String::new(), |field| format!(".{}", rig.job.scheme.fields[field].name));
+            return Ok(Some(format!(
+                "cause: {name}{field} is {verb} as if it were not transposed"
+            )));
         }
     }
     let mut confusions = confusions(rig).into_iter();
@@ -144,7 +138,9 @@ fn confusions(rig: &Rig<'_>) -> Vec<Confusion> {
 impl Exhibit {
     fn of(shapes: &mut Shapes<'_, '_>, shape: Shape) -> Result<Self, Stop> {
         let (rig, case) = (shapes.lab.rig, shapes.case(shape)?);
-        // NaNs from the guards would leave nothing to go by. Bytes of 0x3c are ordinary numbers.
+        // NaNs from the guards would leave nothing to go by. Bytes from 0x38 to 0x3f make ordinary
+        // numbers, and must vary, or any two addresses in a guard would give the same.
+        let ordinary = |at: usize| 0x38 | (xxh3_64(&(at as u64).to_le_bytes()) as u8 & 7);
         let images = shapes.lab.edited(&case, |layout, buffers| {
             let has_numbers =
                 |region: &&Region| matches!(region.item.tensor(), Some(Tensor::Src | Tensor::X));
@@ -153,7 +149,7 @@ impl Exhibit {
                     let promised = region.view.end()..region.view.end() + region.padding;
                     stretch
                         .filter(|at| !promised.contains(at))
-                        .for_each(|at| buffers[region.buffer][at] = 0x3c);
+                        .for_each(|at| buffers[region.buffer][at] = ordinary(at));
                 }
             }
         })?;
@@ -244,6 +240,33 @@ impl Exhibit {
         self.shown_by(rig, &case, &self.images.output(rig, &layout, &case), &unknown)
     }
 
+    /// As [`Self::under`], for planes that the kernel takes to be in block order.
+    fn untransposed(&self, rig: &Rig<'_>, Target(tensor, only): Target) -> Option<usize> {
+        let mut layout = self.images.layout.clone();
+        let mut case = self.case.clone();
+        for region in &mut layout.regions {
+            if let Item::Plane { of, field, steps } = &mut region.item
+                && *of == tensor
+                && only.is_none_or(|only| only == *field)
+            {
+                steps.retain(|step| !matches!(step, Reorder::Transpose { .. }));
+                if tensor == Tensor::Src {
+                    let plane = Plane {
+                        scheme: rig.job.scheme,
+                        field: *field,
+                        steps,
+                        shape: &self.case.shape,
+                    };
+                    plane.join(
+                        region.view.gather(&self.images.before[region.buffer]),
+                        &mut case.blocks,
+                    );
+                }
+            }
+        }
+        self.shown_by(rig, &case, &self.images.output(rig, &layout, &case), &[])
+    }
+
     /// How many of the wrong outputs are right for `case`; `None` if any output is wrong for it.
     fn shown_by(
         &self,
@@ -290,123 +313,4 @@ fn addresses(view: View) -> impl Iterator<Item = usize> {
         }
         at
     })
-}
-
-impl Slip {
-    /// The plainest first.
-    fn all(rig: &Rig<'_>, view: &View) -> impl Iterator<Item = Self> + use<> {
-        let item = view.item;
-        let mut slips = vec![Self::NoOffset, Self::Offset16];
-        slips.extend([2, 4, 8, 16, 32, 64, 256].map(Self::OffsetRounded));
-        slips.extend(
-            [2, 4, item].into_iter().flat_map(|by| [Self::OffsetTimes(by), Self::OffsetOver(by)]),
-        );
-        slips.extend((0..4).map(Self::Tight).chain((0..4).map(Self::NoIndex)));
-        slips.extend([(1, 2), (2, 1), (2, 3), (3, 2), (3, 1)].map(|(a, b)| Self::StrideOf(a, b)));
-        let sizes = rig.job.scheme.fields.iter().map(|field| field.size);
-        let steps = [
-            rig.job.scheme.block_bytes,
-            item / 2,
-            2 * item,
-            item.next_power_of_two(),
-            item.next_multiple_of(16),
-        ];
-        slips.extend(
-            steps
-                .into_iter()
-                .chain(sizes)
-                .chain(item.saturating_sub(4).max(1)..=item + 4)
-                .map(Self::Step),
-        );
-        slips.extend(
-            [item as isize, 1, 2, 4]
-                .into_iter()
-                .flat_map(|by| [Self::Shifted(by), Self::Shifted(-by)]),
-        );
-        slips.into_iter()
-    }
-
-    /// The view that the kernel would use, and how far it is shifted.
-    fn apply(self, mut view: View) -> Option<(View, isize)> {
-        let tight = |view: &View, d: usize| {
-            if d == 0 { view.item } else { view.strides[d - 1] * view.extents[d - 1] }
-        };
-        let mut restride = |d: usize, stride: usize| {
-            // Strides that were tight are likely worked out from the one below.
-            let follows =
-                [0, 1, 2, 3].map(|above| above > d && view.strides[above] == tight(&view, above));
-            view.strides[d] = stride;
-            for above in (d + 1..4).take_while(|&above| follows[above]) {
-                view.strides[above] = tight(&view, above);
-            }
-        };
-        match self {
-            Self::Step(bytes) => restride(0, bytes),
-            Self::Tight(d) => view.strides[d] = tight(&view, d),
-            Self::NoOffset => view.offset = 0,
-            Self::OffsetRounded(to) => view.offset -= view.offset % to,
-            Self::Offset16 => view.offset &= 0xffff,
-            Self::OffsetTimes(by) => view.offset *= by,
-            Self::OffsetOver(by) => view.offset = view.offset.checked_div(by)?,
-            Self::NoIndex(d) => view.strides[d] = 0,
-            Self::StrideOf(d, other) => view.strides[d] = view.strides[other],
-            Self::Shifted(by) => return Some((view, by)),
-        }
-        Some((view, 0))
-    }
-
-    fn words(self, rig: &Rig<'_>, Target(tensor, field): Target, view: &View) -> String {
-        let name = tensor.name();
-        let field = field.map(|field| rig.job.scheme.fields[field].name);
-        let what = field.map_or(name.to_owned(), |field| format!("{name}.{field}"));
-        let only = field.map_or(String::new(), |field| format!(", for the field {field}"));
-        let used = if tensor == Tensor::Dst { "written" } else { "read" };
-        let holds_blocks =
-            tensor == Tensor::Src || (tensor == Tensor::Dst && rig.job.op == Op::Repack);
-        let item = if holds_blocks { "block" } else { "element" };
-        match self {
-            Self::NoOffset => format!("{name}.offset is ignored{only}"),
-            Self::OffsetRounded(to) => {
-                format!("{name}.offset is rounded down to a multiple of {to} bytes{only}")
-            }
-            Self::Offset16 => format!("{name}.offset is cut to 16 bits{only}"),
-            Self::OffsetTimes(by) => {
-                format!("{name}.offset counts {by} times{only}; check its unit")
-            }
-            Self::OffsetOver(by) => {
-                format!("{name}.offset is divided by {by}{only}; check its unit")
-            }
-            Self::Tight(d) => format!(
-                "{name}.nb{d} is ignored{only}: {name} is {used} as if that stride left no gap"
-            ),
-            Self::NoIndex(0) => {
-                format!("{what} is {used} from the first {item} of the row for every {item}")
-            }
-            Self::NoIndex(1) if rig.freedom.is_flat() => {
-                format!("{what} is {used} from the first {item} for every {item}")
-            }
-            Self::NoIndex(1) if tensor != Tensor::Ids => {
-                format!("{what} is {used} from the first row for every row")
-            }
-            Self::NoIndex(d) => format!(
-                "{what} does not advance along its dimension {d}: index 0 is {used} for all"
-            ),
-            Self::StrideOf(d, other) => {
-                format!("{name}.nb{other} is used in place of {name}.nb{d}{only}")
-            }
-            Self::Step(bytes) => format!(
-                "{what} is {used} at a stride of {} for each {item}, not {}",
-                counted(bytes, "byte"),
-                view.item
-            ),
-            Self::Shifted(by) if by.unsigned_abs() == view.item => {
-                format!("{what} is {used} one {item} too {}", if by < 0 { "early" } else { "late" })
-            }
-            Self::Shifted(by) => format!(
-                "{what} is {used} {} too {}",
-                counted(by.unsigned_abs(), "byte"),
-                if by < 0 { "early" } else { "late" }
-            ),
-        }
-    }
 }

@@ -1,12 +1,15 @@
 //! Where in a launch the wrong outputs lie, and whose results they are instead.
 
 use std::collections::BTreeSet;
+use std::iter;
+use std::ops::Range;
 
 use qconform_reports::terminal::grouped;
 
 use crate::check::case::Case;
 use crate::check::compare::Difference;
 use crate::check::rig::Rig;
+use crate::check::shape::Shape;
 use crate::diagnosis::block::{Mark, Spec};
 use crate::diagnosis::text::{self, counted};
 use crate::job::Op;
@@ -73,7 +76,8 @@ pub(super) fn spread(
         .then(|| format!("where: in {} (with {})", parts.join(", and in "), shape_words(rig, case)))
 }
 
-/// `how`, if the first wrong blocks hold just what other blocks of the source should give.
+/// `how`, if the first wrong blocks hold just what other blocks of the source, or one field of
+/// those, would give.
 pub(super) fn origins(
     rig: &Rig<'_>,
     spec: &Spec,
@@ -83,29 +87,31 @@ pub(super) fn origins(
     if matches!(rig.job.op, Op::MatVec | Op::Scales) {
         return None;
     }
-    let blocks = wrong.chunk_by(|a, b| block_of(rig, a) == block_of(rig, b)).take(TRACED);
-    let traced = blocks.map(|outputs| {
-        let gives = |block: &[u8]| {
-            outputs.iter().all(|one| {
-                spec.mark(block, one.source % rig.positions(), one.actual) == Mark::Right
-            })
+    let (scheme, size) = (rig.job.scheme, rig.job.scheme.block_bytes);
+    let origin = |outputs: &[Difference], taken: Range<usize>| {
+        let own = outputs[0].source / rig.positions();
+        let mut block = case.blocks[own * size..][..size].to_vec();
+        let gives = |other: &[u8]| {
+            block[taken.clone()].copy_from_slice(&other[taken.clone()]);
+            let is_right = |one: &Difference| {
+                spec.mark(&block, one.source % rig.positions(), one.actual) == Mark::Right
+            };
+            outputs.iter().all(is_right)
         };
         let is_telling = outputs.iter().filter(|one| one.actual != 0).count() >= 4.min(spec.len());
-        let origin = case
-            .blocks
-            .chunks(rig.job.scheme.block_bytes)
-            .position(gives)
-            .filter(|_| is_telling)?;
-        let own = outputs[0].source / rig.positions();
-        Some(format!(
-            "block {} is used in place of block {}",
-            grouped(origin as u64),
-            grouped(own as u64)
-        ))
-    });
-    let traced: Vec<_> = traced.collect::<Option<_>>()?;
-    (!traced.is_empty())
-        .then(|| format!("how: {} (with {})", traced.join(", "), shape_words(rig, case)))
+        let origin = case.blocks.chunks(size).position(gives).filter(|_| is_telling)?;
+        Some(format!("block {} takes block {}'s", grouped(own as u64), grouped(origin as u64)))
+    };
+    let fields = scheme.fields.iter().map(|field| (field.name, field.bytes()));
+    iter::once(("everything", 0..size)).chain(fields).find_map(|(what, taken)| {
+        let blocks = wrong.chunk_by(|a, b| block_of(rig, a) == block_of(rig, b)).take(TRACED);
+        let traced: Vec<_> =
+            blocks.map(|outputs| origin(outputs, taken.clone())).collect::<Option<_>>()?;
+        let with = shape_words(rig, case);
+        (!traced.is_empty()).then(|| {
+            format!("how: {what} is read from the wrong block: {} (with {with})", traced.join(", "))
+        })
+    })
 }
 
 /// `cause`, if the outputs that were never written are those of the grid's further dimensions.
@@ -116,9 +122,7 @@ pub(super) fn unused_grid(rig: &Rig<'_>, case: &Case, wrong: &[Difference]) -> O
     // With the grid rounded up, a whole number of blocks falls to each group along x.
     let is_first_line =
         groups[1] * groups[2] > 1 && first >= groups[0] && first.is_multiple_of(groups[0]);
-    let smaller = |rows| {
-        rig.layout(&rig.freedom.legal(crate::check::shape::Shape { rows, ..case.shape })).ok()
-    };
+    let smaller = |rows| rig.layout(&rig.freedom.legal(Shape { rows, ..case.shape })).ok();
     let fits_one_line = smaller(first as usize / case.shape.row_blocks)
         .is_some_and(|layout| layout.groups() == [groups[0], 1, 1]);
     let reaches_end = block_of(rig, wrong.last()?) as u64 + case.shape.row_blocks as u64 >= all;

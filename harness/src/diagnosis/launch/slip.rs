@@ -1,0 +1,147 @@
+//! The ways to get a tensor's addresses wrong, and the words for each.
+
+use crate::check::rig::Rig;
+use crate::check::view::View;
+use crate::diagnosis::text::counted;
+use crate::job::{Op, Tensor};
+
+/// A way to get a tensor's addresses wrong.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Slip {
+    NoOffset,
+    OffsetRounded(usize),
+    Offset16,
+    OffsetTimes(usize),
+    OffsetOver(usize),
+    /// The index along a dimension is left out.
+    NoIndex(usize),
+    Tight(usize),
+    /// The first dimension takes the second's stride.
+    StrideOf(usize, usize),
+    /// Items are this many bytes apart, and rows and batches follow suit.
+    Step(usize),
+    Shifted(isize),
+}
+
+/// What a slip applies to: a tensor, or one field of its blocks.
+#[derive(Clone, Copy)]
+pub(super) struct Target(pub Tensor, pub Option<usize>);
+
+impl Slip {
+    /// The plainest first.
+    pub fn all(rig: &Rig<'_>, view: &View) -> impl Iterator<Item = Self> + use<> {
+        let item = view.item;
+        let mut slips = vec![Self::NoOffset, Self::Offset16];
+        slips.extend([2, 4, 8, 16, 32, 64, 256].map(Self::OffsetRounded));
+        slips.extend(
+            [2, 4, item].into_iter().flat_map(|by| [Self::OffsetTimes(by), Self::OffsetOver(by)]),
+        );
+        slips.extend((0..4).map(Self::Tight).chain((0..4).map(Self::NoIndex)));
+        slips.extend([(1, 2), (2, 1), (2, 3), (3, 2), (3, 1)].map(|(a, b)| Self::StrideOf(a, b)));
+        let sizes = rig.job.scheme.fields.iter().map(|field| field.size);
+        let steps = [
+            rig.job.scheme.block_bytes,
+            item / 2,
+            2 * item,
+            item.next_power_of_two(),
+            item.next_multiple_of(16),
+        ];
+        slips.extend(
+            steps
+                .into_iter()
+                .chain(sizes)
+                .chain(item.saturating_sub(4).max(1)..=item + 4)
+                .map(Self::Step),
+        );
+        slips.extend(
+            [item as isize, 1, 2, 4]
+                .into_iter()
+                .flat_map(|by| [Self::Shifted(by), Self::Shifted(-by)]),
+        );
+        slips.into_iter()
+    }
+
+    /// The view that the kernel would use, and how far it is shifted.
+    pub fn apply(self, mut view: View) -> Option<(View, isize)> {
+        let tight = |view: &View, d: usize| {
+            if d == 0 { view.item } else { view.strides[d - 1] * view.extents[d - 1] }
+        };
+        let mut restride = |d: usize, stride: usize| {
+            // Strides that were tight are likely worked out from the one below.
+            let follows =
+                [0, 1, 2, 3].map(|above| above > d && view.strides[above] == tight(&view, above));
+            view.strides[d] = stride;
+            for above in (d + 1..4).take_while(|&above| follows[above]) {
+                view.strides[above] = tight(&view, above);
+            }
+        };
+        match self {
+            Self::Step(bytes) => restride(0, bytes),
+            Self::Tight(d) => view.strides[d] = tight(&view, d),
+            Self::NoOffset => view.offset = 0,
+            Self::OffsetRounded(to) => view.offset -= view.offset % to,
+            Self::Offset16 => view.offset &= 0xffff,
+            Self::OffsetTimes(by) => view.offset *= by,
+            Self::OffsetOver(by) => view.offset = view.offset.checked_div(by)?,
+            Self::NoIndex(d) => view.strides[d] = 0,
+            Self::StrideOf(d, other) => view.strides[d] = view.strides[other],
+            Self::Shifted(by) => return Some((view, by)),
+        }
+        Some((view, 0))
+    }
+
+    pub fn words(self, rig: &Rig<'_>, Target(tensor, field): Target, view: &View) -> String {
+        let name = tensor.name();
+        let field = field.map(|field| rig.job.scheme.fields[field].name);
+        let what = field.map_or(name.to_owned(), |field| format!("{name}.{field}"));
+        let only = field.map_or(String::new(), |field| format!(", for the field {field}"));
+        let used = if tensor == Tensor::Dst { "written" } else { "read" };
+        let holds_blocks =
+            tensor == Tensor::Src || (tensor == Tensor::Dst && rig.job.op == Op::Repack);
+        let item = if holds_blocks { "block" } else { "element" };
+        match self {
+            Self::NoOffset => format!("{name}.offset is ignored{only}"),
+            Self::OffsetRounded(to) => {
+                format!("{name}.offset is rounded down to a multiple of {to} bytes{only}")
+            }
+            Self::Offset16 => format!("{name}.offset is cut to 16 bits{only}"),
+            Self::OffsetTimes(by) => {
+                format!("{name}.offset counts {by} times{only}; check its unit")
+            }
+            Self::OffsetOver(by) => {
+                format!("{name}.offset is divided by {by}{only}; check its unit")
+            }
+            Self::Tight(d) => format!(
+                "{name}.nb{d} is ignored{only}: {name} is {used} as if that stride left no gap"
+            ),
+            Self::NoIndex(0) => {
+                format!("{what} is {used} from the first {item} of the row for every {item}")
+            }
+            Self::NoIndex(1) if rig.freedom.is_flat() => {
+                format!("{what} is {used} from the first {item} for every {item}")
+            }
+            Self::NoIndex(1) if tensor != Tensor::Ids => {
+                format!("{what} is {used} from the first row for every row")
+            }
+            Self::NoIndex(d) => format!(
+                "{what} does not advance along its dimension {d}: index 0 is {used} for all"
+            ),
+            Self::StrideOf(d, other) => {
+                format!("{name}.nb{other} is used in place of {name}.nb{d}{only}")
+            }
+            Self::Step(bytes) => format!(
+                "{what} is {used} at a stride of {} for each {item}, not {}",
+                counted(bytes, "byte"),
+                view.item
+            ),
+            Self::Shifted(by) if by.unsigned_abs() == view.item => {
+                format!("{what} is {used} one {item} too {}", if by < 0 { "early" } else { "late" })
+            }
+            Self::Shifted(by) => format!(
+                "{what} is {used} {} too {}",
+                counted(by.unsigned_abs(), "byte"),
+                if by < 0 { "early" } else { "late" }
+            ),
+        }
+    }
+}
