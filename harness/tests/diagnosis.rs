@@ -5,19 +5,7 @@ mod common;
 use std::fs;
 use std::path::Path;
 
-use common::{Sandbox, fixture};
-
-/// The kernel with each line replaced by the `// mended:` comment below it.
-fn mended(text: &str) -> String {
-    let mut lines = Vec::new();
-    for line in text.lines() {
-        match line.trim_start().strip_prefix("// mended: ") {
-            Some(code) => *lines.last_mut().unwrap() = code,
-            None => lines.push(line),
-        }
-    }
-    lines.join("\n")
-}
+use common::{Sandbox, fixture, mend};
 
 /// Runs a fixture, replays its failure, and returns its diagnosis.
 fn diagnose(kernel: &Path) -> Vec<String> {
@@ -34,7 +22,7 @@ fn diagnose(kernel: &Path) -> Vec<String> {
 
     let folder = format!("qconform.out/{}", result.replay.as_ref().unwrap());
     sandbox.run(["replay", &folder]).exits(1);
-    let mended = sandbox.write(kernel.file_name().unwrap(), mended(&text));
+    let mended = sandbox.write(kernel.file_name().unwrap(), mend(&text));
     sandbox.run(["replay", &folder, "--kernel", mended.to_str().unwrap()]).exits(0);
     assert_eq!(sandbox.only_result(), result, "a replay leaves the run's results alone");
     result.diagnosis

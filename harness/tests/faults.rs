@@ -5,7 +5,7 @@ mod common;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use common::{Sandbox, fixture};
+use common::{Sandbox, fixture, mend};
 use qconform_reports::{JobResult, Verdict};
 
 /// Kernels that need the default profile's large launches, or whose form matters only under some
@@ -42,13 +42,6 @@ fn run(kernel: &Path, source: &str) -> (Option<i32>, JobResult, String) {
     let ended = sandbox.run(args);
     assert!(sandbox.join("qconform.out/results.json").exists(), "{name}: {ended}");
     (ended.code, sandbox.only_result(), format!("{name}: {ended}"))
-}
-
-/// Puts the code of the `// mended:` comment in place of the line above it.
-fn mend(source: &str) -> String {
-    let (before, after) = source.split_once("// mended: ").expect("a fault has its mend");
-    let (above, _faulty) = before.trim_end().rsplit_once('\n').unwrap();
-    format!("{above}\n{after}")
 }
 
 fn check_passes(kernel: &Path, source: &str) {

@@ -23,7 +23,7 @@ use qconform_reports::Wire;
 
 pub(super) use self::bench::{Bench, Decoder, Trial};
 use self::bench::{Point, points};
-use self::condition::Test;
+use self::condition::{Condition, Test};
 use self::flips::Flips;
 use self::meaning::Lines;
 pub(super) use self::shrink::picture;
@@ -200,24 +200,34 @@ impl Fault {
             return Ok(());
         }
         found.are_lost = self.trigger.conditions.is_empty() && effect::are_zero(spec, &points);
-        // An odd step, so that the outputs do not all come from the same few positions.
-        let few: Vec<_> = points.iter().copied().step_by((points.len() / RULED) | 1).collect();
+        let (few, fair) = (thinned(&points), thinned(&bench::points(&self.sample, &wrong)));
         let lines = |family| Lines::of(spec, family, &few);
+        let misread =
+            |family| Lines::of(spec, family, &fair)?.rule().or_else(|| lines(family)?.fate());
         let of_trigger = || {
-            self.trigger.conditions.iter().find_map(|condition| {
-                let lines = lines(condition.family)?;
-                let listed =
-                    matches!(condition.test, Test::OneOf(_)).then(|| lines.table()).flatten();
-                listed.or_else(|| lines.rule())
+            self.trigger.conditions.iter().find_map(|&Condition { family, ref test }| {
+                let listed = matches!(test, Test::OneOf(_)).then(|| lines(family)?.table());
+                listed.flatten().or_else(|| misread(family))
             })
         };
-        let families =
-            || spec.depends[points[0].at].iter().filter_map(|&v| lines(spec.values[v].family));
+        let of_entry = || {
+            let [Condition { family, test: Test::OneOf(raws) }] = &self.trigger.conditions[..]
+            else {
+                return None;
+            };
+            let &[raw] = &raws[..] else { return None };
+            let mut all = bench::points(&self.sample, &Vec::from_iter(0..spec.len()));
+            all.retain(|point| self.trigger.holds(spec, point.block, point.at));
+            meaning::wrong_entry(spec, family, raw, &thinned(&all))
+        };
+        let names = || spec.depends[points[0].at].iter().map(|&v| spec.values[v].family);
+        let families = || names().filter_map(lines);
         let fitted = || families().find_map(|lines| lines.fitted());
         let numeric = (effect::imprecision(spec, &points))
+            .or_else(of_entry)
             .or_else(of_trigger)
             .or_else(|| effect::transform(spec, &points))
-            .or_else(|| families().find_map(|lines| lines.rule()))
+            .or_else(|| names().find_map(misread))
             // Under a condition, a constant error is more likely a bit that is lost.
             .or_else(|| self.trigger.conditions.is_empty().then(fitted).flatten());
         if let Some(sentence) = numeric {
@@ -245,6 +255,11 @@ impl Fault {
         }
         Ok(())
     }
+}
+
+/// An odd step, so that the outputs do not all come from the same few positions.
+fn thinned<'a>(points: &[Point<'a>]) -> Vec<Point<'a>> {
+    points.iter().copied().step_by((points.len() / RULED) | 1).collect()
 }
 
 /// The outputs whose wiring is looked at: all, unless each takes a launch.

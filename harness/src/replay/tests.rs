@@ -125,8 +125,8 @@ fn every_built_in_job_survives_being_written_as_a_manifest() {
     {
         let Target::Kernel(kernel) = &job.target else { panic!("{} is no kernel", job.id) };
         let file = format!("kernel.{}", kernel.path.extension().unwrap().display());
-        // Token pasting could spell any name of `set`.
-        fs::write(scratch.path().join(&file), "##").unwrap();
+        let names: Vec<_> = job.call.iter().flat_map(|call| call.set.keys().cloned()).collect();
+        fs::write(scratch.path().join(&file), names.join(" ")).unwrap();
         fs::write(scratch.path().join(MANIFEST), manifest::text(&job, kernel, &file, &|_| true))
             .unwrap();
         let mut both =

@@ -16,6 +16,13 @@ pub fn fixture(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(path)
 }
 
+/// Puts the code of the `// mended:` comment in place of the line above it.
+pub fn mend(source: &str) -> String {
+    let (before, after) = source.split_once("// mended: ").expect("a fault has its mend");
+    let (above, _faulty) = before.trim_end().rsplit_once('\n').unwrap();
+    format!("{above}\n{after}")
+}
+
 /// The repository's root.
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()

@@ -26,22 +26,12 @@ pub(super) fn sentences(
         {
             let carrier = Carrier(format, size, class);
             if carrier.covers(spec, survey) && carrier.is_confirmed(bench)? {
-                let trial = survey.iter().find(|trial| trial.wrong().next().is_some());
-                let Some((trial, at)) =
-                    trial.and_then(|trial| Some((trial, trial.wrong().next()?)))
-                else {
-                    break;
-                };
-                let (unit, format) = (carrier.unit(spec, at), format.name());
-                let (before, field) =
-                    (word(&trial.block[unit.clone()]), text::field_of(spec.scheme, at).0);
-                let after =
-                    word(&Vec::from_iter(trial.actual[unit].iter().map(|&byte| byte as u8)));
-                let digits = 2 + 2 * size;
+                let wrong = survey.iter().flat_map(Trial::wrong).map(|at| 8 * at);
+                let (fields, format) = (text::fields_of(spec.scheme, wrong), format.name());
                 return Ok(Some(vec![
-                    format!("when: only where {size} bytes read as an {format} {name}"),
+                    format!("when: only where {size} bytes of {fields} read as an {format} {name}"),
                     format!(
-                        "cause: {field} travels as {format}, which rewrites such bytes: {before:#0digits$x} becomes {after:#0digits$x}; copy it as integers"
+                        "cause: the bytes travel as {format}, which rewrites those; copy them as integers"
                     ),
                 ]));
             }

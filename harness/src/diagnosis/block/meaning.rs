@@ -72,9 +72,27 @@ impl<'a> Lines<'a> {
         Some(Self { spec, value, lines: points.iter().map(line).collect::<Option<_>>()?, subject })
     }
 
-    /// A well-known misreading that gives every output.
+    /// A well-known misreading. It speaks of all values, so the outputs must be a fair sample.
     pub fn rule(&self) -> Option<String> {
         self.first_followed(self.rules())
+    }
+
+    /// What becomes of the values in these outputs, which may all meet some condition.
+    pub fn fate(&self) -> Option<String> {
+        let value = self.value;
+        let mut rules: Vec<Rule<'a>> = vec![
+            (Box::new(|_| 0.0), "is read as zero".to_owned()),
+            (Box::new(move |raw| -value.number(raw)), "counts with the wrong sign".to_owned()),
+            (Box::new(|_| 1.0), "is left out of the product".to_owned()),
+        ];
+        if value.scale_format() == Some(ScaleFormat::F16) {
+            let normal = move |raw: u32| {
+                value.number(raw & !0x7c00 | 0x3c00) * f64::from(1_u32 << (raw >> 10 & 31))
+                    / 32768.0
+            };
+            rules.push((Box::new(normal), "is given the leading 1 of a normal number".to_owned()));
+        }
+        self.first_followed(rules)
     }
 
     /// An offset or a factor, taken from two outputs, that gives all the others.
@@ -131,21 +149,12 @@ impl<'a> Lines<'a> {
         let mut rules: Vec<Rule<'a>> = Vec::new();
         let mut add =
             |read: Box<dyn Fn(u32) -> f64 + 'a>, words: &str| rules.push((read, words.to_owned()));
-        add(Box::new(|_| 0.0), "is read as zero");
         add(Box::new(move |raw| right(raw).abs()), "loses its sign");
-        add(Box::new(move |raw| -right(raw)), "counts with the wrong sign");
-        add(Box::new(|_| 1.0), "is left out of the product");
         if let Some(format) = value.scale_format() {
             add(Box::new(f64::from), "is converted as an integer, not reinterpreted as a float");
             for other in [ScaleFormat::F16, ScaleFormat::Bf16].into_iter().filter(|_| width == 16) {
                 let words = format!("is read as {}, not as {}", other.name(), format.name());
                 add(Box::new(move |raw| other.number(raw)), &words);
-            }
-            if format == ScaleFormat::F16 {
-                let normal = move |raw: u32| {
-                    right(raw & !0x7c00 | 0x3c00) * f64::from(1_u32 << (raw >> 10 & 31)) / 32768.0
-                };
-                add(Box::new(normal), "is given the leading 1 of a normal number");
             }
         } else {
             let top = (1_u32 << (width - 1)) + 1;
@@ -201,6 +210,30 @@ impl<'a> Lines<'a> {
         }
         rules
     }
+}
+
+/// The `cause`, if the outputs all have the codebook entry `raw` and nothing else fails.
+pub(super) fn wrong_entry(
+    spec: &Spec,
+    family: &str,
+    raw: u32,
+    points: &[Point<'_>],
+) -> Option<String> {
+    let value = &spec.values[spec.family(family).next()?];
+    let gives = |&other: &u32| {
+        points.iter().all(|point| {
+            let mut block = point.block.to_vec();
+            spec.member(family, point.at)
+                .iter()
+                .for_each(|&v| spec.values[v].set(&mut block, other));
+            spec.agrees(spec.exact(&block, point.at), 0.0, point.actual)
+        })
+    };
+    let table = spec.scheme.codebook().filter(|_| value.role == Role::Entry)?;
+    Some(match (0..1 << value.width()).find(gives) {
+        Some(other) => format!("cause: entry {raw} of {table} is decoded as entry {other}"),
+        None => format!("cause: entry {raw} is decoded to other numbers than {table} holds there"),
+    })
 }
 
 /// The bits with which a value stands for `number`.

@@ -128,8 +128,15 @@ fn swapped(spec: &Spec, rewiring: &Rewiring, pairs: &[(usize, usize)]) -> String
             spec.values[used].name
         );
     }
+    let distance = |n: usize| {
+        Vec::from_iter(
+            pairs.iter().filter(|pair| pair.0 == members[n]).map(|&(v, w)| w as isize - v as isize),
+        )
+    };
+    let period = text::period(members.len(), distance);
     let step = index(used) - index(first);
     if pairs.len() > 2
+        && (period.is_none() || pairs.len() == members.len())
         && pairs.iter().all(|&(v, w)| spec.values[w].family == other && index(w) - index(v) == step)
     {
         let indices: Vec<_> = pairs.iter().map(|pair| index(pair.0) as usize).collect();
@@ -144,12 +151,6 @@ fn swapped(spec: &Spec, rewiring: &Rewiring, pairs: &[(usize, usize)]) -> String
         );
     }
 
-    let distance = |n: usize| {
-        Vec::from_iter(
-            pairs.iter().filter(|pair| pair.0 == members[n]).map(|&(v, w)| w as isize - v as isize),
-        )
-    };
-    let period = text::period(members.len(), distance);
     let shown =
         pairs.iter().filter(|pair| period.is_none_or(|period| pair.0 < members[period])).copied();
     let shown: Vec<_> = shown.collect();

@@ -51,7 +51,11 @@ pub(super) fn find(
     let (mut rewiring, mut known) = (Rewiring::new(), Vec::<Guess>::new());
     let (mut explained, mut misses) = (0, 0);
     for at in order {
-        let search = Search { spec, at, points: points(trials, &[at]), support: flips.support(at) };
+        let mut points = points(trials, &[at]);
+        // Wrong outputs refute most guesses, but one that suits them all falls to the right ones.
+        let rest = points.len().min(LEAST_WRONG);
+        points[rest..].reverse();
+        let search = Search { spec, at, points, support: flips.support(at) };
         if search.points.iter().filter(|point| point.is_wrong).count() < LEAST_WRONG {
             continue;
         }

@@ -219,7 +219,10 @@ fn one_codebook_entry_is_singled_out() {
     let found = diagnose_with("iq3_xxs", &suspect("iq3_xxs", "entry[5]", 77), |s, b, i| {
         misread(s, b, i, "entry", |_, raw| raw + u32::from(raw == 77))
     });
-    says(&found, &["when: only where the entry is 77"]);
+    says(
+        &found,
+        &["when: only where the entry is 77", "entry 77 of iq3xxs_grid is decoded as entry 78"],
+    );
 }
 
 #[test]
