@@ -182,16 +182,14 @@ impl Search<'_> {
             Vec::from_iter((0..width).map(|k| if bits.contains(&k) { source } else { OWN }))
         };
         let mut readings = vec![from_bits(&own, &Vec::from_iter(own.iter().rev().copied()))];
-        for k in 0..width {
+        for (k, &bit) in own.iter().enumerate() {
             let sources = [Source::Fixed(false), Source::Fixed(true), Source::Inverted];
             readings.extend(sources.map(|source| with(k..k + 1, source)));
             readings
                 .extend([with(k..width, Source::Fixed(false)), with(0..k, Source::Fixed(false))]);
             if self.support.is_some() {
                 readings.extend(
-                    self.sources(&(own[k]..own[k] + 1))
-                        .into_iter()
-                        .map(|source| with(k..k + 1, source)),
+                    self.sources(&(bit..bit + 1)).into_iter().map(|source| with(k..k + 1, source)),
                 );
             }
         }

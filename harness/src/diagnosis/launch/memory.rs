@@ -126,13 +126,12 @@ pub(super) fn surroundings(
     };
     let next = others().map(|other| other.offset).find(|&offset| offset > view.offset);
     let previous = others().map(|other| other.end()).rfind(|&end| end <= view.offset);
+    let behind = view.end()..next.unwrap_or(layout.sizes[region.buffer]);
+    let before = previous.unwrap_or(0)..view.offset;
     let gaps = view.runs().zip(view.runs().skip(1)).map(|(run, next)| run.end..next.start);
     [
-        (
-            "past the end of",
-            Vec::from_iter([view.end()..next.unwrap_or(layout.sizes[region.buffer])]),
-        ),
-        ("before the start of", Vec::from_iter([previous.unwrap_or(0)..view.offset])),
+        ("past the end of", vec![behind]),
+        ("before the start of", vec![before]),
         ("the stride gaps of", gaps.collect()),
     ]
 }
