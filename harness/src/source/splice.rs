@@ -58,6 +58,9 @@ impl Splicer<'_, '_> {
                 self.assembly.push(&line, (file.index, 1))?;
             }
         }
+        let may_be_skipped =
+            matches!(&guard, Some(Guard::Macro(name)) if self.macros.body(name).is_some());
+        let certain = certain && !may_be_skipped;
         let own_depth = usize::from(matches!(guard, Some(Guard::Macro(_))));
         self.shut.extend(guard.map(|guard| (file.index, guard)));
         self.stack.push(file.index);

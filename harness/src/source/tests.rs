@@ -91,6 +91,8 @@ fn a_missing_include_or_a_cycle_fails_only_in_an_active_branch() {
     let missing = "#ifdef A\n#include \"gone.h\"\n#endif\nend";
     check(missing, &[], &[], Ok("end"));
     check(missing, &[], &["A"], Err("cannot find the included file gone.h"));
+    let guarded = [("g.h", "#ifndef G\n#define G\n#include \"gone.h\"\n#endif")];
+    check("#include \"g.h\"\nend", &guarded, &["G"], Ok("end"));
     let cycle = [("a.h", "#include \"b.h\""), ("b.h", "#include \"a.h\"")];
     let main = "#ifdef A\n#include \"a.h\"\n#endif\nend";
     check(main, &cycle, &[], Ok("end"));
