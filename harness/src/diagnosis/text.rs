@@ -40,6 +40,11 @@ pub(super) fn numbered(noun: &str, indices: &[usize], total: usize) -> String {
     format!("{noun}{} {}", if indices.len() == 1 { "" } else { "s" }, pattern(indices, total))
 }
 
+/// What a scheme's blocks are called. A plain type has only elements.
+pub(super) fn unit(scheme: &Scheme) -> &'static str {
+    if scheme.is_quantised() { "block" } else { "element" }
+}
+
 /// `1 row` or `65,536 rows`.
 pub(super) fn counted(count: usize, noun: &str) -> String {
     format!("{} {noun}{}", grouped(count as u64), if count == 1 { "" } else { "s" })

@@ -95,10 +95,20 @@ impl Search<'_> {
                 .map(|reading| vec![(slot, reading.clone())])
                 .find(|guess| self.fits(guess))
         };
+        // A value whose bits all move the output is in a pair only if it has changed places.
+        let paired = |slot: usize| {
+            let is_read = |support: &Vec<bool>| self.bits(slot).iter().all(|&bit| support[bit]);
+            if self.support.as_ref().is_some_and(is_read) {
+                self.stand_ins(slot)
+            } else {
+                coarse[slot].clone()
+            }
+        };
         let pair = |(a, b): (usize, usize)| {
-            let guesses = coarse[a]
+            let (first, second) = (paired(a), paired(b));
+            let guesses = first
                 .iter()
-                .flat_map(|x| coarse[b].iter().map(move |y| vec![(a, x.clone()), (b, y.clone())]));
+                .flat_map(|x| second.iter().map(move |y| vec![(a, x.clone()), (b, y.clone())]));
             guesses
                 .take(if self.support.is_some() { MOST_PAIRS } else { MOST_PAIRS / 8 })
                 .find(|guess| self.fits(guess))
@@ -120,8 +130,8 @@ impl Search<'_> {
             .is_none_or(|support| 2 * bits.filter(|&bit| support[bit]).count() >= count)
     }
 
-    /// Another value in this one's place, or whole pieces of it moved or lost.
-    fn coarse_readings(&self, slot: usize) -> Vec<Reading> {
+    /// Another value in this one's place.
+    fn stand_ins(&self, slot: usize) -> Vec<Reading> {
         let value = &self.spec.values[self.spec.depends[self.at][slot]];
         let own = self.bits(slot);
         let alike = self
@@ -130,8 +140,13 @@ impl Search<'_> {
             .iter()
             .filter(|other| other.role == value.role && other.width() == own.len());
         let alike = alike.map(bits_of).filter(|bits| self.is_plausible(bits.iter().copied()));
-        let mut readings: Vec<Reading> = alike.map(|bits| from_bits(&own, &bits)).collect();
+        alike.filter(|bits| *bits != own).map(|bits| from_bits(&own, &bits)).collect()
+    }
 
+    /// A stand-in, or whole pieces of the value moved or lost.
+    fn coarse_readings(&self, slot: usize) -> Vec<Reading> {
+        let value = &self.spec.values[self.spec.depends[self.at][slot]];
+        let mut readings = self.stand_ins(slot);
         let mut cuts = vec![value.bits.clone()];
         if let [whole] = &value.bits[..]
             && whole.len() % 8 == 0

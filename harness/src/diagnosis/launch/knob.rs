@@ -4,6 +4,7 @@ use qconform_reports::terminal::grouped;
 
 use crate::check::rig::Rig;
 use crate::check::shape::Shape;
+use crate::diagnosis::text;
 use crate::job::{Item, Tensor};
 
 /// One number of a shape.
@@ -76,7 +77,7 @@ impl Knob {
 
     /// `the number of rows is odd`.
     pub fn words(self, rig: &Rig<'_>, test: Test) -> String {
-        let unit = if rig.job.scheme.is_quantised() { "blocks" } else { "elements" };
+        let unit = text::unit(rig.job.scheme);
         let subject = match self {
             Self::Gap(tensor, d) if test == Test::AtLeast(1) => {
                 return format!("{}.nb{d} leaves a gap", tensor.name());
@@ -89,9 +90,9 @@ impl Knob {
             Self::Ids(dimension) => format!("ids.ne{dimension}"),
             Self::Ne3 => "ne3".to_owned(),
             Self::Ne2 => "ne2".to_owned(),
-            Self::RowBlocks => format!("the number of {unit} in a row"),
+            Self::RowBlocks => format!("the number of {unit}s in a row"),
             Self::Rows if !rig.freedom.is_flat() => "the number of rows".to_owned(),
-            Self::Rows | Self::Blocks => format!("the number of {unit}"),
+            Self::Rows | Self::Blocks => format!("the number of {unit}s"),
         };
         let bytes = if matches!(self, Self::Offset(_)) { " bytes" } else { "" };
         let number = |value: usize| format!("{}{bytes}", grouped(value as u64));

@@ -22,7 +22,7 @@ pub(super) fn shape_words(rig: &Rig<'_>, case: &Case) -> String {
     let shape = case.shape;
     let is_tight = shape.slack.iter().all(|slack| *slack == Default::default());
     match rig.freedom.is_flat() && is_tight && shape.batches() == 1 && rig.job.op != Op::MatVec {
-        true => counted(shape.blocks(), "block"),
+        true => counted(shape.blocks(), text::unit(rig.job.scheme)),
         false => shape.to_string(),
     }
 }

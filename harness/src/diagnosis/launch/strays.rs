@@ -5,7 +5,7 @@ use super::shapes::Shapes;
 use crate::check::guards::{Side, Stray};
 use crate::check::rig::Stop;
 use crate::check::shape::Shape;
-use crate::diagnosis::text::counted;
+use crate::diagnosis::text::{self, counted};
 use crate::job::Op;
 
 /// One stray write, measured.
@@ -72,7 +72,8 @@ fn reach(shapes: &mut Shapes<'_, '_>, shape: Shape) -> Result<Option<Reach>, Sto
     let blocks = rig.decoded_elements(&shape) / rig.job.scheme.block_len;
     let row = (dense * shape.row_blocks / blocks, "row");
     let has_rows = rig.job.op == Op::MatVec || !rig.freedom.is_flat();
-    let units = has_rows.then_some(row).into_iter().chain([(dense / blocks, "block")]);
+    let units =
+        has_rows.then_some(row).into_iter().chain([(dense / blocks, text::unit(rig.job.scheme))]);
     let counts = units.filter(|_| region.item.is_output()).find_map(|(unit, noun)| {
         Some(format!("{} ({})", counted(whole(unit)?, noun), counted(whole(unit)? * unit, "byte")))
     });
