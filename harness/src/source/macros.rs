@@ -7,6 +7,8 @@ use super::MAX_BYTES;
 use super::lex::{self, Dialect, Kind};
 
 const MAX_NESTING: usize = 128;
+/// How many macros may be replaced on behalf of one that the source names.
+const MAX_REPLACEMENTS: usize = 100_000;
 
 /// The macros in force.
 pub(super) struct Macros {
@@ -46,6 +48,19 @@ impl Macros {
         let mut expansion = Expansion::new(self, true);
         expansion.scan(text).map(|()| expansion.out)
     }
+
+    /// Refuses text that a compiler would spend minutes and gigabytes expanding.
+    ///
+    /// Parameters are not substituted, so this is an estimate, and the other limits are not the
+    /// compiler's. It stops looking while half of the bytes are left for [`Self::expand`].
+    pub fn refuse_runaway(&self, text: &str) -> Result<(), String> {
+        if self.spent.get() > MAX_BYTES / 2 {
+            return Ok(());
+        }
+        let mut expansion = Expansion::new(self, true);
+        let outcome = expansion.scan(text);
+        if expansion.replacements > MAX_REPLACEMENTS { outcome } else { Ok(()) }
+    }
 }
 
 struct Expansion<'a> {
@@ -53,6 +68,8 @@ struct Expansion<'a> {
     is_condition: bool,
     /// The macros being expanded. As in C, none is expanded inside itself.
     active: Vec<&'a str>,
+    /// Since the outermost of them began.
+    replacements: usize,
     after_defined: bool,
     /// A macro's body began or ended since the last token.
     at_seam: bool,
@@ -61,8 +78,16 @@ struct Expansion<'a> {
 
 impl<'a> Expansion<'a> {
     fn new(macros: &'a Macros, is_condition: bool) -> Self {
-        let (active, out) = (Vec::new(), String::new());
-        Self { macros, is_condition, active, after_defined: false, at_seam: false, out }
+        let (active, replacements, out) = (Vec::new(), 0, String::new());
+        Self {
+            macros,
+            is_condition,
+            active,
+            replacements,
+            after_defined: false,
+            at_seam: false,
+            out,
+        }
     }
 
     fn scan(&mut self, text: &'a str) -> Result<(), String> {
@@ -84,11 +109,15 @@ impl<'a> Expansion<'a> {
     }
 
     fn replace(&mut self, name: &'a str, body: &'a str) -> Result<(), String> {
+        self.replacements = if self.active.is_empty() { 0 } else { self.replacements + 1 };
         self.active.push(name);
         self.macros.spent.update(|spent| spent + body.len());
         let outermost = self.active[0];
         if self.macros.spent.get() > MAX_BYTES {
             return Err(format!("macros expand to over {} MiB at `{outermost}`", MAX_BYTES >> 20));
+        }
+        if self.replacements > MAX_REPLACEMENTS {
+            return Err(format!("macro `{outermost}` expands to over {MAX_REPLACEMENTS} others"));
         }
         if self.active.len() > MAX_NESTING {
             return Err(format!("macro `{outermost}` nests more than {MAX_NESTING} deep"));

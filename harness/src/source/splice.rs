@@ -27,7 +27,7 @@ pub(super) fn splice(
 
 struct Splicer<'a, 'b> {
     assembly: &'a mut Assembly<'b>,
-    /// Serve only `#include MACRO`.
+    /// Serve only `#include MACRO`, and to notice those that expand without end.
     macros: Macros,
     /// Macros from `defines`. The source can only hold a default for these.
     given: HashSet<String>,
@@ -87,6 +87,9 @@ impl Splicer<'_, '_> {
                     "undef" => self.undefine(lex::split_name(&rest).0, certain),
                     _ => {}
                 }
+            } else if let Err(cause) = self.macros.refuse_runaway(line.text) {
+                self.refuse(cause, at, certain)?;
+                continue;
             }
             self.assembly.push(line.text, at)?;
         }
@@ -109,12 +112,17 @@ impl Splicer<'_, '_> {
                 self.assembly.enter(&file, at)?;
                 self.file(&file, certain)
             }
-            Err(cause) if certain => Err(self.assembly.error(at, cause)),
-            Err(cause) => {
-                let cause = cause.replace(|c: char| c.is_control() || c == '"' || c == '\\', " ");
-                self.assembly.push(&format!("#error \"{cause}\""), at)
-            }
+            Err(cause) => self.refuse(cause, at, certain),
         }
+    }
+
+    /// Fails now if the line is sure to be compiled, and otherwise has the compiler fail if it is.
+    fn refuse(&mut self, cause: String, at: At, certain: bool) -> Result<(), SourceError> {
+        if certain {
+            return Err(self.assembly.error(at, cause));
+        }
+        let cause = cause.replace(|c: char| c.is_control() || c == '"' || c == '\\', " ");
+        self.assembly.push(&format!("#error \"{cause}\""), at)
     }
 
     /// The file to splice, or `None` if it would add nothing.

@@ -162,10 +162,10 @@ fn lines_lead_back_to_their_files_in_sources_saved_on_windows() {
 
 #[test]
 fn bad_wgsl_is_refused_at_its_line() {
-    let doubling: String = (0..60).map(|n| format!("#define M{n} M{0} M{0}\n", n + 1)).collect();
+    let long = format!("#define M {}\n", "x".repeat(1 << 20));
     let chain: String = (0..200).map(|n| format!("#define M{n} M{}\n", n + 1)).collect();
     for (main, expected) in [
-        (format!("{doubling}#define M60\nM0"), ":62: error: macros expand to over 16 MiB"),
+        (long + &"M ".repeat(17), ":2: error: macros expand to over 16 MiB"),
         (format!("{chain}M0"), ":201: error: macro `M0` nests"),
         (format!("#if {}", "(".repeat(9999)), ":1: error: the condition nests"),
         ("\n#if 1\n".into(), ":2: error: this `#if` has no `#endif`"),
@@ -179,6 +179,20 @@ fn bad_wgsl_is_refused_at_its_line() {
         let error = compiled(&saved(&[("k.wgsl", &main)], &[]).1).unwrap_err();
         assert!(error.contains(expected), "{error}");
     }
+}
+
+#[test]
+fn a_macro_that_doubles_at_each_level_is_refused_where_it_is_used() {
+    let doubling: String = (0..40).map(|n| format!("#define M{n} M{0} M{0}\n", n + 1)).collect();
+    let refusal = "macro `M0` expands to over 100000 others";
+    check(&format!("{doubling}M0"), &[], &[], Err(&format!(":41: error: {refusal}")));
+    let branch = format!("{doubling}#ifdef A\nM0\n#endif\nM38");
+    check(&branch, &[], &["A"], Err(refusal));
+    check(&branch, &[], &[], Ok("M40 M40 M40 M40"));
+
+    let with_parameters = doubling.replace(" M", "(x) M").replace("e(x)", "e") + "M0(1)";
+    let (_folder, kernel) = saved(&[("k.cl", &with_parameters)], &[]);
+    assert!(Source::load(&kernel).unwrap_err().to_string().contains(refusal));
 }
 
 #[test]
