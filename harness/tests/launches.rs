@@ -205,6 +205,8 @@ fn a_call_that_cannot_work_is_the_manifests_mistake() {
     check_mistake(&[], &[("\"elements\"", "\"elements - 32\"")], "is 0");
     check_mistake(&[], &[("\"src.nb1\"", "\"src.nb1 / 4\"")], "src.nb1 = 34");
     check_mistake(&[], &[("\"rows\"", "\"0 - rows\"")], "does not fit `rows`");
+    let coarse = "multiple = { cols = 1048576, rows = 1048575, src.nb1 = 1048573 }\n[set]";
+    check_mistake(&[], &[("[set]", coarse)], "a shape that no buffer holds");
     let read_only = [("read_write> src", "read> src")];
     check_mistake(&read_only, &[("\"src\", \"dst\"", "\"dst\", \"src\"")], "read-only");
 }

@@ -8,6 +8,9 @@ use crate::formula::Var;
 use crate::job::{Call, Item, Job, Op, Reorder, Setting, Tensor};
 use crate::mistake::Mistake;
 
+/// Far above what a buffer holds, and far below where the sizes of a shape could overflow.
+const MOST_MULTIPLES: u64 = 1 << 40;
+
 /// Which parts of a shape a kernel is told of, and what they must be multiples of.
 #[derive(Clone, Debug)]
 pub(crate) struct Freedom {
@@ -60,7 +63,24 @@ impl Freedom {
                 freedom.make_room(job, call, item, word);
             }
         }
+        if freedom.coarseness() > MOST_MULTIPLES {
+            let message = "the values of `multiple` together ask for a shape that no buffer holds";
+            let limit = format!("their product may be at most 2^{}", MOST_MULTIPLES.ilog2());
+            return Err(Mistake::new(message, job.place.as_ref()).help(limit));
+        }
         Ok(freedom)
+    }
+
+    /// How many times larger, at most, the multiples make a tensor.
+    fn coarseness(&self) -> u64 {
+        let (mut extents, mut step) = (1_u64, 1);
+        for (var, &of) in &self.multiples {
+            match var {
+                Var::Offset(_) | Var::Stride(..) => step = step.max(of as u64),
+                _ => extents = extents.saturating_mul(of as u64),
+            }
+        }
+        extents.saturating_mul(step)
     }
 
     /// Adds what an item implies without the manifest saying so. Its buffer is measured in `word`s.
