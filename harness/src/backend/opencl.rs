@@ -124,7 +124,9 @@ impl Driver for Opencl {
         let compile = || compile::program(self, settings, source, text).map(Arc::new);
         let compiled = self.compiled.get_or_make(&key, compile)?;
 
-        let names = compiled.program.kernel_names().split(';');
+        // For a program without kernels, PoCL's list of names is not empty.
+        let count = compiled.program.get_num_kernels()?;
+        let names = compiled.program.kernel_names().split(';').take(count);
         let names: Vec<&str> = names.filter(|name| !name.is_empty()).collect();
         let name = names[choose_entry(&names, settings.entry.as_deref())?];
         let kernel = Kernel::create(&compiled.program, name)?;

@@ -21,6 +21,17 @@ fn errors_point_into_the_included_file() {
 }
 
 #[test]
+fn a_source_without_an_entry_point_says_so() {
+    for (backend, text) in [
+        (Backend::Wgpu, ""),
+        (Backend::Opencl, ""),
+        (Backend::Opencl, "float helper(float x) { return x; }"),
+    ] {
+        assert_fails!(Sample::new(backend, text).reflect(), Build, "no compute entry point");
+    }
+}
+
+#[test]
 fn what_no_device_has_is_unsupported() {
     let wgsl = "@compute @workgroup_size(1024, 64) fn main() {}";
     assert_fails!(Sample::new(Backend::Wgpu, wgsl).reflect(), Unsupported, "limit");
