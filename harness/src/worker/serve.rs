@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufReader, Write};
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver};
 use std::sync::{Mutex, PoisonError};
@@ -80,7 +81,13 @@ impl Server {
         write(&self.replies, &[b"\n", GREETING].concat());
         for line in requests {
             match serde_json::from_slice(&line) {
-                Ok(request) => self.handle(request),
+                Ok(request) => {
+                    // Unwinding further would end the replies, and the parent would kill this
+                    // process before its exit code could say what happened.
+                    if panic::catch_unwind(AssertUnwindSafe(|| self.handle(request))).is_err() {
+                        process::exit(PANICKED);
+                    }
+                }
                 Err(cause) => {
                     self.answer::<()>(Err(refusal(format!("a worker cannot read this: {cause}"))));
                 }
