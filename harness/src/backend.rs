@@ -23,8 +23,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::devices::{ENVIRONMENT, list, open};
-use crate::job::Target;
-use crate::source::Source;
+use crate::job::{Kernel, Target};
+use crate::source::{Code, Source};
 
 /// A way to run code under test.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -204,6 +204,32 @@ pub(crate) enum Buffer<'a> {
     Params,
     /// Bytes of OpenCL local memory.
     Local(usize),
+}
+
+/// Builds one of the harness's own small kernels, which have one entry point and need no options.
+pub(crate) fn build_own<'a>(
+    device: &'a dyn Device,
+    backend: Backend,
+    text: &str,
+) -> Result<Box<dyn Program + 'a>, Failure> {
+    let kernel = Kernel {
+        path: "qconform".into(),
+        backend,
+        entry: None,
+        include: Vec::new(),
+        defines: Vec::new(),
+        options: Vec::new(),
+        spec: BTreeMap::new(),
+        subgroup: None,
+        float_controls: Vec::new(),
+    };
+    let files = vec![kernel.path.clone()];
+    let source = Source { code: Code::Text(text.into()), files, lines: Vec::new() };
+    device.build(&Build {
+        target: &Target::Kernel(kernel),
+        source: Some(&source),
+        spec: BTreeMap::new(),
+    })
 }
 
 impl Backend {

@@ -14,6 +14,7 @@ pub(crate) mod plan;
 mod record;
 pub(crate) mod rig;
 pub(crate) mod scalars;
+mod scrub;
 pub(crate) mod series;
 pub(crate) mod shape;
 mod shapes;

@@ -5,14 +5,11 @@
 //! come from memory and go to it, so that a compiler cannot fold them.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 
 use half::f16;
 use qconform_reports::Probes;
 
-use crate::backend::{Backend, Buffer, Build, Device, Launch};
-use crate::job::{Kernel, Target};
-use crate::source::{Code, Source};
+use crate::backend::{self, Backend, Buffer, Device, Launch};
 
 /// The one cap that has been seen is 65,535. A GPU runs this many iterations in milliseconds.
 const ITERATIONS: u32 = 1 << 20;
@@ -84,22 +81,7 @@ struct Probe<'a> {
 impl Probe<'_> {
     /// Word 0 of the input is the task, and word 1 is the f32 0.5.
     fn run(&self, task: Task, words: &[u32]) -> Option<Vec<u32>> {
-        let kernel = Kernel {
-            path: "probe".into(),
-            backend: self.backend,
-            entry: None,
-            include: Vec::new(),
-            defines: Vec::new(),
-            options: Vec::new(),
-            spec: BTreeMap::new(),
-            subgroup: None,
-            float_controls: Vec::new(),
-        };
-        let files = vec![kernel.path.clone()];
-        let source = Source { code: Code::Text(self.text.into()), files, lines: Vec::new() };
-        let build =
-            Build { target: &Target::Kernel(kernel), source: Some(&source), spec: BTreeMap::new() };
-        let program = self.device.build(&build).ok()?;
+        let program = backend::build_own(self.device, self.backend, self.text).ok()?;
 
         let input = [&[task as u32, 0.5_f32.to_bits()], words].concat();
         let zeros = vec![0; words.len()];
@@ -124,7 +106,6 @@ fn holding(words: &[u32]) -> Buffer<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::backend;
 
     const NEAREST: [u32; 6] = [0x6800, 0x6801, 0x6800, 0x6802, 0xe801, 0xe802];
     const TRUNCATED: [u32; 6] = [0x6800, 0x6800, 0x6800, 0x6801, 0xe800, 0xe801];

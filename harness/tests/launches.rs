@@ -220,3 +220,48 @@ fn a_decoder_that_is_wrong_only_sometimes_is_flaky() {
     sandbox.run([&["run", "--scheme", "f32", "--profile", "quick"], &exec[..]].concat()).exits(1);
     assert_eq!(sandbox.only_result().verdict, Verdict::Flaky);
 }
+
+/// Copy words, times a one that each invocation puts in workgroup memory if `FILLS` holds.
+const STAGED: [(&str, &str); 2] = [
+    (
+        "k.comp",
+        "#version 450
+        layout(local_size_x = 8) in;
+        layout(binding = 0) buffer Src { uint src[]; };
+        layout(binding = 1) buffer Dst { uint dst[]; };
+        layout(push_constant) uniform P { uint count; };
+        shared uint factors[8];
+        void main() {
+            uint i = gl_GlobalInvocationID.x, lane = gl_LocalInvocationID.x;
+            if (FILLS) { factors[lane] = min(count, 1); }
+            barrier();
+            if (i < count) { dst[i] = src[i] * factors[7 - lane]; }
+        }",
+    ),
+    (
+        "k.cl",
+        "kernel void k(global uint *src, global uint *dst, uint count) {
+            local uint factors[64];
+            uint i = get_global_id(0), lane = get_local_id(0);
+            if (FILLS) { factors[lane] = min(count, 1u); }
+            barrier(CLK_LOCAL_MEM_FENCE);
+            if (i < count) { dst[i] = src[i] * factors[63 - lane]; }
+        }",
+    ),
+];
+
+#[test]
+fn what_a_right_kernel_left_in_workgroup_memory_does_not_pass_a_wrong_one() {
+    for (name, kernel) in STAGED {
+        let sandbox = Sandbox::new();
+        let right = sandbox.write(format!("a_{name}"), kernel.replace("FILLS", "true"));
+        let wrong = sandbox.write(format!("b_{name}"), kernel.replace("FILLS", "i < count"));
+        let flags = ["--scheme=f32", "--profile=quick", "--jobs=1", "--no-diagnosis"];
+        sandbox
+            .run([&["run", right.to_str().unwrap(), wrong.to_str().unwrap()], &flags[..]].concat())
+            .exits(1);
+        let passes: Vec<_> =
+            sandbox.results().results.iter().map(|job| job.verdict.passes()).collect();
+        assert_eq!(passes, [true, false], "{name}");
+    }
+}

@@ -1,5 +1,6 @@
 //! Plain lines for a terminal or a CI log. No function ends its text with a line feed.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use crate::describe::place;
@@ -59,10 +60,14 @@ pub fn summary(run: &Run) -> String {
         })));
     }
     lines.extend(run.model.iter().flat_map(model));
-    let partly_run = run.results.iter().filter(|job| !job.not_run.is_empty()).count();
-    if partly_run > 0 {
-        let jobs = counted(partly_run, "job");
-        lines.push(format!("note: some cases or checks of {jobs} were not run; see the report"));
+    let mut not_run = BTreeMap::<_, usize>::new();
+    for reason in run.results.iter().flat_map(|job| &job.not_run) {
+        *not_run.entry(reason).or_default() += 1;
+    }
+    if !not_run.is_empty() {
+        lines.push("Not run:".to_owned());
+        let each = |(reason, jobs)| format!("{reason} ({})", counted(jobs, "job"));
+        lines.extend(listed(not_run.into_iter().map(each)));
     }
     lines.extend(run.notes.iter().map(|note| format!("note: {}", continued(note, 4))));
     lines.extend(run.problems().iter().map(|problem| format!("error: {}", continued(problem, 5))));

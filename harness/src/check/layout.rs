@@ -80,6 +80,11 @@ impl Layout {
         Ok(Self { sizes, regions, scalars: values, threads, local, wanted })
     }
 
+    /// Workgroups in all.
+    pub fn group_count(&self) -> u64 {
+        self.groups().into_iter().fold(1, u64::saturating_mul)
+    }
+
     /// Workgroups in each dimension.
     pub fn groups(&self) -> [u64; 3] {
         let local = self.local.unwrap_or([1; 3]);

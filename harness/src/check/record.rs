@@ -38,6 +38,9 @@ pub(super) fn built(rig: &Rig<'_>, result: &mut JobResult) {
     result.source = rig.source_digest.map(|digest| format!("{digest:016x}"));
     result.log = rig.program.log().to_owned();
     result.notes = rig.program.notes().to_vec();
+    if let Some(Err(why)) = &rig.scrubber {
+        result.not_run.push(format!("poisoning of workgroup memory: {why}"));
+    }
     if rig.call.f16_precision {
         result.notes.push(
             "the kernel computes in f16, so only inputs that are exact in f16 were sent".into(),

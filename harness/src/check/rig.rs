@@ -11,6 +11,7 @@ use super::clock::Clock;
 use super::freedom::Freedom;
 use super::guards::{self, Poison, Stray};
 use super::layout::Layout;
+use super::scrub::{self, Scrubber};
 use super::shape::Shape;
 use super::view::filled;
 use super::{Events, binding, scalars, transfer};
@@ -40,6 +41,8 @@ pub(crate) struct Rig<'a> {
     pub limits: Limits,
     /// The key of `set` for each of the interface's scalars.
     pub keys: Vec<Option<String>>,
+    /// An error if the kernel may need one and the device cannot build it.
+    pub(super) scrubber: Option<Result<Scrubber<'a>, Failure>>,
     loop_cap: Option<u64>,
     workgroup: usize,
     pub clock: Clock<'a>,
@@ -93,6 +96,7 @@ impl<'a> Rig<'a> {
         let mut rig = Self {
             job,
             program,
+            scrubber: clock.build(|| Scrubber::of(device, job.backend(), source.as_ref()?)),
             source_digest: source.map(|source| match &source.code {
                 Code::Text(text) => xxh3_64(text.as_bytes()),
                 Code::Spirv(bytes) => xxh3_64(bytes),
@@ -157,6 +161,11 @@ impl<'a> Rig<'a> {
     ) -> Result<Observation<'lane>, Stop> {
         let layout = self.layout(&case.shape)?;
         let launch = self.launch(&layout, case, poison);
+        if let Some(Ok(scrubber)) = &self.scrubber
+            && layout.group_count() <= scrub::MOST_GROUPS
+        {
+            self.clock.launch(|| scrubber.run())?;
+        }
         let after = self.clock.launch(|| lane.run(&launch))?;
         Ok(Observation {
             output: transfer::output(self, &layout, case, &after),

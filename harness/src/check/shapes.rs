@@ -110,12 +110,8 @@ pub(super) fn many_groups(rig: &Rig<'_>) -> Result<Shape, Stop> {
 
 /// `None` if the grid does not grow with `shape`.
 fn grow(rig: &Rig<'_>, shape: &dyn Fn(usize) -> Shape) -> Result<Option<Shape>, Stop> {
-    let is_short = |n| {
-        let groups = |layout: super::layout::Layout| {
-            layout.groups().into_iter().fold(1, u64::saturating_mul)
-        };
-        rig.layout(&shape(n)).map(|layout| groups(layout) <= SIXTEEN_BITS as u64)
-    };
+    let is_short =
+        |n| rig.layout(&shape(n)).map(|layout| layout.group_count() <= SIXTEEN_BITS as u64);
     let (mut short, mut enough) = (0, 1 << 28);
     while enough - short > 1 {
         let middle = short + (enough - short) / 2;

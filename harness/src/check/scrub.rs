@@ -1,0 +1,54 @@
+//! Poisons workgroup memory. Drivers leave it as the last launch did, so a kernel that reads a part
+//! which it never wrote would find the right values there, from an earlier case or another job.
+
+use std::num::NonZero;
+
+use crate::backend::{self, Backend, Buffer, Device, Failure, Launch, Program};
+use crate::source::{Code, Source};
+
+/// In a larger launch, the kernel's own groups soon overwrite the poison.
+pub(super) const MOST_GROUPS: u64 = 8;
+/// The workgroup size of the kernels in `scrub/`.
+const LOCAL: u32 = 64;
+/// Enough to fill every multiprocessor of a GPU at once, or to reach every thread of a software driver.
+const GPU_GROUPS: u64 = 2048;
+const GROUPS_PER_CORE: u64 = 16;
+
+/// A kernel that fills 32 KiB of workgroup memory with NaN.
+pub(super) struct Scrubber<'a> {
+    program: Box<dyn Program + 'a>,
+    groups: u64,
+}
+
+impl<'a> Scrubber<'a> {
+    /// `None` if the kernel has no workgroup memory, or it is zeroed anyway, as in WGSL.
+    pub fn of(
+        device: &'a dyn Device,
+        backend: Backend,
+        kernel: &Source,
+    ) -> Option<Result<Self, Failure>> {
+        let (text, keywords) = match backend {
+            Backend::Vulkan => (include_str!("scrub/scrub.comp"), &["shared"][..]),
+            Backend::Opencl => (include_str!("scrub/scrub.cl"), &["local", "__local"][..]),
+            Backend::Wgpu | Backend::Exec | Backend::Library => return None,
+        };
+        if let Code::Text(code) = &kernel.code {
+            code.split(|c: char| !c.is_alphanumeric() && c != '_')
+                .find(|word| keywords.contains(word))?;
+        }
+        let cores = std::thread::available_parallelism().map_or(1, NonZero::get) as u64;
+        let groups = if device.limits().is_gpu { GPU_GROUPS } else { GROUPS_PER_CORE * cores };
+        Some(backend::build_own(device, backend, text).map(|program| Self { program, groups }))
+    }
+
+    pub fn run(&self) -> Result<(), Failure> {
+        let launch = Launch {
+            buffers: vec![Buffer::Data { bytes: 8, fill: u32::MAX, patches: Vec::new() }],
+            scalars: Vec::new(),
+            threads: [self.groups * u64::from(LOCAL), 1, 1],
+            dimensions: 1,
+            local: Some([LOCAL, 1, 1]),
+        };
+        self.program.lane()?.run(&launch).map(drop)
+    }
+}
