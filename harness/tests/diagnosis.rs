@@ -81,3 +81,62 @@ fn a_folder_starts_no_program_by_itself() {
     sandbox.run([&["replay", &folder], &program[..]].concat()).exits(1);
     sandbox.run(["replay", &folder, "--exec", "cat"]).exits(0);
 }
+
+const GATHER: &str = "#version 450
+layout(binding = 0) readonly buffer Src { uint src[]; };
+layout(binding = 1) readonly buffer Ids { uint ids[]; };
+layout(binding = 2) writeonly buffer Dst { uint dst[]; };
+layout(push_constant) uniform Params { uint cols, ne2, src_batch, ids_at, ids_ne1, dst_batch; };
+void main() {
+    uint n = gl_WorkGroupID.x, batch = gl_WorkGroupID.y;
+    uint row = ids[ids_at + batch % ids_ne1 * gl_NumWorkGroups.x + n];
+    for (uint col = gl_WorkGroupID.z; col < cols; col += 4)
+        dst[batch * dst_batch + n * cols + col] = src[batch * src_batch + row * cols + col];
+}";
+const GATHER_CALL: &str = r#"op = "get_rows"
+scheme = "f32"
+bind = ["src", "ids", "dst"]
+groups = ["ids.ne0", "ne2", "4"]
+[set]
+cols = "cols"
+ne2 = "ne2"
+src_batch = "src.nb2 / 4"
+ids_at = "ids.offset / 4"
+ids_ne1 = "ids.ne1"
+dst_batch = "dst.nb2 / 4"
+"#;
+
+/// The diagnosis of a kernel with one slip, and what the run printed.
+fn slipped(source: &str, call: &str, right: &str, wrong: &str) -> (String, common::Ended) {
+    let sandbox = Sandbox::new();
+    sandbox.write("k.comp", source.replace(right, wrong));
+    sandbox.write("k.toml", format!("kernel = \"k.comp\"\n{call}"));
+    let ended = sandbox.run(["run", "k.toml", "--profile", "quick"]);
+    ended.exits(1);
+    (sandbox.only_result().diagnosis.join("\n"), ended)
+}
+
+#[test]
+fn slips_that_look_alike_in_small_shapes_are_told_apart() {
+    for (right, wrong, cause) in [
+        ("ids_at +", "", "ids.offset is ignored"),
+        ("ids_at +", "ids_at / 4 +", "ids.offset is divided by 4"),
+        ("batch % ids_ne1", "batch", "ids is not broadcast"),
+        ("batch % ids_ne1", "batch / (ne2 / ids_ne1)", "ids is broadcast by division"),
+        ("* src_batch", "* dst_batch", "dst.nb2 is used in place of src.nb2"),
+    ] {
+        let (found, ended) = slipped(GATHER, GATHER_CALL, right, wrong);
+        assert!(found.contains(&format!("cause: {cause}")), "no {cause:?} in:\n{found}");
+        assert!(!found.contains("ids.ne1 is 2 and"), "{found}");
+        ended.says("source row");
+    }
+}
+
+#[test]
+fn lost_columns_are_named_in_the_shortest_row_that_loses_any() {
+    let source =
+        mend(&fs::read_to_string(fixture("faults/only_first_subgroup_summed.comp")).unwrap());
+    let call = "op = 'mat_vec'\nscheme = 'q8_0'\nbind = ['src', 'x', 'dst']\nset = { cols = 'cols' }\ngroups = 'rows'";
+    let (found, _) = slipped(&source, call, "col < cols", "col < min(cols, 1472)");
+    assert!(found.contains("columns 1472..=1503 never reach the sum"), "{found}");
+}

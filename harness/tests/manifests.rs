@@ -140,3 +140,28 @@ fn the_committed_schema_is_current_and_every_key_is_documented() {
         }
     }
 }
+
+#[test]
+fn init_takes_the_operation_from_the_names_of_bindings() {
+    for (first, second, op, line) in [
+        ("x", "weights", "mat_vec", "\"x\", # 0"),
+        ("weights", "ids", "get_rows", "\"ids\", # 1"),
+        ("x", "y", "dequant", "\"src\", # 0"),
+    ] {
+        let sandbox = Sandbox::new();
+        let source = format!(
+            "#version 450
+            layout(binding = 0) readonly buffer A {{ float {first}[]; }};
+            layout(binding = 1) readonly buffer B {{ float {second}[]; }};
+            layout(binding = 2) writeonly buffer C {{ float dst[]; }};
+            void main() {{ dst[0] = {first}[0] + {second}[0]; }}"
+        );
+        sandbox.write("k.comp", source);
+        sandbox.run(["init", "k.comp"]).exits(0);
+        let manifest = sandbox.read("k.toml");
+        assert!(
+            manifest.contains(&format!("op = \"{op}\"")) && manifest.contains(line),
+            "{manifest}"
+        );
+    }
+}

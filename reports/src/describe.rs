@@ -90,7 +90,7 @@ impl JobResult {
             add("known", text);
         }
         if let Some(first) = self.first.first() {
-            add("first", first.sentence(self.unit()));
+            add("first", format!("{}{}", self.side(first), first.sentence(self.unit())));
         }
         self.notes.iter().for_each(|text| add("note", text.clone()));
         findings
@@ -122,6 +122,11 @@ impl JobResult {
         let folder = folder.to_string_lossy();
         let dashes = if folder.starts_with('-') { "-- " } else { "" };
         Some(format!("qconform replay {dashes}{}", quoted(&folder)))
+    }
+
+    /// What goes before a position. In `get_rows`, the output's rows are not the source's.
+    pub(crate) fn side(&self, mismatch: &Mismatch) -> &'static str {
+        if self.op == "get_rows" && mismatch.tensor.is_none() { "source " } else { "" }
     }
 }
 
@@ -162,16 +167,21 @@ impl Mismatch {
     }
 
     fn sentence(&self, unit: &str) -> String {
-        let expected = hex(self.expected, unit);
+        let expected = self.hex(self.expected, unit);
         let Self { expected_value, actual_value, formula, .. } = self;
         let formula = if formula.is_empty() { String::new() } else { format!(" = {formula}") };
         let position = self.position(unit);
         format!("{position}: expected {expected_value} ({expected}){formula}, got {actual_value}")
     }
-}
 
-pub(crate) fn hex(bits: u32, unit: &str) -> String {
-    if unit == "byte" { format!("{bits:#04x}") } else { format!("{bits:#010x}") }
+    /// As many digits as an output has.
+    pub(crate) fn hex(&self, bits: u32, unit: &str) -> String {
+        match unit {
+            "byte" => format!("{bits:#04x}"),
+            _ if self.is_half => format!("{bits:#06x}"),
+            _ => format!("{bits:#010x}"),
+        }
+    }
 }
 
 impl Outcome {

@@ -118,6 +118,9 @@ pub struct Mismatch {
     pub expected: u32,
     /// The kernel's bits.
     pub actual: u32,
+    /// Whether those are the 16 bits of an f16 or bf16.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_half: bool,
     /// `expected` as a number.
     pub expected_value: String,
     /// `actual` as a number, or words such as `never written`.

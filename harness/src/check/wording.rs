@@ -1,6 +1,6 @@
 //! Puts a wrong element into words and numbers.
 
-use qconform_reference::Output;
+use qconform_reference::{Output, Scheme};
 use qconform_reports::Mismatch;
 
 use super::case::Case;
@@ -60,10 +60,16 @@ pub(crate) fn describe(rig: &Rig<'_>, case: &Case, difference: &Difference) -> M
             format!("a sum of {} products, exact in any order", row_blocks * scheme.block_len)
         }
         (Op::MatVec, Some(hot)) => {
-            format!("({}) * x {:?}", scheme.explain(bytes, position), case.x[hot])
+            format!("({}) * x {:?}", explain(scheme, bytes, position), case.x[hot])
         }
-        (Op::Scales, _) => format!("a factor or offset of {}", scheme.explain(bytes, position)),
-        (Op::Dequant | Op::GetRows, _) => scheme.explain(bytes, position),
+        (Op::Scales, _) => {
+            format!(
+                "the {} in {}",
+                group_part(rig, case, difference.index),
+                explain(scheme, bytes, position)
+            )
+        }
+        (Op::Dequant | Op::GetRows, _) => explain(scheme, bytes, position),
     };
     let has_rows = rig.job.op == Op::MatVec || (!rig.freedom.is_flat() && rig.job.op != Op::Repack);
     Mismatch {
@@ -78,7 +84,31 @@ pub(crate) fn describe(rig: &Rig<'_>, case: &Case, difference: &Difference) -> M
         expected_value: number(rig.output_type(), difference.expected),
         actual_value: number(rig.output_type(), difference.actual),
         formula,
+        is_half: rig.output_type().is_some_and(|kind| kind.bytes() == 2),
     }
+}
+
+/// An element's formula. Nobody decodes an 8-bit scale by eye, so its byte is given too.
+fn explain(scheme: &Scheme, block: &[u8], position: usize) -> String {
+    let values = scheme.depends(position).iter().map(|&v| &scheme.values()[v]);
+    let small = values.filter(|value| value.scale_format().is_some() && value.width() <= 8);
+    let stored =
+        small.map(|value| format!(" ({} is stored as {:#04x})", value.name, value.get(block)));
+    scheme.explain(block, position) + &stored.collect::<String>()
+}
+
+/// Which part of an element's formula output `index` of a `scales` job is.
+fn group_part(rig: &Rig<'_>, case: &Case, index: usize) -> &'static str {
+    let elements = case.shape.blocks() * rig.job.scheme.block_len;
+    let mut end = 0;
+    for item in rig.items() {
+        let (Item::Scales { per } | Item::Mins { per }) = *item else { continue };
+        end += elements / per;
+        if index < end {
+            return if matches!(item, Item::Mins { .. }) { "minimum" } else { "code's factor" };
+        }
+    }
+    "scale"
 }
 
 /// An output's bits as the shortest number that reads back the same.

@@ -239,10 +239,12 @@ impl Fault {
         if found.wires.is_empty() {
             found.wires = flips.wires(spec);
         }
-        if let Some(sentence) = effect::permutation(spec, &self.sample, &wrong) {
+        if let Some(sentence) = effect::permutation(spec, &self.sample, &wrong)
+            .or_else(|| effect::entry_order(spec, &self.sample, &wrong))
+        {
             found.causes.push(sentence);
         } else if let Some(rewiring) = rewiring::find(spec, &self.sample, &wrong, &flips) {
-            found.causes.extend(misreading::sentences(spec, &rewiring));
+            found.causes.extend(misreading::sentences(spec, &rewiring, &flips));
         } else if let Some(sentence) = flips.missing_mask(bench, &wrong)? {
             found.causes.push(sentence);
         } else if let Some(sentence) = fitted()
@@ -251,6 +253,7 @@ impl Fault {
         {
             found.causes.push(sentence);
         } else {
+            found.causes.extend(effect::mostly_zero(spec, &points));
             found.causes.extend(flips.sentences(bench)?);
         }
         Ok(())

@@ -72,7 +72,9 @@ pub(super) fn wrong_outputs(
     let _is_explained = found.say(previous.map(Previous::sentence))
         || found.say(places::origins(rig, spec, &case, &seen.wrong))
         || found.say(memory::overread(lab, &case)?)
-        || (rig.job.op == Op::MatVec && found.say(sums::columns(lab, &case)?));
+        || (rig.job.op == Op::MatVec && found.say(sums::columns(lab, &case)?))
+        // The larger row may be too long to scan.
+        || (rig.job.op == Op::MatVec && smallest.row_blocks < enlarged.row_blocks && found.say(sums::columns(lab, &found.case)?));
     Ok(())
 }
 

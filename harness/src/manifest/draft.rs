@@ -24,6 +24,7 @@ const OP_NAMES: [(Op, &[&str]); 3] = [
     (Op::MatVec, &["matvec", "mulmv", "gemv"]),
     (Op::Repack, &["repack", "convertblock", "restoreblock"]),
 ];
+const IDS_NAMES: [&str; 3] = ["ids", "idx", "indices"];
 const OUTPUT_WORDS: [&str; 3] = ["dst", "out", "result"];
 const TABLE_WORDS: [&str; 4] = ["codebook", "grid", "lut", "table"];
 
@@ -47,12 +48,15 @@ impl<'a> Draft<'a> {
         let quantised = schemes().iter().copied().filter(|scheme| scheme.is_quantised());
         let named = quantised.filter(|scheme| names.contains(&bare(scheme.name)));
         let named_op = OP_NAMES.iter().find(|(_, words)| words.iter().any(|w| names.contains(w)));
+        let bound_op = [(Tensor::Ids, Op::GetRows), (Tensor::X, Op::MatVec)]
+            .into_iter()
+            .find_map(|(tensor, op)| named_input(interface, tensor).map(|_| op));
         Self {
             kernel,
             interface,
             // `tq1_0` holds `q1_0`.
             scheme: scheme.or(named.max_by_key(|scheme| scheme.name.len())),
-            op: op.or(named_op.map(|(op, _)| *op)).unwrap_or(Op::Dequant),
+            op: op.or(named_op.map(|(op, _)| *op)).or(bound_op).unwrap_or(Op::Dequant),
         }
     }
 
@@ -87,8 +91,11 @@ impl<'a> Draft<'a> {
             [_] => writable,
             _ => writable.into_iter().filter(|b| mentions(&b.name, &OUTPUT_WORDS)).collect(),
         };
-        let mut inputs =
-            [Tensor::Src, Tensor::X, Tensor::Ids].into_iter().filter(|t| self.op.has(*t));
+        let inputs = [Tensor::Src, Tensor::X, Tensor::Ids].into_iter().filter(|t| self.op.has(*t));
+        let named = |binding: &Binding| {
+            inputs.clone().find(|&t| named_input(self.interface, t) == Some(binding.index))
+        };
+        let mut unnamed = inputs.clone().filter(|&t| named_input(self.interface, t).is_none());
 
         writeln!(
             f,
@@ -112,7 +119,7 @@ impl<'a> Draft<'a> {
                     _ if outputs.is_empty() || outputs.iter().any(|b| b.index == binding.index) => {
                         BLANK
                     }
-                    _ => inputs.next().map_or(BLANK, Tensor::name),
+                    _ => named(binding).or_else(|| unnamed.next()).map_or(BLANK, Tensor::name),
                 }
                 .to_owned(),
             };
@@ -209,6 +216,25 @@ impl fmt::Display for Draft<'_> {
         self.write_grid(f)?;
         self.write_set(f)
     }
+}
+
+/// The binding whose name says that it holds `x` or `ids`.
+fn named_input(interface: &Interface, tensor: Tensor) -> Option<usize> {
+    let is_input = |binding: &&Binding| {
+        binding.kind == BindingKind::Storage
+            && !mentions(&binding.name, &OUTPUT_WORDS)
+            && !mentions(&binding.name, &TABLE_WORDS)
+            && !interface.scalars.iter().any(|scalar| scalar.home == Home::Binding(binding.index))
+    };
+    let inputs = || interface.bindings.iter().filter(is_input);
+    let called = |names: &[&str]| inputs().find(|binding| names.contains(&&*bare(&binding.name)));
+    let binding = match tensor {
+        Tensor::Ids => called(&IDS_NAMES),
+        // Alone, or beside a `y`, `x` is often the weights.
+        Tensor::X if inputs().count() > 1 && called(&["y"]).is_none() => called(&["x"]),
+        _ => None,
+    };
+    binding.map(|binding| binding.index)
 }
 
 fn bare(name: &str) -> String {

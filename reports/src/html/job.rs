@@ -5,7 +5,6 @@ use std::path::Path;
 use maud::{Markup, html};
 
 use super::{Entry, Page, table};
-use crate::describe::hex;
 use crate::text::{clean, counted, grouped, head, inline, percent};
 use crate::{JobResult, Mismatch, Outcome};
 
@@ -41,7 +40,7 @@ pub(super) fn page(page: &Page, entry: &Entry) -> Markup {
                 }
             }
             @if job.triage.is_some() { div .pictures {} }
-            @if !job.first.is_empty() { h2 { "First mismatches" } (mismatches(&job.first, job.unit())) }
+            @if !job.first.is_empty() { h2 { "First mismatches" } (mismatches(job)) }
             @if !job.log.trim().is_empty() {
                 h2 { "Log" }
                 pre .log tabindex="0" { (head(&clean(&job.log), LOG_LINES, LOG_BYTES)) }
@@ -53,16 +52,17 @@ pub(super) fn page(page: &Page, entry: &Entry) -> Markup {
     }
 }
 
-fn mismatches(first: &[Mismatch], unit: &str) -> Markup {
-    let value = |number: &str, bits: u32| {
-        html! { td .number { (inline(number)) " " small { (hex(bits, unit)) } } }
+fn mismatches(job: &JobResult) -> Markup {
+    let (first, unit) = (&job.first, job.unit());
+    let value = |mismatch: &Mismatch, number: &str, bits: u32| {
+        html! { td .number { (inline(number)) " " small { (mismatch.hex(bits, unit)) } } }
     };
     let rows = html! {
         @for mismatch in first.iter().take(MISMATCHES) {
             tr {
-                td { (inline(&mismatch.position(unit))) }
-                (value(&mismatch.expected_value, mismatch.expected))
-                (value(&mismatch.actual_value, mismatch.actual))
+                td { (job.side(mismatch)) (inline(&mismatch.position(unit))) }
+                (value(mismatch, &mismatch.expected_value, mismatch.expected))
+                (value(mismatch, &mismatch.actual_value, mismatch.actual))
                 td { code { (inline(&mismatch.formula)) } }
                 td { (inline(&mismatch.case)) }
             }

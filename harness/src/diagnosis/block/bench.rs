@@ -1,5 +1,6 @@
 //! Experiments on single blocks: fresh blocks go in, and judged outputs come out.
 
+use qconform_reference::ScaleClass;
 use qconform_vectors::{Suite, make_f16_exact, varied};
 
 use super::spec::{Mark, Spec};
@@ -85,6 +86,21 @@ impl<'a> Bench<'a> {
             make_f16_exact(scheme, &mut blocks);
         }
         blocks.chunks(scheme.block_bytes).map(<[u8]>::to_vec).collect()
+    }
+
+    /// Random payloads under scales of any size, in which a claim about all blocks is tested.
+    pub fn wild(&mut self, count: usize) -> Vec<Vec<u8>> {
+        let mut blocks = self.fresh(count);
+        for value in self.spec.scheme.values().iter().filter(|value| value.width() <= 16) {
+            let Some(format) = value.scale_format() else { continue };
+            for block in &mut blocks {
+                let raw = self.dice.below(1 << value.width()) as u32;
+                if format.class(raw) != ScaleClass::Undefined {
+                    value.set(block, raw);
+                }
+            }
+        }
+        blocks
     }
 
     /// Every position of a block.

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use qconform_reference::{ScaleClass, Value};
+use qconform_reference::{Role, ScaleClass, Value};
 
 use super::spec::Spec;
 use crate::diagnosis::text;
@@ -47,6 +47,7 @@ impl Condition {
         let subject = match value.index {
             None => family.to_owned(),
             Some(_) if spec.is_repack() => format!("the byte of {family}"),
+            Some(_) if family.ends_with('s') => format!("the value of {family}"),
             Some(_) => format!("the {family}"),
         };
         match &self.test {
@@ -58,6 +59,9 @@ impl Condition {
             Test::Class(_) => format!("{subject} is subnormal"),
             Test::Negative => format!("{subject} is negative"),
             Test::Positive => format!("{subject} is positive"),
+            Test::Bit(bit, true) if value.role == Role::Entry && bit + 1 == value.width() => {
+                format!("{subject} is from {} to {}", 1 << bit, (2 << bit) - 1)
+            }
             Test::Bit(bit, set) => {
                 format!("bit {bit} of {subject} is {}", if *set { "set" } else { "clear" })
             }

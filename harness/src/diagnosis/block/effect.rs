@@ -1,6 +1,6 @@
 //! What happened to the outputs themselves: moved, negated, scaled, narrowed or slightly off.
 
-use qconform_reference::{Deviations, Finding, Output};
+use qconform_reference::{Deviations, Finding, Output, Role};
 
 use super::bench::{Point, Trial, points};
 use super::spec::{Outputs, Spec, bits_of};
@@ -49,6 +49,61 @@ pub(super) fn permutation(spec: &Spec, trials: &[Trial], wrong: &[usize]) -> Opt
     Some(sentence)
 }
 
+/// The wrong outputs have their own signs, and other numbers of their own codebook entry.
+pub(super) fn entry_order(spec: &Spec, trials: &[Trial], wrong: &[usize]) -> Option<String> {
+    let lanes = |at: usize| {
+        let entry = spec.depends[at].iter().find(|&&v| spec.values[v].role == Role::Entry)?;
+        Some(spec.fed_by(*entry))
+    };
+    let held = |at: usize| {
+        let points = points(trials, &[at]);
+        lanes(at)?.into_iter().position(|other| {
+            points.iter().all(|point| {
+                let own = spec.exact(point.block, at);
+                spec.agrees(spec.exact(point.block, other).copysign(own), 0.0, point.actual)
+            })
+        })
+    };
+    let shown = lanes(*wrong.first()?)?;
+    let order: Vec<_> =
+        shown.iter().map(|&at| Some(held(at)?.to_string())).collect::<Option<_>>()?;
+    let is_moved = |&at: &usize| lanes(at).zip(held(at)).is_some_and(|(lanes, n)| lanes[n] != at);
+    let table = spec.scheme.codebook().filter(|_| wrong.iter().all(is_moved))?;
+    Some(format!(
+        "cause: the numbers inside an entry of {table} are taken from other places, while the signs \
+         stay: elements {} hold its numbers {}",
+        text::ranges(&shown),
+        order.join(", ")
+    ))
+}
+
+/// The product of an affine scheme is narrowed before the minimum joins it.
+fn early_rounding(spec: &Spec, points: &[Point<'_>]) -> Option<String> {
+    let gives = |narrow: Output, is_minimum_too: bool| {
+        let held = |number: f64| narrow.to_f64(narrow.nearest(number));
+        points.iter().all(|point| {
+            let [(_, minimum), (_, product)] = &spec.terms(point.block)[..] else { return false };
+            let minimum = spec.exact(minimum, point.at);
+            let sum = held(spec.exact(product, point.at))
+                + if is_minimum_too { held(minimum) } else { minimum };
+            spec.number(spec.output.nearest(sum)) == spec.number(point.actual)
+        })
+    };
+    let narrow = [Output::F16, Output::Bf16]
+        .into_iter()
+        .find(|&narrow| gives(narrow, false) || gives(narrow, true))?;
+    Some(format!(
+        "cause: the product is rounded to {} before the minimum is applied; only the result may be rounded",
+        narrow.name()
+    ))
+}
+
+/// What an error is measured against. Where two terms cancel, it is far larger in the result.
+fn yardstick(spec: &Spec, points: &[Point<'_>]) -> &'static str {
+    let has_terms = points.first().is_some_and(|point| spec.terms(point.block).len() > 1);
+    if has_terms { " of the two terms' size" } else { "" }
+}
+
 /// Every wrong output is only a little off, or narrowed.
 pub(super) fn imprecision(spec: &Spec, points: &[Point<'_>]) -> Option<String> {
     if spec.is_repack() || spec.output == Output::I32 {
@@ -76,6 +131,11 @@ pub(super) fn imprecision(spec: &Spec, points: &[Point<'_>]) -> Option<String> {
         }
     }
 
+    if let Some(sentence) = early_rounding(spec, points) {
+        return Some(sentence);
+    }
+
+    let of = yardstick(spec, points);
     let error =
         |point: &Point<'_>| (spec.number(point.actual) - spec.exact(point.block, point.at)).abs();
     let ulp = |point: &Point<'_>| {
@@ -87,7 +147,7 @@ pub(super) fn imprecision(spec: &Spec, points: &[Point<'_>]) -> Option<String> {
         let most = wrong().map(ulp).fold(1.0, f64::max).ceil();
         return Some(match spec.output {
             Output::F32 => format!(
-                "how: off by at most {most} ULP; division, exp2, pow, normalised unpacks and f16 \
+                "how: in the blocks tried, off by at most {most} ULP{of}; division, exp2, pow, normalised unpacks and f16 \
                  arithmetic are not exact, where a product of the stored values is"
             ),
             narrow => {
@@ -100,7 +160,7 @@ pub(super) fn imprecision(spec: &Spec, points: &[Point<'_>]) -> Option<String> {
                         narrow.name()
                     ),
                     false => format!(
-                        "how: off by at most {most} ULP; a result must be rounded once, from f32 to {}",
+                        "how: in the blocks tried, off by at most {most} ULP{of}; a result must be rounded once, from f32 to {}",
                         narrow.name()
                     ),
                 }
@@ -131,9 +191,9 @@ pub(super) fn nearness(spec: &Spec, points: &[Point<'_>]) -> Option<String> {
     let most = shares.iter().copied().fold(0.0, f64::max);
     (!spec.is_repack() && most > 0.0 && shares.iter().all(|&share| share <= F16_ERROR)).then(|| {
         format!(
-            "how: off by at most one part in 2^{}, as when a factor is held in f16 or bf16; division, \
+            "how: in the blocks tried, off by at most one part in 2^{}{}, as when a factor is held in f16 or bf16; division, \
              exp2, pow and normalised unpacks are not exact either",
-            (-most.log2()).floor()
+            (-most.log2()).floor(), yardstick(spec, points)
         )
     })
 }
@@ -141,6 +201,16 @@ pub(super) fn nearness(spec: &Spec, points: &[Point<'_>]) -> Option<String> {
 /// Whether every output is zero.
 pub(super) fn are_zero(spec: &Spec, points: &[Point<'_>]) -> bool {
     points.iter().all(|point| spec.number(point.actual) == 0.0)
+}
+
+/// Most wrong outputs are zero, and no rule gives the others.
+pub(super) fn mostly_zero(spec: &Spec, points: &[Point<'_>]) -> Option<String> {
+    let wrong = points.iter().filter(|point| point.is_wrong);
+    let zeros = wrong.clone().filter(|point| spec.number(point.actual) == 0.0).count();
+    let percent = (100 * zeros).checked_div(wrong.count())?;
+    (percent >= 50).then(|| {
+        format!("how: in the blocks tried, {percent}% of the wrong {}s are zero", spec.noun())
+    })
 }
 
 /// Every output is the same simple function of the right one.

@@ -106,8 +106,13 @@ impl Flips {
         spec.values.iter().enumerate().filter_map(wire).take(WIRES).collect()
     }
 
+    /// Whether a flip of this bit moved none of the outputs that were watched.
+    pub fn is_still(&self, bit: usize) -> bool {
+        self.kernel[bit].is_empty()
+    }
+
     fn is_ignored(&self, bit: usize) -> bool {
-        self.kernel[bit].is_empty() && !self.reference[bit].is_empty()
+        self.is_still(bit) && !self.reference[bit].is_empty()
     }
 
     /// The bits that move output `at` and should not.
@@ -217,7 +222,8 @@ impl Flips {
     /// Whether nothing moves in fresh blocks when any mix of `bits` is flipped.
     fn stay_still(&self, bench: &mut Bench<'_>, bits: &[usize]) -> Result<bool, Stop> {
         let mut blocks = bench.fresh(CONFIRMING);
-        for n in 0..CONFIRMING {
+        blocks.extend(bench.wild(CONFIRMING));
+        for n in 0..blocks.len() {
             blocks.push(flipped(
                 &blocks[n],
                 bits.iter().copied().filter(|_| bench.dice.below(2) == 0),

@@ -126,7 +126,7 @@ impl<'a> Lines<'a> {
     }
 
     /// For each wrong output, the value's bits and the number that would give that output.
-    fn implied(&self) -> impl Iterator<Item = (u32, f64)> {
+    fn implied(&self) -> impl Iterator<Item = (u32, f64)> + Clone {
         let telling = self.lines.iter().filter(|line| line.point.is_wrong && line.slope != 0.0);
         telling.map(|line| {
             (line.raw, (self.spec.number(line.point.actual) - line.rest) / line.slope + 0.0)
@@ -194,12 +194,17 @@ impl<'a> Lines<'a> {
             .map(|(raw, taken)| (right(raw), taken))
             .filter(|(_, taken)| taken.is_finite());
         let Some((number, taken)) = implied.next() else { return rules };
-        let shift = tidy(taken - number);
-        let too = if shift > 0.0 { "large" } else { "small" };
-        add(
-            Box::new(move |raw| right(raw) + shift),
-            &format!("is taken as {} too {too}", text::number(shift.abs())),
-        );
+        // A narrow output blurs each single estimate, so the whole number in their middle comes first.
+        let mut shifts = Vec::from_iter(implied.clone().map(|(number, taken)| taken - number));
+        shifts.sort_by(f64::total_cmp);
+        let whole = shifts.get(shifts.len() / 2).map(|shift| shift.round());
+        for shift in whole.filter(|&whole| whole != 0.0).into_iter().chain([tidy(taken - number)]) {
+            let too = if shift > 0.0 { "large" } else { "small" };
+            add(
+                Box::new(move |raw| right(raw) + shift),
+                &format!("is taken as {} too {too}", text::number(shift.abs())),
+            );
+        }
         if let Some((other, also)) = implied.find(|(other, _)| *other != number) {
             let factor = tidy((also - taken) / (other - number));
             let (shift, times) = (tidy(taken - factor * number), text::number(factor));

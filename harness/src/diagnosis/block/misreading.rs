@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use super::flips::Flips;
 use super::rewiring::{OWN, Reading, Rewiring, Source};
 use super::spec::{Spec, bits_of};
 use crate::diagnosis::text;
@@ -18,8 +19,8 @@ struct Move {
     from: usize,
 }
 
-/// One `cause` for each kind of misreading.
-pub(super) fn sentences(spec: &Spec, rewiring: &Rewiring) -> Vec<String> {
+/// One sentence for each kind of misreading.
+pub(super) fn sentences(spec: &Spec, rewiring: &Rewiring, flips: &Flips) -> Vec<String> {
     let mut swaps: BTreeMap<usize, Vec<(usize, usize)>> = BTreeMap::new();
     let mut moves: BTreeMap<(usize, usize, usize), Vec<Move>> = BTreeMap::new();
     let mut stuck: BTreeMap<(usize, usize, usize, Source), Vec<usize>> = BTreeMap::new();
@@ -59,27 +60,54 @@ pub(super) fn sentences(spec: &Spec, rewiring: &Rewiring) -> Vec<String> {
             }
         }
     }
-    let mut sentences: Vec<_> =
-        swaps.iter().map(|(&family, pairs)| (family, swapped(spec, rewiring, pairs))).collect();
+    let mut sentences: Vec<_> = swaps
+        .iter()
+        .map(|(&family, pairs)| (family, format!("cause: {}", swapped(spec, rewiring, pairs))))
+        .collect();
     sentences.extend(moves.iter_mut().map(|(&(family, start, end), moves)| {
         moves.sort_by_key(|moved| moved.v);
-        (family, moved(spec, start..end, moves))
+        (family, format!("cause: {}", moved(spec, start..end, moves)))
     }));
     sentences.extend(stuck.iter().map(|(&(family, start, end, source), values)| {
         let bits = bits_of(&spec.values[values[0]]);
         let fields = text::fields_of(spec.scheme, bits[start..end].iter().copied());
-        let (what, is_plural) =
-            (part(spec, start..end, values), end - start > 1 && end - start < bits.len());
-        let fate = match source {
-            Source::Fixed(set) => {
-                format!("never read, and taken as {}", if set { "set" } else { "zero" })
-            }
-            _ => "inverted".to_owned(),
+        let what = format!("{} (in {fields})", part(spec, start..end, values));
+        let verb = verb(spec, start..end, values);
+        let Source::Fixed(set) = source else {
+            return (family, format!("cause: {what} {verb} inverted"));
         };
-        (family, format!("{what} (in {fields}) {} {fate}", if is_plural { "are" } else { "is" }))
+        let state = if set { "set" } else { "zero" };
+        let is_still = |&v: &usize| {
+            bits_of(&spec.values[v])[start..end].iter().all(|&bit| flips.is_still(bit))
+        };
+        let is_whole = values.iter().all(|&v| is_always_misread(spec, rewiring, v));
+        let is_watched = is_whole || flips.positions.len() == spec.len();
+        let sentence = if is_watched && values.iter().all(is_still) {
+            format!("cause: {what} {verb} never read, and taken as {state}")
+        } else if is_whole {
+            format!("cause: {what} {verb} taken as {state}")
+        } else {
+            format!("how: the wrong {}s come out as if {what} were {state}", spec.noun())
+        };
+        (family, sentence)
     }));
     sentences.sort_by_key(|(family, _)| *family);
-    sentences.into_iter().take(MOST_SENTENCES).map(|(_, text)| format!("cause: {text}")).collect()
+    sentences.into_iter().take(MOST_SENTENCES).map(|(_, text)| text).collect()
+}
+
+/// Whether every output that value `v` feeds reads it wrongly.
+fn is_always_misread(spec: &Spec, rewiring: &Rewiring, v: usize) -> bool {
+    let misled = rewiring.iter().filter(|((of, _), _)| *of == v).map(|(_, outputs)| outputs.len());
+    misled.sum::<usize>() == spec.fed_by(v).len()
+}
+
+/// The verb that goes with a [`part`].
+fn verb(spec: &Spec, bits: Range<usize>, values: &[usize]) -> &'static str {
+    let is_plural = match bits.len() == spec.values[values[0]].width() {
+        true => values.iter().any(|&v| v != values[0]),
+        false => bits.len() > 1,
+    };
+    if is_plural { "are" } else { "is" }
 }
 
 /// The value whose bits a reading takes, all of them and in order.
@@ -114,11 +142,8 @@ fn swapped(spec: &Spec, rewiring: &Rewiring, pairs: &[(usize, usize)]) -> String
     let (first, used) = pairs[0];
     let other = spec.values[used].family;
 
-    let is_unread = |v: usize| {
-        let misled: usize =
-            rewiring.iter().filter(|((of, _), _)| *of == v).map(|(_, outputs)| outputs.len()).sum();
-        misled == spec.fed_by(v).len() && pairs.iter().all(|pair| pair.1 != v)
-    };
+    let is_unread =
+        |v: usize| is_always_misread(spec, rewiring, v) && pairs.iter().all(|pair| pair.1 != v);
     if pairs.iter().all(|pair| pair.1 == used && is_unread(pair.0)) && other == family {
         let fields = text::fields_of(spec.scheme, bits_of(&spec.values[first]));
         let (names, verb) =
@@ -170,8 +195,7 @@ fn swapped(spec: &Spec, rewiring: &Rewiring, pairs: &[(usize, usize)]) -> String
 fn moved(spec: &Spec, bits: Range<usize>, moves: &[Move]) -> String {
     let place = |start: usize| text::place(spec.scheme, start..start + bits.len());
     let values: Vec<_> = moves.iter().map(|moved| moved.v).collect();
-    let is_part = bits.len() < spec.values[values[0]].width();
-    let verb = if values.len() > 1 || (is_part && bits.len() > 1) { "are" } else { "is" };
+    let verb = verb(spec, bits.clone(), &values);
     let subject = format!("{} {verb} read", part(spec, bits.clone(), &values));
     let example = |moved: &Move| {
         format!(

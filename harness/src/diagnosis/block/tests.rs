@@ -25,10 +25,19 @@ fn find(
     suspects: &[Vec<u8>],
     decoder: impl Fn(&[u8], usize) -> u32,
 ) -> Option<Findings> {
+    find_as(scheme, outputs, Output::F32, suspects, decoder)
+}
+
+fn find_as(
+    scheme: &'static Scheme,
+    outputs: Outputs,
+    output: Output,
+    suspects: &[Vec<u8>],
+    decoder: impl Fn(&[u8], usize) -> u32,
+) -> Option<Findings> {
     let always =
         [Deviation::ZeroSign, Deviation::F32Flush, Deviation::Rounding].into_iter().collect();
-    let spec =
-        Spec::new(scheme, outputs, Output::F32, Allowance { always, truncates: false }, false);
+    let spec = Spec::new(scheme, outputs, output, Allowance { always, truncates: false }, false);
     let mut decoder = Closure(decoder);
     let mut bench = Bench::new(&spec, &mut decoder);
     let survey = Survey::of(&mut bench, suspects).unwrap();
@@ -276,4 +285,84 @@ fn the_shrunk_block_keeps_only_what_the_fault_needs() {
     let others =
         found.shrunk.block[2..].iter().enumerate().filter(|(i, code)| *i != 9 && **code != 0);
     assert_eq!(others.count(), 0);
+}
+
+/// The diagnosis of a decoder that writes f16.
+fn diagnose_half(name: &str, decoder: impl Fn(&Scheme, &[u8], usize) -> f32) -> String {
+    let scheme = scheme(name);
+    let bits = |block: &[u8], i| half::f16::from_f32(decoder(scheme, block, i)).to_bits().into();
+    let found = find_as(scheme, Outputs::Elements, Output::F16, &[], bits).unwrap();
+    [found.scope, found.causes].concat().join("\n")
+}
+
+#[test]
+fn bits_that_other_elements_use_are_not_called_unread() {
+    let found = diagnose("tq1_0", |s, b, i| match i {
+        128..160 => misread(s, b, i, "digits", |_, raw| raw & 15),
+        _ => s.element(b, i),
+    });
+    says(
+        &found,
+        &["how: the wrong elements come out as if bits 4..=7 of digits[0..=31] (in qs) were zero"],
+    );
+    assert!(!found.contains("never read") && !found.contains("the digits is"), "{found}");
+}
+
+#[test]
+fn a_product_that_is_rounded_early_is_named() {
+    let found = diagnose_half("q4_1", |s, b, i| {
+        let product = half::f16::from_f32(misread(s, b, i, "m", |_, _| 0));
+        product.to_f32() + misread(s, b, i, "d", |_, _| 0)
+    });
+    says(&found, &["cause: the product is rounded to f16 before the minimum is applied"]);
+}
+
+#[test]
+fn an_error_in_a_sum_is_measured_against_its_terms() {
+    let found = diagnose("q4_1", |s, b, i| {
+        misread(s, b, i, "m", |_, _| 0).next_up() + misread(s, b, i, "d", |_, _| 0)
+    });
+    says(&found, &["how: in the blocks tried, off by at most", "of the two terms' size"]);
+}
+
+#[test]
+fn an_offset_is_measured_through_a_narrow_output() {
+    let found = diagnose_half("q4_1", |s, b, i| {
+        s.element(b, i) - 8.0 * half::f16::from_le_bytes([b[0], b[1]]).to_f32()
+    });
+    says(&found, &["cause: the code is taken as 8 too small"]);
+}
+
+#[test]
+fn entries_that_mostly_give_zero_are_counted() {
+    let found = diagnose("iq3_xxs", |s, b, i| match get(s, b, &format!("entry[{}]", i / 4)) {
+        ..128 => s.element(b, i),
+        entry if entry % 11 == 0 => entry as f32,
+        _ => 0.0,
+    });
+    says(&found, &["only where the entry is from 128 to 255", "% of the wrong elements are zero"]);
+}
+
+#[test]
+fn an_order_inside_entries_is_told_from_the_signs() {
+    let found = diagnose("iq2_xxs", |s, b, i| s.element(b, i ^ 1).copysign(s.element(b, i)));
+    says(
+        &found,
+        &[
+            "inside an entry of iq2xxs_grid",
+            "elements 0..=7 hold its numbers 1, 0, 3, 2, 5, 4, 7, 6",
+        ],
+    );
+}
+
+#[test]
+fn claims_about_a_repacked_scale_hold_for_scales_of_any_size() {
+    let converted = |block: &[u8], i: usize| {
+        let whole = half::f16::from_le_bytes([block[0], block[1]]).to_f32().abs() as u16;
+        u32::from(if i < 2 { whole.to_le_bytes()[i] } else { block[i] })
+    };
+    let found = find(scheme("q8_0"), Outputs::Bytes(vec![true; 34]), &[], converted).unwrap();
+    let found = [found.scope, found.causes].concat().join("\n");
+    says(&found, &["where: d[0, 1]", "d[1] moves d[0"]);
+    assert!(!found.contains("when: only") && !found.contains("moves nothing"), "{found}");
 }

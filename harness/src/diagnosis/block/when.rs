@@ -68,20 +68,25 @@ impl Trigger {
         self.made(bench, count, &self.conditions, None)
     }
 
-    /// Fresh blocks that meet the conditions, but for the `broken` one.
+    /// Fresh blocks that meet the conditions, but for one that is `broken` for some output.
     fn made(
         &self,
         bench: &mut Bench<'_>,
         count: usize,
         conditions: &[Condition],
-        broken: Option<usize>,
+        broken: Option<(usize, usize)>,
     ) -> Vec<Vec<u8>> {
         let spec = bench.spec;
-        let mut blocks = bench.fresh(count);
+        // The bytes of a field can be one number, so they must not all pass the test together.
+        let alone = broken.filter(|_| spec.is_repack());
+        let mut blocks = if alone.is_some() { bench.wild(count) } else { bench.fresh(count) };
         for (n, Condition { family, test }) in conditions.iter().enumerate() {
-            let members: Vec<_> = spec.family(family).collect();
-            let fits =
-                |raw: &u32| test.accepts(&spec.values[members[0]], *raw) == (broken != Some(n));
+            let members: Vec<_> = match alone.and_then(|(_, at)| spec.member(family, at)) {
+                Some(own) => vec![own],
+                None => spec.family(family).collect(),
+            };
+            let is_kept = broken.is_none_or(|(broken, _)| broken != n);
+            let fits = |raw: &u32| test.accepts(&spec.values[members[0]], *raw) == is_kept;
             let raws: Vec<_> = self.pools[family].iter().copied().filter(fits).collect();
             for block in blocks.iter_mut().filter(|_| !raws.is_empty()) {
                 members
@@ -107,7 +112,7 @@ impl Trigger {
             .collect();
         let (mut blocks, mut ends) = (Vec::new(), vec![0]);
         for conditions in &subsets {
-            for broken in [None].into_iter().chain((0..conditions.len()).map(Some)) {
+            for broken in [None].into_iter().chain((0..conditions.len()).map(|n| Some((n, at)))) {
                 blocks.extend(self.made(bench, CONFIRMING, conditions, broken));
             }
             ends.push(blocks.len());

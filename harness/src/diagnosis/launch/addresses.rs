@@ -20,6 +20,9 @@ use crate::check::view::View;
 use crate::diagnosis::lab::Images;
 use crate::job::{Item, Op, Reorder, Tensor};
 
+/// Added to an offset, in items, to tell apart the slips that shorten it.
+const FAR: usize = 132;
+
 /// One launch, with all its buffers.
 struct Exhibit {
     case: Case,
@@ -42,7 +45,8 @@ pub(super) fn find(
             .fold(enlarged, |shape, knob| knob.set(rig, shape, knob.get(shape) + by))
     };
     let mut exhibits = Vec::new();
-    for shape in [smallest, enlarged, raised(1), raised(2)] {
+    let wide = Some(shapes.widen(enlarged)).filter(|&wide| wide != enlarged);
+    for shape in [smallest, enlarged, raised(1), raised(2)].into_iter().chain(wide) {
         if rig.layout(&shape).is_ok() {
             exhibits.push(Exhibit::of(shapes, shape)?);
         }
@@ -62,7 +66,16 @@ pub(super) fn find(
             continue;
         };
         let fits = |slip: &Slip| explains(&|exhibit| exhibit.under(rig, target, *slip));
-        if let Some(slip) = Slip::all(rig, &view).find(fits) {
+        let mut found = Slip::all(rig, &view).find(fits);
+        let offset = Knob::Offset(target.0);
+        let far = offset.set(rig, enlarged, offset.get(enlarged) + FAR);
+        // Only now is it known that so large an offset leads to no write far outside the buffer.
+        if found.is_some_and(Slip::shortens_offset) && rig.layout(&far).is_ok() {
+            let far = Exhibit::of(shapes, far)?;
+            found = Slip::all(rig, &view)
+                .find(|slip| far.under(rig, target, *slip).is_some() && fits(slip));
+        }
+        if let Some(slip) = found {
             return Ok(Some(format!("cause: {}", slip.words(rig, target, &view))));
         }
     }
@@ -104,6 +117,18 @@ fn confusions(rig: &Rig<'_>) -> Vec<Confusion> {
                     case.ids.resize(case.shape.ids.iter().product(), 0);
                 },
                 "ids is not broadcast: a batch's index is not taken modulo the extent of ids",
+            ),
+            (
+                |case, _| {
+                    let Shape { ne2, ne3, ids: [n0, n1, n2], .. } = case.shape;
+                    let id = |at: usize| {
+                        let (i2, i3) = (at / n0 % ne2 / (ne2 / n1), at / n0 / ne2 / (ne3 / n2));
+                        case.ids.get(at % n0 + n0 * (i2 + n1 * i3)).copied().unwrap_or(0)
+                    };
+                    case.ids = (0..n0 * ne2 * ne3).map(id).collect();
+                    case.shape.ids = [n0, ne2, ne3];
+                },
+                "ids is broadcast by division: batch i takes batch i / (ne2 / ids.ne1) of ids, not i % ids.ne1",
             ),
             (
                 |case, _| {
@@ -152,6 +177,16 @@ impl Exhibit {
                         .for_each(|at| buffers[region.buffer][at] = ordinary(at));
                 }
             }
+            // The indices before `ids` vary too, and each must name a row.
+            for region in layout.regions.iter().filter(|one| one.item == Item::Tensor(Tensor::Ids))
+            {
+                let before = surroundings(layout, region).into_iter().flat_map(|side| side.1);
+                for at in before.flatten().filter(|at| at % 4 == 0 && at + 4 <= region.view.offset)
+                {
+                    let id = (xxh3_64(&(at as u64).to_le_bytes()) % shape.rows as u64) as u32;
+                    buffers[region.buffer][at..at + 4].copy_from_slice(&id.to_le_bytes());
+                }
+            }
         })?;
         let output = images.output(rig, &images.layout, &case);
         Ok(Self { wrong: rig.mismatches(&case, &output), case, images, output })
@@ -181,7 +216,8 @@ impl Exhibit {
         for region in
             layout.regions.iter_mut().filter(|region| region.item.tensor() == Some(tensor))
         {
-            let (view, shift) = slip.apply(region.view)?;
+            let (view, shift) =
+                slip.apply(region.view, |other| self.view(rig, Target(other, None)))?;
             let buffer = &self.images.before[region.buffer];
             let items = addresses(view).map(|at| {
                 at.checked_add_signed(shift).and_then(|at| buffer.get(at..at + view.item))

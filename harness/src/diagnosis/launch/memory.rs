@@ -104,11 +104,15 @@ pub(in crate::diagnosis) fn overread(
             let images = lab.edited(case, clear)?;
             let output = images.output(rig, &layout, case);
             if output != usual {
-                let cure = match rig.mismatches(case, &output).is_empty() {
-                    true => "the results are right only if zeros lie there (0 times NaN is NaN)",
-                    false => "the results change with the bytes there",
+                let (kind, cure) = match rig.mismatches(case, &output).is_empty() {
+                    true => (
+                        "cause",
+                        "the results are right only if zeros lie there (0 times NaN is NaN)",
+                    ),
+                    // Any wrong address can lead there.
+                    false => ("how", "the results change with the bytes there"),
                 };
-                return Ok(Some(format!("cause: the kernel reads {side} {label}: {cure}")));
+                return Ok(Some(format!("{kind}: the kernel reads {side} {label}: {cure}")));
             }
         }
     }

@@ -121,6 +121,12 @@ impl<'a, 'b> Shapes<'a, 'b> {
         Ok(shape)
     }
 
+    /// The shape with twice the batches, where it has several. They bound the extents of `ids`.
+    pub fn widen(&self, shape: Shape) -> Shape {
+        let batches = [Knob::Ne2, Knob::Ne3].into_iter().filter(|knob| knob.get(shape) > 1);
+        batches.fold(shape, |wide, knob| knob.set(self.lab.rig, wide, 2 * knob.get(shape)))
+    }
+
     fn extents(&self) -> Vec<Knob> {
         let rig = self.lab.rig;
         let mut knobs = vec![Knob::Rows];
@@ -169,6 +175,9 @@ impl<'a, 'b> Shapes<'a, 'b> {
             let ends = [passing.clone().min(), passing.max()];
             for value in ends.into_iter().flatten() {
                 self.fails(knob.set(rig, enlarged, value))?;
+                if !self.is_large(smallest) {
+                    self.fails(knob.set(rig, self.widen(smallest), value))?;
+                }
             }
             let total = Test::fit(&measured(Knob::Blocks))
                 .filter(|_| matches!(knob, Knob::Rows | Knob::RowBlocks));

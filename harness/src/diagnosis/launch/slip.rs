@@ -18,9 +18,20 @@ pub(super) enum Slip {
     Tight(usize),
     /// The first dimension takes the second's stride.
     StrideOf(usize, usize),
+    /// A dimension takes another tensor's stride.
+    Borrowed(usize, Tensor, Unit),
     /// Items are this many bytes apart, and rows and batches follow suit.
     Step(usize),
     Shifted(isize),
+}
+
+/// What becomes of a borrowed stride.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Unit {
+    Bytes,
+    /// It counts the lender's items, and is taken to count the borrower's.
+    Items,
+    ItemsAsBytes,
 }
 
 /// What a slip applies to: a tensor, or one field of its blocks.
@@ -58,11 +69,25 @@ impl Slip {
                 .into_iter()
                 .flat_map(|by| [Self::Shifted(by), Self::Shifted(-by)]),
         );
+        for lender in Tensor::ALL.into_iter().filter(|tensor| rig.job.op.has(*tensor)) {
+            for unit in [Unit::Bytes, Unit::Items, Unit::ItemsAsBytes] {
+                slips.extend((1..4).map(|d| Self::Borrowed(d, lender, unit)));
+            }
+        }
         slips.into_iter()
     }
 
-    /// The view that the kernel would use, and how far it is shifted.
-    pub fn apply(self, mut view: View) -> Option<(View, isize)> {
+    /// Whether it shortens the offset. At a small offset, all such slips look alike.
+    pub fn shortens_offset(self) -> bool {
+        matches!(self, Self::NoOffset | Self::OffsetRounded(_) | Self::OffsetOver(_))
+    }
+
+    /// The view that the kernel would use, and how far it is shifted. `views` has those of others.
+    pub fn apply(
+        self,
+        mut view: View,
+        views: impl Fn(Tensor) -> Option<View>,
+    ) -> Option<(View, isize)> {
         let tight = |view: &View, d: usize| {
             if d == 0 { view.item } else { view.strides[d - 1] * view.extents[d - 1] }
         };
@@ -82,7 +107,19 @@ impl Slip {
             Self::OffsetRounded(to) => view.offset -= view.offset % to,
             Self::Offset16 => view.offset &= 0xffff,
             Self::OffsetTimes(by) => view.offset *= by,
-            Self::OffsetOver(by) => view.offset = view.offset.checked_div(by)?,
+            Self::OffsetOver(by) => {
+                // Single numbers are reached by their index.
+                let step = if view.item <= 4 { view.item } else { 1 };
+                view.offset = view.offset.checked_div(by * step)? * step;
+            }
+            Self::Borrowed(d, lender, unit) => {
+                let lender = views(lender)?;
+                view.strides[d] = match unit {
+                    Unit::Bytes => lender.strides[d],
+                    Unit::Items => lender.strides[d] / lender.item * view.item,
+                    Unit::ItemsAsBytes => lender.strides[d] / lender.item,
+                };
+            }
             Self::NoIndex(d) => view.strides[d] = 0,
             Self::StrideOf(d, other) => view.strides[d] = view.strides[other],
             Self::Shifted(by) => return Some((view, by)),
@@ -128,6 +165,14 @@ impl Slip {
             ),
             Self::StrideOf(d, other) => {
                 format!("{name}.nb{other} is used in place of {name}.nb{d}{only}")
+            }
+            Self::Borrowed(d, lender, unit) => {
+                let unit = match unit {
+                    Unit::Bytes => String::new(),
+                    Unit::Items => format!(", as a count of {item}s,"),
+                    Unit::ItemsAsBytes => ", divided by the size of its items,".to_owned(),
+                };
+                format!("{}.nb{d}{unit} is used in place of {name}.nb{d}{only}", lender.name())
             }
             Self::Step(bytes) => format!(
                 "{what} is {used} at a stride of {} for each {item}, not {}",
