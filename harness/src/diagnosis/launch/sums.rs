@@ -180,9 +180,9 @@ pub(in crate::diagnosis) fn columns(
         _ if all(Fate::Doubled) => {
             Some(format!("cause: {which} are counted twice, in a row of {row}"))
         }
-        count if count < cols => {
-            Some(format!("how: under a one-hot x, only {which} are wrong, in a row of {row}"))
-        }
+        count if count < cols => Some(format!(
+            "how: under a one-hot x, {which} are wrong and the others right, in one matrix with {row}"
+        )),
         _ => None,
     })
 }
