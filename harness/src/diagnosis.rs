@@ -98,7 +98,7 @@ impl Diagnosis {
         probes: &Probes,
     ) -> Result<(), Stop> {
         // A program starts afresh for every launch, so the plan's own repeats have said enough.
-        if tally.flaky.is_some() || !(lab.is_slow() || memory::is_steady(lab, &self.case)?) {
+        if tally.is_unsteady || !(lab.is_slow() || memory::is_steady(lab, &self.case)?) {
             self.say(["cause: the same launch gives different results from one run to the next: look for \
                  a missing barrier, a race or an uninitialised value"
                 .to_owned()]);

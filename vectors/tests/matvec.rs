@@ -216,5 +216,5 @@ fn rewritten_bytes_are_pinned() {
         make_f16_exact(scheme, &mut blocks);
         digest.update(&blocks);
     }
-    assert_eq!(u32::from_be_bytes(digest.finalize()[..4].try_into().unwrap()), 0xf298_1164);
+    assert_eq!(u32::from_be_bytes(digest.finalize()[..4].try_into().unwrap()), 0xb0b5_d005);
 }

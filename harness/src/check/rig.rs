@@ -159,13 +159,24 @@ impl<'a> Rig<'a> {
         case: &Case,
         poison: Poison,
     ) -> Result<Observation<'lane>, Stop> {
-        let layout = self.layout(&case.shape)?;
-        let launch = self.launch(&layout, case, poison);
         if let Some(Ok(scrubber)) = &self.scrubber
-            && layout.group_count() <= scrub::MOST_GROUPS
+            && self.layout(&case.shape)?.group_count() <= scrub::MOST_GROUPS
         {
             self.clock.launch(|| scrubber.run())?;
         }
+        self.repeat(lane, case, poison)
+    }
+
+    /// As [`Self::run`], on the workgroup memory that the last launch left. A kernel that reads it
+    /// too early may then be right by luck, which shows it to be flaky.
+    pub(super) fn repeat<'lane>(
+        &self,
+        lane: &'lane mut dyn Lane,
+        case: &Case,
+        poison: Poison,
+    ) -> Result<Observation<'lane>, Stop> {
+        let layout = self.layout(&case.shape)?;
+        let launch = self.launch(&layout, case, poison);
         let after = self.clock.launch(|| lane.run(&launch))?;
         Ok(Observation {
             output: transfer::output(self, &layout, case, &after),

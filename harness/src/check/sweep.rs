@@ -9,7 +9,7 @@ use qconform_vectors::{Coverage, Reach, Seen};
 use super::case::Case;
 use super::guards::Poison;
 use super::plan::{CaseId, Plan};
-use super::rig::{Rig, Stop};
+use super::rig::{Observation, Rig, Stop};
 use super::series::{Purpose, Series};
 use super::tally::{Launched, Tally};
 use super::{Event, Events};
@@ -95,23 +95,25 @@ impl Sweep<'_> {
     ) -> Result<bool, Stop> {
         let (rig, series) = (self.rig, &self.plan.series[id.0]);
         let case = series.case(rig, id.1)?;
-        let mut launch = |poison| {
-            let seen = rig.run(lane, &case, poison)?;
-            let tally = Tally::of(&Launched { rig, series, id, case: &case, poison }, &seen);
-            Ok::<_, Stop>(tally)
+        let judge = |poison, seen: Observation<'_>| {
+            Tally::of(&Launched { rig, series, id, case: &case, poison }, &seen)
         };
-        let mut runs = vec![launch(Poison::Nan)?];
+        let mut runs = vec![judge(Poison::Nan, rig.run(lane, &case, Poison::Nan)?)];
+        let mut repeat = |poison| rig.repeat(lane, &case, poison).map(|seen| judge(poison, seen));
         let is_shape = series.purpose == Purpose::Shape;
         // A first failure is launched again, to tell a race from a steady fault.
         if is_shape || (runs[0].has_failed() && !lock(&self.tally).has_failed()) {
             // A program never sees the poison, and takes long to start.
             if is_shape && rig.job.backend() != Backend::Exec {
-                runs.push(launch(Poison::Complement)?);
+                runs.push(repeat(Poison::Complement)?);
             }
-            let again = launch(Poison::Nan)?;
+            let again = repeat(Poison::Nan)?;
             let is_flaky = runs[0].wrong_places != again.wrong_places;
+            let is_unsteady = is_flaky || runs[0].wrong_digest != again.wrong_digest;
             runs.push(again);
-            runs.iter_mut().for_each(|run| run.flaky = is_flaky.then_some(id));
+            for run in &mut runs {
+                (run.flaky, run.is_unsteady) = (is_flaky.then_some(id), is_unsteady);
+            }
         }
         let worst = runs
             .iter()

@@ -39,6 +39,8 @@ pub(crate) struct Tally {
     pub failed: BTreeMap<CaseId, Failed>,
     /// A case in which an element was right in one run and wrong in another.
     pub flaky: Option<CaseId>,
+    /// Two runs of some case gave different wrong values.
+    pub is_unsteady: bool,
     pub first: Vec<(CaseId, Mismatch)>,
     /// The first stray write on each side of each item.
     pub strays: BTreeMap<(String, Side), (CaseId, Stray)>,
@@ -188,6 +190,7 @@ impl Tally {
             surplus.map(|surplus| self.failed.remove(&surplus));
         }
         self.flaky = self.flaky.into_iter().chain(other.flaky).min();
+        self.is_unsteady |= other.is_unsteady;
         self.first.extend(other.first);
         self.first.sort_by_key(|(id, _)| *id);
         self.first.truncate(FIRST_MISMATCHES);
