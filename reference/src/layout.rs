@@ -22,6 +22,17 @@ pub fn shuffle(plane: &[u8], bits: usize, run: usize) -> Vec<u8> {
 /// Unless `batch` is `rows` equal rows of whole units.
 pub fn transpose(batch: &[u8], rows: usize, unit: usize) -> Vec<u8> {
     let columns = units_per_row(batch, rows, unit);
+    // A copy of a size known when compiling is one instruction, and any other is a call.
+    match unit {
+        1 => by_columns(batch, rows, columns, 1),
+        2 => by_columns(batch, rows, columns, 2),
+        4 => by_columns(batch, rows, columns, 4),
+        _ => by_columns(batch, rows, columns, unit),
+    }
+}
+
+#[inline(always)]
+fn by_columns(batch: &[u8], rows: usize, columns: usize, unit: usize) -> Vec<u8> {
     let mut out = Vec::with_capacity(batch.len());
     for column in 0..columns {
         for row in 0..rows {
@@ -61,11 +72,23 @@ fn move_codes(
     let moves: Vec<_> = (0..8 * run / bits)
         .map(|n| direction(8 * (n % run) + bits * (n / run), bits * n))
         .collect();
+    // Every run gets the same moves, so vector instructions make each move in many runs at once.
+    const AT_ONCE: usize = 64;
     let mask = u8::MAX >> (8 - bits);
     let mut out = vec![0; plane.len()];
-    for (source, target) in plane.chunks_exact(run).zip(out.chunks_exact_mut(run)) {
+    let (mut sources, mut targets) = (vec![[0; AT_ONCE]; run], vec![[0; AT_ONCE]; run]);
+    for (plane, out) in plane.chunks(AT_ONCE * run).zip(out.chunks_mut(AT_ONCE * run)) {
+        for (lane, bytes) in (0..AT_ONCE).zip(plane.chunks_exact(run)) {
+            sources.iter_mut().zip(bytes).for_each(|(source, byte)| source[lane] = *byte);
+        }
+        targets.fill([0; AT_ONCE]);
         for &(from, to) in &moves {
-            target[to / 8] |= (source[from / 8] >> (from % 8) & mask) << (to % 8);
+            for (target, source) in targets[to / 8].iter_mut().zip(sources[from / 8]) {
+                *target |= (source >> (from % 8) & mask) << (to % 8);
+            }
+        }
+        for (lane, bytes) in (0..AT_ONCE).zip(out.chunks_exact_mut(run)) {
+            bytes.iter_mut().zip(&targets).for_each(|(byte, target)| *byte = target[lane]);
         }
     }
     out
