@@ -17,9 +17,11 @@ use crate::job::Op;
 use crate::mistake::Mistake;
 use crate::replay::Folder;
 
-/// Elements in a case: few enough to stay in a processor's cache, and enough to keep a GPU's copy
-/// engines busy. It is the same on every device, so that digests are too.
+/// Elements in a case: few enough to stay in a processor's cache. It is the same on every device,
+/// so that digests are too.
 const CASE_ELEMENTS: usize = 1 << 20;
+/// In long streams, which no digest covers, a GPU's copy engines do better with twice as many.
+const GPU_STREAM_ELEMENTS: usize = 1 << 21;
 /// Rows under one hot entry, before it moves on.
 const ONE_HOT_ROWS: usize = 2048;
 /// Row lengths, in elements, that suites take in turn.
@@ -287,6 +289,10 @@ impl Plan {
         rows: usize,
     ) -> Result<(), Stop> {
         let block_len = rig.job.scheme.block_len;
+        let is_stream = series.purpose == Purpose::Bulk && rig.job.op != Op::MatVec;
+        // A plain type's input is as large as its output, and fills the engines already.
+        let is_doubled = is_stream && rig.limits.is_gpu && rig.job.scheme.is_quantised();
+        let elements = if is_doubled { GPU_STREAM_ELEMENTS } else { CASE_ELEMENTS };
         let wanted = if rig.freedom.is_flat() && rig.job.op != Op::MatVec {
             1
         } else {
@@ -294,7 +300,7 @@ impl Plan {
         };
         let mut row_blocks = rig.freedom.legal(Shape::matrix(wanted, 1)).row_blocks;
         let taken_by_row = if series.is_one_hot(rig) { 1 } else { row_blocks as u64 };
-        let mut rows = rows.min((CASE_ELEMENTS / block_len).div_ceil(row_blocks));
+        let mut rows = rows.min((elements / block_len).div_ceil(row_blocks));
         rows = series.blocks.div_ceil(taken_by_row).min(rows as u64) as usize;
         let most_rows = rows;
         loop {

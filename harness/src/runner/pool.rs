@@ -22,7 +22,7 @@ use crate::worker::{self, Limits};
 const MAX_SOFTWARE_WORKERS: usize = 4;
 
 /// Processes take turns on a GPU, so more than these only add start-up time.
-const MAX_GPU_WORKERS: usize = 6;
+const MAX_GPU_WORKERS: usize = 5;
 
 /// Long launches leave little to overlap but the lanes of one job.
 const MAX_EXHAUSTIVE_GPU_WORKERS: usize = 2;
@@ -97,7 +97,8 @@ impl Pool<'_, '_> {
                 (true, _) => MAX_GPU_WORKERS,
             };
             let workers = self.options.workers.unwrap_or(usual.min(cores)).min(due.len());
-            let threads = if on_gpu { cores.div_ceil(workers.max(1)) } else { 1 };
+            // A lane spends part of its time waiting, so there are a quarter more than cores.
+            let threads = if on_gpu { (cores + cores / 4).div_ceil(workers.max(1)) } else { 1 };
             self.run_together(&due, workers, threads);
         }
     }
