@@ -9,6 +9,7 @@ mod replay;
 mod report;
 mod run;
 mod schemes;
+mod values;
 mod vectors;
 mod watch;
 

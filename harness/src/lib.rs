@@ -29,6 +29,7 @@ mod probe;
 mod replay;
 mod runner;
 mod source;
+mod sync;
 mod worker;
 
 pub use api::{Check, Report};

@@ -107,3 +107,14 @@ fn a_run_that_could_check_nothing_is_refused() {
     sandbox.write("m.gguf", &bytes[..bytes.len() - 1]);
     sandbox.run(["run", "--model", "m.gguf"]).exits(2).says("m.gguf: truncated");
 }
+
+#[test]
+fn code_for_one_scheme_is_not_given_a_models_others() {
+    let sandbox = sandbox();
+    let kernel = "faults/subnormal_scale_flushed.cl";
+    run_fixture(&sandbox, kernel, &["--list"]).exits(2).says("--scheme");
+    run_fixture(&sandbox, kernel, &["--list", "--tensor=*.q8"]).exits(0).says("q8_0");
+    let exec = ["run", "--model=m.gguf", "--list", "--exec=cat"];
+    sandbox.run(exec).exits(2).says("--scheme");
+    sandbox.run(exec.iter().chain(&["--exec-arg={scheme}"])).exits(0).says("q8_0").says("q4_0");
+}

@@ -120,3 +120,17 @@ fn a_reader_that_leaves_early_costs_no_result() {
     assert_eq!(sandbox.command().args(RIGHT).stdout(writer).status().unwrap().code(), Some(0));
     assert_eq!(sandbox.results().exit(), Exit::Passed);
 }
+
+#[test]
+fn a_run_that_judges_nothing_keeps_the_earlier_replay_folders() {
+    let sandbox = Sandbox::new();
+    let kernel = fixture("faults/nibbles_interleaved.wgsl");
+    let args = ["run", kernel.to_str().unwrap(), "--scheme=q4_0", "--profile=quick"];
+    sandbox.run(args).exits(1);
+    let replay = sandbox.join("qconform.out").join(sandbox.only_result().replay.unwrap());
+
+    sandbox.run(args.iter().chain(&["--device=no such card"])).exits(2);
+    assert!(replay.join("replay.json").exists());
+    right(&sandbox, &[]).exits(0);
+    assert!(!replay.exists());
+}

@@ -54,6 +54,7 @@ impl JobResult {
             Verdict::Wrong if self.mismatches == 0 && !self.violations.is_empty() => {
                 format!("{elements} right, but other memory was changed")
             }
+            Verdict::Wrong if self.mismatches == 0 => "gave no usable answer".to_owned(),
             Verdict::Wrong => format!("{share} wrong"),
             Verdict::Permitted => {
                 format!("{judged}, permitted: {}{unjudged}", self.deviation_list())

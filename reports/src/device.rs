@@ -34,6 +34,25 @@ impl Device {
         }
     }
 
+    /// Its versions and probes, as labelled words. `None` is a probe that did not run.
+    pub fn facts(&self) -> impl IntoIterator<Item = (&'static str, Option<String>)> {
+        let probes = &self.probes;
+        let kept = |kept: bool| if kept { "kept" } else { "flushed to zero" }.to_owned();
+        let loops = match probes.loop_cap {
+            Some(cap) => format!("silently ended after {cap} iterations"),
+            None => "no cap seen".to_owned(),
+        };
+        [
+            ("driver", Some(self.driver.clone())),
+            ("compiler", Some(self.compiler.clone())),
+            ("f16 subnormals read", probes.f16_subnormals.map(kept)),
+            ("f16 subnormals written", probes.f16_output_flush.map(|flushed| kept(!flushed))),
+            ("f32 subnormals", probes.f32_subnormals.map(kept)),
+            ("f16 rounding", probes.f16_rounding.clone()),
+            ("loops", probes.f32_subnormals.map(|_| loops)),
+        ]
+    }
+
     pub(crate) fn key(&self) -> (&str, &str) {
         (&self.backend, &self.name)
     }

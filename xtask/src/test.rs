@@ -138,7 +138,7 @@ impl Step {
             Self::Conform => kernels("conform", &[], None),
             Self::Lavapipe26 => {
                 let driver = setup::lavapipe_26().context("lavapipe 26 is gone")?;
-                let flags = ["--backend=wgpu,vulkan", "--op=dequant", "--profile=quick"];
+                let flags = ["--backend=wgpu,vulkan", "--profile=quick"];
                 kernels("lavapipe26", &flags, Some(&driver))
             }
             Self::Upstream => xtask(&["upstream", "--quick"]),

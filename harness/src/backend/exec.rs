@@ -50,7 +50,15 @@ impl Driver for Exec {
         let mut buffers = Memory::prepare(slots, &dispatch.contents)?;
         let (name, given) = (program.display(), buffers[0].len());
         let mut child = child::spawn(Command::new(program).args(args), buffers[0].to_vec())
-            .map_err(|error| Failure::Usage(format!("cannot start `{name}`: {error}")))?;
+            .map_err(|error| {
+                let hint = "a file here needs ./ before it, and each argument its own --exec-arg";
+                let hint = if error.kind() == io::ErrorKind::NotFound {
+                    format!("; {hint}")
+                } else {
+                    String::new()
+                };
+                Failure::Usage(format!("cannot start `{name}`: {error}{hint}"))
+            })?;
 
         let expected = buffers[1].len() as u64;
         let answered = child.stdout.take().map_or(Ok(0), |mut stdout| {

@@ -2,9 +2,11 @@
 
 use std::collections::VecDeque;
 use std::hash::Hash;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use xxhash_rust::xxh3::Xxh3;
+
+use crate::sync::lock;
 
 /// Built programs are large on software drivers, and jobs that share one come in a row.
 const KEPT: usize = 4;
@@ -33,11 +35,6 @@ pub(super) fn digest(value: &impl Hash) -> u128 {
     let mut hasher = Xxh3::new();
     value.hash(&mut hasher);
     hasher.digest128()
-}
-
-/// Locks data that a panic elsewhere cannot leave half changed.
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]

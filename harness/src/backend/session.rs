@@ -4,12 +4,13 @@
 use std::sync::{Arc, Mutex};
 
 use super::content::{self, Content};
-use super::recent::{Recent, lock};
+use super::recent::Recent;
 use super::{
     BindingKind, Buffer, Build, Device, Failure, Home, Interface, Lane, Launch, Limits, Program,
 };
 use crate::job::{Kernel, Target};
 use crate::source::{Code, Source};
+use crate::sync::lock;
 
 /// The part of a backend that is its own.
 pub(super) trait Driver: Sync + 'static {

@@ -14,9 +14,9 @@ use qconform_reports::DeviceKind;
 use wgpu::{Backends, DeviceType, ErrorFilter, Features};
 
 use super::devices::{About, Found, Missing, Transfer};
-use super::recent::lock;
 use super::session::{Built, Dispatch, Driver, check_subgroup};
 use super::{Build, Failure, Limits, log};
+use crate::sync::lock;
 
 /// wgpu and naga are released together.
 const COMPILER: &str = "naga 31";

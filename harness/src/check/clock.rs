@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use qconform_reports::Timings;
 
-use super::sweep::lock;
 use super::{Event, Events};
+use crate::sync::lock;
 
 /// The clock of one job.
 pub(crate) struct Clock<'a> {

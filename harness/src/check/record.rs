@@ -119,7 +119,10 @@ pub(super) fn stopped(stop: Stop, result: &mut JobResult) -> Result<(), Mistake>
         Stop::Failure(Failure::Build(log)) => (Verdict::BuildFailed, log),
         Stop::Failure(Failure::Crashed(log)) => (Verdict::Crashed, log),
         Stop::Failure(Failure::Answer(words)) => {
-            result.violations.push(words);
+            if result.verdict == Verdict::Unsupported {
+                result.log.clear();
+            }
+            result.diagnosis.push(format!("cause: {words}"));
             result.verdict = Verdict::Wrong;
             return Ok(());
         }

@@ -2,7 +2,7 @@
 //! lane's transfers overlap another's work on the host.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
 use qconform_vectors::{Coverage, Reach, Seen};
 
@@ -15,6 +15,7 @@ use super::tally::{Launched, Tally};
 use super::{Event, Events};
 use crate::backend::{Backend, Lane};
 use crate::job::Op;
+use crate::sync::lock;
 
 /// What running a plan came to.
 pub(super) struct Swept {
@@ -143,9 +144,4 @@ impl Sweep<'_> {
             lock(&self.coverage).merge(own);
         }
     }
-}
-
-/// A lane that panics ends the worker, so what it left half done does not matter.
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -51,23 +51,8 @@ impl Args {
 }
 
 fn describe(device: &Device) -> String {
-    let probes = &device.probes;
-    let kept = |kept: bool| if kept { "kept" } else { "flushed to zero" }.to_owned();
-    let loops = match probes.loop_cap {
-        Some(cap) => format!("silently ended after {cap} iterations"),
-        None => "no cap seen".to_owned(),
-    };
-    let rows = [
-        ("driver", Some(device.driver.clone())),
-        ("compiler", Some(device.compiler.clone())),
-        ("f16 subnormals read", probes.f16_subnormals.map(kept)),
-        ("f16 subnormals written", probes.f16_output_flush.map(|flushed| kept(!flushed))),
-        ("f32 subnormals", probes.f32_subnormals.map(kept)),
-        ("f16 rounding", probes.f16_rounding.clone()),
-        ("loops", probes.f32_subnormals.map(|_| loops)),
-    ];
     let mut text = format!("  {}  {} ({})\n", device.index, device.name, device.kind.name());
-    for (label, value) in rows {
+    for (label, value) in device.facts() {
         text += &format!("       {label:<24}{}\n", value.as_deref().unwrap_or("not probed"));
     }
     text

@@ -31,7 +31,7 @@ pub(super) struct Args {
     #[arg(long, short = 'D', value_name = "NAME[=VALUE]")]
     define: Vec<String>,
     /// A folder of included files
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, short = 'I', value_name = "DIR")]
     include: Vec<PathBuf>,
     /// Print the JSON Schema of manifests, for editors
     #[arg(long, exclusive = true)]

@@ -1,17 +1,16 @@
 //! `qconform run`: its flags, and what it prints.
 
 use std::env;
-use std::hash::{BuildHasher, RandomState};
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use qconform_reference::{Scheme, schemes};
 use qconform_reports::{Exit, JobResult, Run, terminal};
 use qconform_vectors::{DEFAULT_SEED, Profile};
 
 use super::progress::Progress;
+use super::values::{Schemes, scheme_or_all, seed};
 use super::{print, watch};
 use crate::backend::Backend;
 use crate::error::{Error, Result};
@@ -157,13 +156,12 @@ impl Args {
         let exec = self.exec.map(|program| Target::Exec { program, args: self.exec_arg });
         let library =
             self.library.zip(self.symbol).map(|(path, symbol)| Target::Library { path, symbol });
-        let named: Vec<&Scheme> = self.scheme.into_iter().flat_map(|named| named.0).collect();
         let selection = Selection {
             paths: self.paths,
             decoders: exec.into_iter().chain(library).collect(),
             include: self.include,
             backends: self.backend,
-            schemes: schemes().iter().copied().filter(|scheme| named.contains(scheme)).collect(),
+            schemes: Schemes::union(&self.scheme),
             ops: self.op,
             ids: self.id,
             changed: self.changed,
@@ -242,23 +240,6 @@ pub(super) fn one_of<T: Copy + Send + Sync + 'static>(
         let found = all.iter().copied().find(|&value| name(value).eq_ignore_ascii_case(&text));
         found.ok_or_else(|| Error::new("no such value"))
     })
-}
-
-/// What one `--scheme` names.
-#[derive(Clone)]
-struct Schemes(Vec<&'static Scheme>);
-
-fn scheme_or_all(name: &str) -> Result<Schemes, String> {
-    let is_all = name.eq_ignore_ascii_case("all");
-    Ok(Schemes(if is_all { schemes().to_vec() } else { vec![super::scheme(name)?] }))
-}
-
-fn seed(text: &str) -> Result<u64, &'static str> {
-    if text.eq_ignore_ascii_case("random") {
-        // Short enough to type again.
-        return Ok(RandomState::new().hash_one(()) >> 32);
-    }
-    text.parse().map_err(|_| "expected `random`, or a whole number below 2^64")
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {

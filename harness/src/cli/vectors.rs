@@ -4,10 +4,11 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use qconform_reference::{Scheme, schemes};
+use qconform_reference::schemes;
 use qconform_reports::{Exit, terminal};
 use qconform_vectors::{DEFAULT_SEED, Profile, export};
 
+use super::values::{Schemes, scheme_or_all, seed};
 use crate::error::{Error, Result};
 
 /// Write test vectors: blocks, their decoded f32 values and an index
@@ -17,21 +18,24 @@ pub(super) struct Args {
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
     /// Only this scheme (repeatable)
-    #[arg(long = "scheme", value_name = "S", value_parser = super::scheme)]
-    schemes: Vec<&'static Scheme>,
+    #[arg(long = "scheme", value_name = "S", value_delimiter = ',', value_parser = scheme_or_all)]
+    schemes: Vec<Schemes>,
     /// How many blocks; all schemes take under 20 MB with `quick`, about 2 GB with `default`
     #[arg(long, default_value = "quick", ignore_case = true)]
     #[arg(value_parser = PossibleValuesParser::new(Profile::ALL.map(Profile::name)).try_map(|name| name.parse::<Profile>()))]
     profile: Profile,
     /// Seed of the blocks
-    #[arg(long, value_name = "N", default_value_t = DEFAULT_SEED)]
+    #[arg(long, value_name = "N|random", default_value_t = DEFAULT_SEED, value_parser = seed)]
     seed: u64,
 }
 
 impl Args {
     pub fn run(self) -> Result<Exit> {
-        let mut chosen = schemes().to_vec();
-        chosen.retain(|scheme| self.schemes.is_empty() || self.schemes.contains(scheme));
+        let chosen = if self.schemes.is_empty() {
+            schemes().to_vec()
+        } else {
+            Schemes::union(&self.schemes)
+        };
         static STOP: AtomicBool = AtomicBool::new(false);
         ctrlc::set_handler(|| STOP.store(true, Ordering::Relaxed)).map_err(Error::new)?;
         let index = export::write(&self.out, &chosen, self.profile, self.seed, &STOP)

@@ -60,7 +60,7 @@ pub(super) fn select(
 
     let mut notes = Vec::new();
     if jobs.is_empty() {
-        notes.push(format!("no change since {revision} affects any of the {before} jobs"));
+        notes.push(format!("no change since {revision} affects any job, of {before}"));
     } else if jobs.len() < before {
         let left_out = before - jobs.len();
         notes.push(format!("{left_out} of {before} jobs left out: unchanged since {revision}"));

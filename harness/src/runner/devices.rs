@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::{fs, thread};
 
 use qconform_reports::{Device, Probes, Run, write_atomic};
@@ -13,6 +13,7 @@ use crate::backend::Backend;
 use crate::cache;
 use crate::error::{Error, Result};
 use crate::job::Job;
+use crate::sync::lock;
 use crate::worker::{Request, Stop, Worker};
 
 /// One job on one device.
@@ -30,7 +31,7 @@ impl Spares {
     /// A worker with the device open.
     pub fn open(&self, backend: Backend, device: &Device) -> Result<Worker> {
         let spare = {
-            let mut spares = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut spares = lock(&self.0);
             spares.extract_if(.., |(loaded, _)| *loaded == backend).next()
         };
         let mut worker = spare.map_or_else(Worker::start, |(_, worker)| Ok(worker))?;
@@ -55,7 +56,7 @@ impl Spares {
                 return Err(Error::new(format!("cannot list {} devices: {why}", backend.name())));
             }
         };
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).push((backend, worker));
+        lock(&self.0).push((backend, worker));
         Ok(Ok(devices))
     }
 

@@ -92,17 +92,15 @@ fn load(
     built_in: Option<&BuiltIn>,
     model: Option<&Model>,
 ) -> Result<Vec<Job>> {
-    let schemes = match model {
-        Some(model) if selection.schemes.is_empty() => model.schemes(),
+    // Code that is not told the scheme decodes only one, and must not be blamed for a model's others.
+    let schemes = |is_told: bool| match model.map(Model::schemes) {
+        Some(all) if selection.schemes.is_empty() && (is_told || all.len() == 1) => all,
         _ => selection.schemes.clone(),
     };
-    if schemes.is_empty() && !selection.decoders.is_empty() {
-        return Err(Error::new("--exec and --library need --scheme NAME, or --scheme all"));
-    }
     if let Some(folder) = selection.include.iter().find(|folder| !folder.is_dir()) {
         return Err(Error::new(format!("--include {} is not a folder", folder.display())));
     }
-    let options = manifest::Options { include: selection.include.clone(), schemes };
+    let options = manifest::Options { include: selection.include.clone(), schemes: schemes(false) };
     let mut jobs = Vec::new();
     let mut origins = BTreeSet::new();
     for path in selection.paths.iter().map(PathBuf::as_path).chain(built_in.map(BuiltIn::folder)) {
@@ -117,7 +115,11 @@ fn load(
         jobs.extend(loaded);
     }
     for decoder in &selection.decoders {
-        jobs.extend(manifest::decoder_jobs(decoder.clone(), &options.schemes));
+        let schemes = schemes(is_told_the_scheme(decoder));
+        if schemes.is_empty() {
+            return Err(Error::new("--exec and --library need --scheme NAME, or --scheme all"));
+        }
+        jobs.extend(manifest::decoder_jobs(decoder.clone(), &schemes));
     }
 
     let mut seen = BTreeMap::new();
@@ -128,6 +130,15 @@ fn load(
         }
     }
     Ok(jobs)
+}
+
+fn is_told_the_scheme(decoder: &Target) -> bool {
+    let words = match decoder {
+        Target::Exec { args, .. } => &args[..],
+        Target::Library { symbol, .. } => std::slice::from_ref(symbol),
+        Target::Kernel(_) => &[],
+    };
+    words.iter().any(|word| word.to_lowercase().contains("{scheme}"))
 }
 
 /// Keeps the jobs that the filters choose, and names the filters that chose none.

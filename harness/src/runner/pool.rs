@@ -4,7 +4,7 @@ use std::num::NonZero;
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
@@ -16,6 +16,7 @@ use super::attempt::{Attempt, Seat, Terms};
 use super::devices::{Spares, Task};
 use super::queue::Queue;
 use crate::check::{Checked, Settings};
+use crate::sync::lock;
 use crate::worker::{self, Limits};
 
 /// More workers on software drivers would pass 1 GiB, and the drivers use every core themselves.
@@ -177,8 +178,4 @@ impl Pool<'_, '_> {
         lock(self.fractions)[index] = 1.0;
         self.sender.send(news).expect("the caller listens until the pool has gone");
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -27,6 +27,9 @@ pub(super) struct Record<'a> {
     out: Out,
     /// Each task's place among the results, by job id and device.
     order: BTreeMap<(String, String), usize>,
+    /// What to spare when the earlier run's replay folders go. They stay until there is a first
+    /// result, so that a mistyped flag does not cost them.
+    spared: Option<Vec<PathBuf>>,
     started: Instant,
     next_save: Instant,
     unsaved: bool,
@@ -65,6 +68,7 @@ impl<'a> Record<'a> {
             options,
             out,
             order,
+            spared: None,
             started: now,
             next_save: now,
             unsaved: false,
@@ -79,9 +83,8 @@ impl<'a> Record<'a> {
             Target::Exec { .. } | Target::Library { .. } => None,
         });
         let replays = record.run.results.iter().filter_map(|result| result.replay.as_ref());
-        let needed: Vec<PathBuf> =
-            replays.map(|replay| options.out.join(replay)).chain(kernels).collect();
-        record.out.sweep(&needed)?;
+        record.spared =
+            Some(replays.map(|replay| options.out.join(replay)).chain(kernels).collect());
         record.run.model = plan.model.as_ref().map(|model| model.census()).transpose()?;
         Ok(record)
     }
@@ -102,6 +105,9 @@ impl<'a> Record<'a> {
     }
 
     pub fn add(&mut self, mut result: JobResult) -> &JobResult {
+        if let Some(spared) = self.spared.take() {
+            self.out.sweep(&spared).unwrap_or_else(|error| self.fail(error));
+        }
         match result.replay.take().map(|replay| self.out.adopt(&replay)).transpose() {
             Ok(replay) => result.replay = replay,
             Err(error) => self.fail(error),

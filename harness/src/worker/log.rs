@@ -3,11 +3,12 @@
 use std::collections::VecDeque;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::sync::mpsc::{self, Receiver};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{mem, thread};
 
 use super::protocol::END_OF_LOG;
+use crate::sync::lock;
 
 /// Bytes kept from the start of a request's output, and as many from its end.
 const KEPT_BYTES: usize = 4096;
@@ -35,7 +36,7 @@ impl Log {
                 if line == END_OF_LOG {
                     let _ = ended.send(());
                 } else {
-                    excerpt.lock().unwrap_or_else(PoisonError::into_inner).push(&line);
+                    lock(&excerpt).push(&line);
                     if echo && line != b"\n" {
                         let _ = io::stderr().write_all(&line);
                     }
@@ -49,7 +50,7 @@ impl Log {
     /// What was printed since the last call. The worker must have answered or died.
     pub fn take(&self) -> String {
         let _ = self.ends.recv_timeout(PATIENCE);
-        mem::take(&mut *self.excerpt.lock().unwrap_or_else(PoisonError::into_inner)).into_text()
+        mem::take(&mut *lock(&self.excerpt)).into_text()
     }
 }
 

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufReader, Write};
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver};
-use std::sync::{Mutex, PoisonError};
 use std::{env, process, thread};
 
 use serde::Serialize;
@@ -19,6 +19,7 @@ use crate::job::{Job, Target};
 use crate::mistake::Mistake;
 use crate::probe;
 use crate::source::Source;
+use crate::sync::lock;
 
 /// The exit code of a worker whose own code panicked.
 pub(super) const PANICKED: i32 = 101;
@@ -135,7 +136,7 @@ fn send<T: Serialize>(replies: &Mutex<File>, message: &Message<T>) {
 }
 
 fn write(replies: &Mutex<File>, bytes: &[u8]) {
-    if replies.lock().unwrap_or_else(PoisonError::into_inner).write_all(bytes).is_err() {
+    if lock(replies).write_all(bytes).is_err() {
         os::kill_own_group();
     }
 }

@@ -132,24 +132,13 @@ fn meaning(deviation: &str) -> &'static str {
 }
 
 fn devices(devices: &[Device]) -> Option<Markup> {
-    let kept = |kept: bool| if kept { "kept" } else { "flushed to zero" }.to_owned();
     let card = |device: &Device| {
-        let probes = &device.probes;
-        let facts = [
-            ("driver", Some(device.driver.clone())),
-            ("compiler", Some(device.compiler.clone())),
-            ("f16 subnormals read", probes.f16_subnormals.map(kept)),
-            ("f16 subnormals written", probes.f16_output_flush.map(|flushed| kept(!flushed))),
-            ("f32 subnormals", probes.f32_subnormals.map(kept)),
-            ("f16 rounding", probes.f16_rounding.clone()),
-            ("loops end after", probes.loop_cap.map(|cap| counted(cap, "iteration"))),
-        ];
         html! {
             div .card {
                 h3 { (inline(&device.backend)) " " small { (device.kind.name()) } }
                 p { (inline(&device.name)) }
                 dl .facts {
-                    @for (name, value) in facts {
+                    @for (name, value) in device.facts() {
                         @if let Some(value) = value.filter(|value| !value.is_empty()) {
                             dt { (name) } dd { (inline(&value)) }
                         }

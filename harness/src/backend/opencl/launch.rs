@@ -15,10 +15,10 @@ use super::arguments::Argument;
 use super::{Entry, Opencl};
 use crate::backend::content::{Content, Piece};
 use crate::backend::devices::Transfer;
-use crate::backend::recent::lock;
 use crate::backend::session::{Dispatch, within};
 use crate::backend::slots::Slots;
 use crate::backend::{self, Failure, Home};
+use crate::sync::lock;
 
 pub(in crate::backend) struct Workspace {
     slots: Slots<Slot>,

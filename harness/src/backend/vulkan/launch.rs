@@ -14,11 +14,11 @@ use super::memory::Slot;
 use super::pipeline::{Pipeline, descriptor_type};
 use crate::backend::content::{Content, Piece};
 use crate::backend::devices::Transfer;
-use crate::backend::recent::lock;
 use crate::backend::session::Dispatch;
 use crate::backend::shape::BINDINGS;
 use crate::backend::slots::Slots;
 use crate::backend::{Failure, Home};
+use crate::sync::lock;
 
 /// Reading back less than this takes no longer than a second submission would.
 const COPY_QUEUE_BYTES: usize = 1 << 20;
