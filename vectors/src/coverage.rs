@@ -123,8 +123,7 @@ impl Coverage {
     pub fn merge(&mut self, other: &Self) {
         assert_eq!((self.anatomy.scheme, self.reach), (other.anatomy.scheme, other.reach));
         for &place in &self.open {
-            let cells = other.tallies[place].cells.iter().enumerate();
-            cells.filter(|(_, seen)| **seen).for_each(|(cell, _)| self.tallies[place].mark(cell));
+            self.tallies[place].add(&other.tallies[place]);
         }
         self.open.retain(|&place| !self.tallies[place].is_full());
     }
@@ -205,6 +204,16 @@ impl Tally {
 
     fn is_full(&self) -> bool {
         self.seen == self.total
+    }
+
+    /// Without a branch, so that the compiler uses vector instructions.
+    fn add(&mut self, other: &Self) {
+        let mut new = 0_u32;
+        for (cell, &seen) in self.cells.iter_mut().zip(&other.cells) {
+            new += u32::from(seen & !*cell);
+            *cell |= seen;
+        }
+        self.seen += u64::from(new);
     }
 
     fn mark(&mut self, cell: usize) {

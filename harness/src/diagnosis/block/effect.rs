@@ -110,6 +110,10 @@ pub(super) fn imprecision(spec: &Spec, points: &[Point<'_>]) -> Option<String> {
         return None;
     }
     let wrong = || points.iter().filter(|point| point.is_wrong);
+    // Tiny numbers also round to zero, but zeros alone are no evidence of rounding.
+    if wrong().all(|point| spec.number(point.actual) == 0.0) {
+        return None;
+    }
     let size = |point: &Point<'_>| {
         spec.terms(point.block)
             .iter()

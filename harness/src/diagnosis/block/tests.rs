@@ -205,6 +205,15 @@ fn simple_functions_of_the_result_are_recognised() {
 }
 
 #[test]
+fn tiny_results_that_are_lost_are_not_called_rounded() {
+    let found = diagnose_with("mxfp4", &suspect("mxfp4", "e", 5), |s, b, i| {
+        if b[0] < 9 { 0.0 } else { s.element(b, i) }
+    });
+    says(&found, &["zero"]);
+    assert!(!found.contains("rounded"), "{found}");
+}
+
+#[test]
 fn one_scale_among_all_is_singled_out() {
     let found = diagnose_with("q8_0", &suspect("q8_0", "d", 0x1234), |s, b, i| {
         misread(s, b, i, "d", |_, raw| raw + u32::from(raw == 0x1234))
