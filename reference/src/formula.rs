@@ -4,7 +4,7 @@
 use std::ops::{Add, Mul, Range, Sub};
 
 use crate::tables::Table;
-use crate::value::Meaning;
+use crate::value::{Meaning, Reading};
 use crate::{Field, Role, ScaleFormat, Value};
 
 /// How one element follows from a block.
@@ -114,11 +114,11 @@ impl Factor {
         Self { lane, ..self }
     }
 
-    #[inline]
-    pub fn number(&self, block: &[u8]) -> f64 {
-        let number = self.value.lane(self.value.get(block), self.lane);
+    #[inline(always)]
+    pub fn number(&self, block: impl Reading) -> f64 {
+        let number = self.value.lane(block.raw(&self.value), self.lane);
         match &self.shift {
-            Some(shift) => number + shift.number(shift.get(block)),
+            Some(shift) => number + shift.number(block.raw(shift)),
             None => number,
         }
     }
@@ -156,9 +156,13 @@ impl Factor {
 }
 
 /// The product of `factors`. It is exact, and its sign, even a zero's, is that of any order.
-#[inline]
-pub(crate) fn multiply(factors: &[Factor], block: &[u8]) -> f64 {
-    factors.iter().map(|factor| factor.number(block)).product()
+#[inline(always)]
+pub(crate) fn multiply(factors: &[Factor], block: impl Reading) -> f64 {
+    let mut product = 1.0;
+    for factor in factors {
+        product *= factor.number(block);
+    }
+    product
 }
 
 impl Formula {

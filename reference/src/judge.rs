@@ -6,10 +6,12 @@
 //! [`Deviation`]: crate::Deviation
 
 mod dot;
+mod misreading;
 mod quantity;
 mod scan;
 
-pub use dot::dot;
+pub use dot::Dot;
+pub use misreading::{element_shows, group_shows};
 pub use scan::{Tally, blocks, tally};
 
 use crate::{Deviations, Finding, Output, Scheme};

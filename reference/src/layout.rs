@@ -7,12 +7,24 @@
 ///
 /// Unless `bits` divides 8 and `plane` is whole runs.
 pub fn unshuffle(plane: &[u8], bits: usize, run: usize) -> Vec<u8> {
-    move_codes(plane, bits, run, |striped, packed| (striped, packed))
+    check_runs(plane, bits, run);
+    match bits {
+        1 if run.is_multiple_of(8) => gather::<8>(plane, run),
+        2 if run.is_multiple_of(4) => gather::<4>(plane, run),
+        4 if run.is_multiple_of(2) => gather::<2>(plane, run),
+        _ => move_codes(plane, bits, run, |striped, packed| (striped, packed)),
+    }
 }
 
 /// The inverse of [`unshuffle`], with the same conditions.
 pub fn shuffle(plane: &[u8], bits: usize, run: usize) -> Vec<u8> {
-    move_codes(plane, bits, run, |striped, packed| (packed, striped))
+    check_runs(plane, bits, run);
+    match bits {
+        1 if run.is_multiple_of(8) => deal::<8>(plane, run),
+        2 if run.is_multiple_of(4) => deal::<4>(plane, run),
+        4 if run.is_multiple_of(2) => deal::<2>(plane, run),
+        _ => move_codes(plane, bits, run, |striped, packed| (packed, striped)),
+    }
 }
 
 /// Reads one batch as `rows` rows of `unit`-byte items, and writes it column by column.
@@ -22,21 +34,15 @@ pub fn shuffle(plane: &[u8], bits: usize, run: usize) -> Vec<u8> {
 /// Unless `batch` is `rows` equal rows of whole units.
 pub fn transpose(batch: &[u8], rows: usize, unit: usize) -> Vec<u8> {
     let columns = units_per_row(batch, rows, unit);
-    // A copy of a size known when compiling is one instruction, and any other is a call.
-    match unit {
-        1 => by_columns(batch, rows, columns, 1),
-        2 => by_columns(batch, rows, columns, 2),
-        4 => by_columns(batch, rows, columns, 4),
-        _ => by_columns(batch, rows, columns, unit),
-    }
-}
-
-#[inline(always)]
-fn by_columns(batch: &[u8], rows: usize, columns: usize, unit: usize) -> Vec<u8> {
-    let mut out = Vec::with_capacity(batch.len());
-    for column in 0..columns {
-        for row in 0..rows {
-            out.extend_from_slice(&batch[(row * columns + column) * unit..][..unit]);
+    let mut out = vec![0; batch.len()];
+    // The copy is fastest along the longer side.
+    if rows >= columns {
+        for (column, out) in out.chunks_mut((rows * unit).max(1)).enumerate() {
+            copy_strided(unit, (&batch[column * unit..], columns * unit), (out, unit));
+        }
+    } else {
+        for (row, items) in batch.chunks(columns * unit).enumerate() {
+            copy_strided(unit, (items, unit), (&mut out[row * unit..], rows * unit));
         }
     }
     out
@@ -56,42 +62,98 @@ fn units_per_row(batch: &[u8], rows: usize, unit: usize) -> usize {
     batch.len().checked_div(rows * unit).unwrap_or(0)
 }
 
-/// `direction` turns a code's striped and packed bit positions into its source and destination.
-fn move_codes(
-    plane: &[u8],
-    bits: usize,
-    run: usize,
-    direction: fn(usize, usize) -> (usize, usize),
-) -> Vec<u8> {
+/// Copies items of `size` bytes, until either side ends. A side is bytes that start with an item,
+/// and the distance from one item to the next.
+///
+/// # Panics
+///
+/// If a distance is zero, or a side ends inside an item.
+pub fn copy_strided(size: usize, from: (&[u8], usize), to: (&mut [u8], usize)) {
+    #[inline(always)]
+    fn copy(size: usize, (from, step): (&[u8], usize), (to, stride): (&mut [u8], usize)) {
+        for n in 0..from.len().div_ceil(step).min(to.len().div_ceil(stride)) {
+            to[n * stride..][..size].copy_from_slice(&from[n * step..][..size]);
+        }
+    }
+    // A copy of a size known when compiling is an instruction or two, and any other is a call.
+    match size {
+        1 => copy(1, from, to),
+        2 => copy(2, from, to),
+        4 => copy(4, from, to),
+        8 => copy(8, from, to),
+        16 => copy(16, from, to),
+        32 => copy(32, from, to),
+        _ => copy(size, from, to),
+    }
+}
+
+fn check_runs(plane: &[u8], bits: usize, run: usize) {
     assert!(8_usize.is_multiple_of(bits), "{bits}-bit codes do not fill a byte");
     assert!(
         run > 0 && plane.len().is_multiple_of(run),
         "{} bytes are not runs of {run}",
         plane.len()
     );
-    let moves: Vec<_> = (0..8 * run / bits)
-        .map(|n| direction(8 * (n % run) + bits * (n / run), bits * n))
-        .collect();
-    // Every run gets the same moves, so vector instructions make each move in many runs at once.
-    const AT_ONCE: usize = 64;
-    let mask = u8::MAX >> (8 - bits);
+}
+
+/// Moves one code at a time. `direction` turns a code's striped and packed bit positions into its
+/// source and destination.
+fn move_codes(
+    plane: &[u8],
+    bits: usize,
+    run: usize,
+    direction: fn(usize, usize) -> (usize, usize),
+) -> Vec<u8> {
     let mut out = vec![0; plane.len()];
-    let (mut sources, mut targets) = (vec![[0; AT_ONCE]; run], vec![[0; AT_ONCE]; run]);
-    for (plane, out) in plane.chunks(AT_ONCE * run).zip(out.chunks_mut(AT_ONCE * run)) {
-        for (lane, bytes) in (0..AT_ONCE).zip(plane.chunks_exact(run)) {
-            sources.iter_mut().zip(bytes).for_each(|(source, byte)| source[lane] = *byte);
-        }
-        targets.fill([0; AT_ONCE]);
-        for &(from, to) in &moves {
-            for (target, source) in targets[to / 8].iter_mut().zip(sources[from / 8]) {
-                *target |= (source >> (from % 8) & mask) << (to % 8);
-            }
-        }
-        for (lane, bytes) in (0..AT_ONCE).zip(out.chunks_exact_mut(run)) {
-            bytes.iter_mut().zip(&targets).for_each(|(byte, target)| *byte = target[lane]);
+    for (plane, out) in plane.chunks(run).zip(out.chunks_mut(run)) {
+        for n in 0..8 * run / bits {
+            let (from, to) = direction(8 * (n % run) + bits * (n / run), bits * n);
+            out[to / 8] |= (plane[from / 8] >> (from % 8) & u8::MAX >> (8 - bits)) << (to % 8);
         }
     }
     out
+}
+
+/// [`unshuffle`] for `N` codes in a byte, where each stripe of a run packs into whole bytes.
+fn gather<const N: usize>(plane: &[u8], run: usize) -> Vec<u8> {
+    let (squares, part) = (transpose_codes::<N>(plane), run / N);
+    let (mut stripe, mut out) = (vec![0; squares.len()], vec![0; plane.len()]);
+    for n in 0..N.min(plane.len()) {
+        stripe.iter_mut().zip(&squares).for_each(|(byte, square)| *byte = square[n]);
+        copy_strided(part, (&stripe, part), (&mut out[n * part..], run));
+    }
+    out
+}
+
+/// The inverse of [`gather`].
+fn deal<const N: usize>(plane: &[u8], run: usize) -> Vec<u8> {
+    let (mut squares, part) = (vec![[0; N]; plane.len() / N], run / N);
+    let mut stripe = vec![0; squares.len()];
+    for n in 0..N.min(plane.len()) {
+        copy_strided(part, (&plane[n * part..], run), (&mut stripe, part));
+        squares.iter_mut().zip(&stripe).for_each(|(square, &byte)| square[n] = byte);
+    }
+    transpose_codes::<N>(squares.as_flattened()).into_flattened()
+}
+
+/// Reads every `N` bytes as a square of `N` by `N` codes, and mirrors it.
+fn transpose_codes<const N: usize>(bytes: &[u8]) -> Vec<[u8; N]> {
+    // Each step swaps two corners of ever larger squares: those that the mask and shift name.
+    let steps: &[(u64, u32)] = match N {
+        2 => &[(0x00f0, 4)],
+        4 => &[(0x00cc_00cc, 6), (0xf0f0, 12)],
+        _ => &[(0x00aa_00aa_00aa_00aa, 7), (0x0000_cccc_0000_cccc, 14), (0xf0f0_f0f0, 28)],
+    };
+    let mirror = |square: &[u8; N]| {
+        let mut word = [0; 8];
+        word[..N].copy_from_slice(square);
+        let word = steps.iter().fold(u64::from_le_bytes(word), |word, &(mask, shift)| {
+            let differ = (word ^ word >> shift) & mask;
+            word ^ differ ^ differ << shift
+        });
+        std::array::from_fn(|n| word.to_le_bytes()[n])
+    };
+    bytes.as_chunks().0.iter().map(mirror).collect()
 }
 
 #[cfg(test)]
@@ -106,6 +168,15 @@ mod tests {
     }
 
     #[test]
+    fn whole_stripes_go_where_their_codes_would_go_one_at_a_time() {
+        let plane = Noise::new().bytes(384);
+        for (bits, run) in [(4, 2), (4, 16), (4, 64), (2, 4), (2, 32), (1, 8), (1, 32), (1, 24)] {
+            let slowly = move_codes(&plane, bits, run, |striped, packed| (striped, packed));
+            assert_eq!(unshuffle(&plane, bits, run), slowly, "{bits} {run}");
+        }
+    }
+
+    #[test]
     fn transposing_moves_whole_units() {
         assert_eq!(transpose(b"AaBbCcDdEeFf", 2, 2), b"AaDdBbEeCcFf");
     }
@@ -113,7 +184,7 @@ mod tests {
     #[test]
     fn each_reordering_has_its_inverse() {
         for plane in [Noise::new().bytes(192), Vec::new()] {
-            for (bits, run) in [(4, 16), (4, 64), (2, 32), (1, 32), (8, 3)] {
+            for (bits, run) in [(4, 16), (4, 64), (2, 32), (1, 32), (1, 12), (8, 3)] {
                 assert_eq!(shuffle(&unshuffle(&plane, bits, run), bits, run), plane);
             }
             for (rows, unit) in [(1, 4), (3, 4), (12, 16), (4, 1)] {

@@ -44,6 +44,10 @@ impl ScaleFormat {
         }
     }
 
+    pub(crate) fn is_signed(self) -> bool {
+        !matches!(self, Self::E8m0 | Self::Ue4m3)
+    }
+
     /// The number that the formula multiplies by.
     #[inline]
     pub fn number(self, raw: u32) -> f64 {

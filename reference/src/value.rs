@@ -123,18 +123,16 @@ impl Value {
     }
 
     /// The value's bits in `block`, as an unsigned number.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, block: &[u8]) -> u32 {
-        let mut raw = 0;
-        for piece in self.bits.iter().rev() {
-            let word = match block[piece.start / 8..piece.end.div_ceil(8)] {
-                [byte] => byte.into(),
-                [low, high] => u16::from_le_bytes([low, high]).into(),
-                ref bytes => bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
-            };
-            raw = raw << piece.len() | word >> (piece.start % 8) & ((1 << piece.len()) - 1);
+        let read = |piece: &Range<usize>| {
+            let (at, shift) = window(block, piece);
+            load(block, at) >> shift & mask(piece)
+        };
+        match &self.bits[..] {
+            [piece] => read(piece) as u32,
+            pieces => pieces.iter().rfold(0, |raw, piece| raw << piece.len() | read(piece)) as u32,
         }
-        raw as u32
     }
 
     /// Calls `visit(n, raw)` with the value's bits in each of `blocks`.
@@ -159,13 +157,9 @@ impl Value {
     pub fn set(&self, block: &mut [u8], raw: u32) {
         let mut raw = u64::from(raw);
         for piece in &self.bits {
-            let mut mask = ((1_u64 << piece.len()) - 1) << (piece.start % 8);
-            let mut word = raw << (piece.start % 8) & mask;
-            for byte in &mut block[piece.start / 8..piece.end.div_ceil(8)] {
-                *byte = *byte & !(mask as u8) | word as u8;
-                mask >>= 8;
-                word >>= 8;
-            }
+            let (at, shift) = window(block, piece);
+            let word = load(block, at);
+            store(block, at, word ^ (word ^ raw << shift) & mask(piece) << shift);
             raw >>= piece.len();
         }
     }
@@ -187,7 +181,7 @@ impl Value {
     }
 
     /// Number `lane` of those that `raw` stands for.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn lane(&self, raw: u32, lane: usize) -> f64 {
         match self.meaning {
             Meaning::Float(format) => format.number(raw),
@@ -229,5 +223,48 @@ impl Value {
             Role::Scale(format) => Some(format),
             _ => None,
         }
+    }
+}
+
+/// Where eight bytes that hold `piece` start, and the piece's first bit in them. Neighbouring values
+/// get the same eight, since a processor is slow to load what overlaps a recent store only in part.
+#[inline(always)]
+fn window(block: &[u8], piece: &Range<usize>) -> (usize, usize) {
+    assert!(piece.end <= 8 * block.len(), "the block is too short for the value");
+    let at = (piece.start / 32 * 4).min(block.len().saturating_sub(8));
+    (at, piece.start - 8 * at)
+}
+
+#[inline(always)]
+fn mask(piece: &Range<usize>) -> u64 {
+    (1 << (piece.end - piece.start)) - 1
+}
+
+/// Eight bytes from `at`, or all of a shorter block.
+#[inline(always)]
+fn load(block: &[u8], at: usize) -> u64 {
+    match block[at..].first_chunk() {
+        Some(bytes) => u64::from_le_bytes(*bytes),
+        None => block.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)),
+    }
+}
+
+#[inline(always)]
+fn store(block: &mut [u8], at: usize, word: u64) {
+    match block[at..].first_chunk_mut() {
+        Some(bytes) => *bytes = word.to_le_bytes(),
+        None => (0..).zip(block).for_each(|(n, byte)| *byte = (word >> (8 * n)) as u8),
+    }
+}
+
+/// A block as a kernel reads it: rightly, if it is plain bytes.
+pub(crate) trait Reading: Copy {
+    fn raw(self, value: &Value) -> u32;
+}
+
+impl Reading for &[u8] {
+    #[inline(always)]
+    fn raw(self, value: &Value) -> u32 {
+        value.get(self)
     }
 }

@@ -1,8 +1,10 @@
 //! A scheme's stored values sorted by role, and the ways to set a block's scales.
 
+use std::collections::HashMap;
 use std::ops::RangeInclusive;
+use std::sync::{LazyLock, OnceLock};
 
-use qconform_reference::{Role, Scheme, Value};
+use qconform_reference::{Role, Scheme, Value, schemes};
 
 use crate::draw::Draw;
 use crate::format::Format;
@@ -27,7 +29,14 @@ pub(crate) struct Anatomy {
 }
 
 impl Anatomy {
-    pub(crate) fn of(scheme: &'static Scheme) -> Self {
+    pub(crate) fn of(scheme: &'static Scheme) -> &'static Self {
+        static ALL: LazyLock<HashMap<&str, OnceLock<Anatomy>>> = LazyLock::new(|| {
+            schemes().iter().map(|&scheme| (scheme.name, OnceLock::new())).collect()
+        });
+        ALL[scheme.name].get_or_init(|| Self::new(scheme))
+    }
+
+    fn new(scheme: &'static Scheme) -> Self {
         let values = scheme.values();
         let scales = values.iter().filter(|value| value.scale_format().is_some()).count().max(1);
         let with = |roles: &[Role]| {

@@ -1,9 +1,6 @@
 //! Counts which values of each stored value a job has really tested.
 
-use std::sync::Arc;
-
-use qconform_reference::judge::{self, Part};
-use qconform_reference::{Finding, Output, Role, Scheme, Value};
+use qconform_reference::{Output, Role, Scheme, Value, judge};
 use serde::Serialize;
 
 use crate::anatomy::Anatomy;
@@ -15,7 +12,7 @@ use crate::format::Format;
 /// its bits. A code under a zero scale does not count, and nothing does in an unjudged block.
 #[derive(Clone)]
 pub struct Coverage {
-    anatomy: Arc<Anatomy>,
+    anatomy: &'static Anatomy,
     reach: Reach,
     output: Output,
     /// By place in [`Scheme::values`].
@@ -59,7 +56,7 @@ pub struct FamilyCoverage {
 impl Coverage {
     /// Nothing seen yet, with results judged as f32.
     pub fn new(scheme: &'static Scheme, reach: Reach) -> Self {
-        let anatomy = Arc::new(Anatomy::of(scheme));
+        let anatomy = Anatomy::of(scheme);
         let tally = |(place, value): (usize, &Value)| match (value.role, reach) {
             _ if place < anatomy.scales.len() => Tally::of_scale(&anatomy.format, reach),
             (Role::Derived, _) | (Role::Code | Role::Entry | Role::Sign, Reach::Groups) => {
@@ -79,44 +76,16 @@ impl Coverage {
 
     /// Counts what `blocks` put to the test. Values whose every pattern has counted cost nothing.
     pub fn observe(&mut self, blocks: &[u8], seen: Seen) {
-        let anatomy = self.anatomy.clone();
-        let scheme = anatomy.scheme;
-        let mut scratch = vec![0; scheme.block_bytes];
-        let mut previous: &[u8] = &[];
-        for block in blocks.chunks_exact(scheme.block_bytes) {
-            if self.open.is_empty() {
-                return;
-            }
-            // A run of zero blocks would otherwise pay for the whole search again and again.
-            if block == previous || (self.reach != Reach::Bytes && !scheme.is_judged(block)) {
-                continue;
-            }
-            previous = block;
-            let mut open = std::mem::take(&mut self.open);
-            let (places, only) = match &seen {
-                Seen::All => (&open[..], None),
-                Seen::Element(i) => (scheme.depends(*i), Some(std::slice::from_ref(i))),
-            };
-            let mut filled = false;
-            for &place in places {
-                let (value, tally) = (&scheme.values()[place], &self.tallies[place]);
-                let raw = value.get(block);
-                let cells = cells(&anatomy.format, place < anatomy.scales.len(), raw);
-                if tally.is_full() || cells.iter().all(|&cell| tally.cells[cell]) {
-                    continue;
-                }
-                let elements = only.unwrap_or(anatomy.feeds(place));
-                if self.matters(value, elements, block, &mut scratch) {
-                    let tally = &mut self.tallies[place];
-                    cells.into_iter().for_each(|cell| tally.mark(cell));
-                    filled |= tally.is_full();
-                }
-            }
-            if filled {
-                open.retain(|&place| !self.tallies[place].is_full());
-            }
-            self.open = open;
+        let (anatomy, open) = (self.anatomy, std::mem::take(&mut self.open));
+        let (places, only) = match &seen {
+            Seen::All => (&open[..], None),
+            Seen::Element(i) => (anatomy.scheme.depends(*i), Some(std::slice::from_ref(i))),
+        };
+        for &place in places {
+            self.observe_value(place, only.unwrap_or(anatomy.feeds(place)), blocks);
         }
+        self.open = open;
+        self.open.retain(|&place| !self.tallies[place].is_full());
     }
 
     /// Adds what another count of the same scheme and reach has seen.
@@ -142,31 +111,37 @@ impl Coverage {
         families
     }
 
-    /// Whether misreading one bit of `value` would make one of `elements` wrong.
-    fn matters(&self, value: &Value, elements: &[usize], block: &[u8], changed: &mut [u8]) -> bool {
-        let (scheme, output) = (self.anatomy.scheme, self.output);
-        if self.reach == Reach::Bytes {
-            return true;
-        }
-        let shows = |changed: &[u8], i| match self.reach {
-            Reach::Groups => [Part::Scale, Part::Min].into_iter().any(|part| {
-                let (actual, _) = judge::group(scheme, changed, i, part, output, 0);
-                judge::group(scheme, block, i, part, output, actual).1 == Finding::Wrong
-            }),
-            _ => {
-                let actual = judge::expected(scheme, changed, i, output);
-                judge::element(scheme, block, i, output, actual) == Finding::Wrong
-            }
+    /// Counts the patterns of one value that would show in one of `elements`.
+    fn observe_value(&mut self, place: usize, elements: &[usize], blocks: &[u8]) {
+        let Self { anatomy, reach, output, tallies, .. } = self;
+        let (scheme, tally) = (anatomy.scheme, &mut tallies[place]);
+        let (value, is_scale) = (&scheme.values()[place], place < anatomy.scales.len());
+        // Where each result has all of the block's scales behind it, none shows in an unjudged block.
+        let sees_all_scales = *reach == Reach::Elements
+            && (0..anatomy.scales.len())
+                .all(|scale| anatomy.feeds(scale).len() == scheme.block_len);
+        // A run of zero blocks would otherwise pay for the whole search again and again.
+        let mut fruitless: &[u8] = &[];
+        let mut matters = |block| {
+            let shows = |&i: &usize| match reach {
+                Reach::Groups => judge::group_shows(scheme, block, i, place, *output),
+                _ => judge::element_shows(scheme, block, i, place, *output),
+            };
+            let is_judged = || sees_all_scales || scheme.is_judged(block);
+            let matters = *reach == Reach::Bytes
+                || block != fruitless && is_judged() && elements.iter().any(shows);
+            fruitless = if matters { &[] } else { block };
+            matters
         };
-        changed.copy_from_slice(block);
-        let raw = value.get(block);
-        elements.iter().any(|&i| {
-            (0..value.width()).any(|bit| {
-                value.set(changed, raw ^ 1 << bit);
-                // A zero code hides a scale, even though NaN times zero would show.
-                scheme.is_judged(changed) && shows(changed, i)
-            })
-        })
+        for block in blocks.chunks_exact(scheme.block_bytes) {
+            if tally.is_full() {
+                return;
+            }
+            let cells = cells(&anatomy.format, is_scale, value.get(block));
+            if !cells.iter().all(|&cell| tally.has(cell)) && matters(block) {
+                cells.into_iter().for_each(|cell| tally.mark(cell));
+            }
+        }
     }
 }
 
@@ -184,7 +159,8 @@ fn cells(format: &Format, is_scale: bool, raw: u32) -> [usize; 2] {
 
 #[derive(Clone)]
 struct Tally {
-    cells: Vec<bool>,
+    /// One bit each.
+    cells: Vec<u64>,
     seen: u64,
     /// The cells that can count.
     total: u64,
@@ -192,7 +168,7 @@ struct Tally {
 
 impl Tally {
     fn new(cells: usize, total: usize) -> Self {
-        Self { cells: vec![false; cells], seen: 0, total: total as u64 }
+        Self { cells: vec![0; cells.div_ceil(64)], seen: 0, total: total as u64 }
     }
 
     fn of_scale(format: &Format, reach: Reach) -> Self {
@@ -206,17 +182,19 @@ impl Tally {
         self.seen == self.total
     }
 
-    /// Without a branch, so that the compiler uses vector instructions.
     fn add(&mut self, other: &Self) {
-        let mut new = 0_u32;
-        for (cell, &seen) in self.cells.iter_mut().zip(&other.cells) {
-            new += u32::from(seen & !*cell);
-            *cell |= seen;
+        if other.seen > 0 {
+            self.cells.iter_mut().zip(&other.cells).for_each(|(cells, more)| *cells |= more);
+            self.seen = self.cells.iter().map(|cells| u64::from(cells.count_ones())).sum();
         }
-        self.seen += u64::from(new);
+    }
+
+    fn has(&self, cell: usize) -> bool {
+        self.cells[cell / 64] >> (cell % 64) & 1 == 1
     }
 
     fn mark(&mut self, cell: usize) {
-        self.seen += u64::from(!std::mem::replace(&mut self.cells[cell], true));
+        self.seen += u64::from(!self.has(cell));
+        self.cells[cell / 64] |= 1 << (cell % 64);
     }
 }

@@ -137,8 +137,7 @@ impl Format {
     }
 
     #[inline]
-    pub(crate) fn nth_exact(&self, index: u64) -> u32 {
-        let index = index as u32;
+    pub(crate) fn nth_exact(&self, index: u32) -> u32 {
         let sign = (index & 1).wrapping_neg() & self.sign_bit;
         sign | index >> self.sign_bit.count_ones() << self.spare_bits
     }

@@ -107,15 +107,11 @@ impl Model {
             let bytes = self.read(tensor, first..tensor.blocks.min(first + step as u64))?;
             match scheme.block_bytes {
                 // Plain floats are all scale, so reading them must keep up with the disk.
-                2 => census.add(
-                    &format,
-                    bytes.as_chunks().0.iter().map(|&x| u16::from_le_bytes(x).into()),
-                ),
-                4 => {
-                    census.add(&format, bytes.as_chunks().0.iter().map(|&x| u32::from_le_bytes(x)))
-                }
+                2 => census
+                    .add(format, bytes.as_chunks().0.iter().map(|&x| u16::from_le_bytes(x).into())),
+                4 => census.add(format, bytes.as_chunks().0.iter().map(|&x| u32::from_le_bytes(x))),
                 size => scales.iter().for_each(|scale| {
-                    census.add(&format, bytes.chunks_exact(size).map(|block| scale.get(block)));
+                    census.add(format, bytes.chunks_exact(size).map(|block| scale.get(block)));
                 }),
             }
         }

@@ -3,7 +3,9 @@
 //! A zero code hides its sub-scale and scale, and a zero sub-scale hides its codes. One-hot mat-vec
 //! sees a single element of a block, so the sweeps put their values under payloads with neither.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
+
+use qconform_reference::fast;
 
 use crate::anatomy::Anatomy;
 use crate::draw::{Draw, Key};
@@ -11,15 +13,15 @@ use crate::draw::{Draw, Key};
 /// A stock of lively payloads. Finding one takes some decoding and copying it does not, so each is
 /// found once, when first asked for.
 pub(crate) struct Lively {
-    anatomy: Arc<Anatomy>,
+    anatomy: &'static Anatomy,
     key: Key,
     payloads: Vec<OnceLock<Vec<u8>>>,
 }
 
 impl Lively {
-    pub(crate) fn new(anatomy: &Arc<Anatomy>, seed: u64, count: usize) -> Self {
+    pub(crate) fn new(anatomy: &'static Anatomy, seed: u64, count: usize) -> Self {
         let key = Key::new(seed, anatomy.scheme, "lively");
-        Self { anatomy: anatomy.clone(), key, payloads: vec![OnceLock::new(); count] }
+        Self { anatomy, key, payloads: vec![OnceLock::new(); count] }
     }
 
     /// Copies any payload of the stock into `block`, whose scales are left for the caller to set.
@@ -38,17 +40,20 @@ impl Lively {
     }
 
     fn redraw_silent_elements(&self, draw: &mut Draw, block: &mut [u8]) -> bool {
-        let Anatomy { scheme, format, scales, .. } = &*self.anatomy;
+        let Anatomy { scheme, format, scales, .. } = self.anatomy;
         let mut redrawn = false;
+        let mut elements = vec![0.0; scheme.block_len];
         for probed in 0..scales.len() {
             scales.iter().for_each(|scale| scale.set(block, 0));
             scales[probed].set(block, format.compose(false, 0, 0));
+            fast::decode(scheme, block, &mut elements);
             for &i in self.anatomy.feeds(probed) {
-                while scheme.element(block, i) == 0.0 {
+                while elements[i] == 0.0 {
                     for &place in scheme.depends(i).iter().filter(|&&place| place >= scales.len()) {
                         let value = &scheme.values()[place];
                         value.set(block, draw.bits(value.width() as u32));
                     }
+                    fast::decode(scheme, block, &mut elements);
                     redrawn = true;
                 }
             }

@@ -74,14 +74,14 @@ pub fn make_exact(request: &Request, blocks: &mut [u8]) -> Vec<f32> {
     let anatomy = Anatomy::of(scheme);
     let purpose = format!("mat-vec {}", request.style as u8);
     let mut draw = Key::new(request.seed, scheme, &purpose).stream(request.index);
-    let plan = Plan::new(request, &anatomy, blocks, &mut draw);
+    let plan = Plan::new(request, anatomy, blocks, &mut draw);
 
     let mut all_x = Vec::with_capacity(cols * batches);
     for batch in blocks.chunks_exact_mut(row_bytes * rows) {
-        batch.chunks_exact_mut(row_bytes).for_each(|row| plan.set_scales(&anatomy, &mut draw, row));
+        batch.chunks_exact_mut(row_bytes).for_each(|row| plan.set_scales(anatomy, &mut draw, row));
         let mut x = plan.x(cols, &mut draw);
         if request.style == Style::SameSign {
-            align_signs(&anatomy, batch, &mut x);
+            align_signs(anatomy, batch, &mut x);
         }
         all_x.extend(x);
     }

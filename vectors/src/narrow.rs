@@ -14,7 +14,7 @@ pub fn make_f16_exact(scheme: &'static Scheme, blocks: &mut [u8]) {
     let anatomy = Anatomy::of(scheme);
     // With no minimum to add, a sub-scale's factors of two only move the exponent.
     let cost = if anatomy.window.is_some() { f64::abs } else { odd_part };
-    let weight = shrink_sub_scales(&anatomy, blocks, F16_SPAN, cost);
+    let weight = shrink_sub_scales(anatomy, blocks, F16_SPAN, cost);
     // Every term is then a whole number of units below 2^bits * weight, which is at most 2^11.
     let bits = (F16_SPAN / weight).ilog2().max(1);
     let wanted = if scheme.is_quantised() {

@@ -107,7 +107,7 @@ impl Suite {
         self.len == 0
     }
 
-    /// Fills `out` with the blocks from `first` on, using this thread alone.
+    /// Fills `out` with the blocks from `first` on, whatever it held, using this thread alone.
     ///
     /// # Panics
     /// If `out` is not a whole number of blocks, or reaches past the end of the suite.
@@ -157,7 +157,7 @@ impl fmt::Debug for Suite {
 
 /// What the suites of one scheme and profile share.
 struct Maker {
-    anatomy: Arc<Anatomy>,
+    anatomy: &'static Anatomy,
     lively: Arc<Lively>,
     quick: bool,
     seed: u64,
@@ -165,8 +165,8 @@ struct Maker {
 
 impl Maker {
     fn new(scheme: &'static Scheme, quick: bool, seed: u64) -> Self {
-        let anatomy = Arc::new(Anatomy::of(scheme));
-        let lively = Arc::new(Lively::new(&anatomy, seed, if quick { 32 } else { 256 }));
+        let anatomy = Anatomy::of(scheme);
+        let lively = Arc::new(Lively::new(anatomy, seed, if quick { 32 } else { 256 }));
         Self { anatomy, lively, quick, seed }
     }
 
@@ -183,10 +183,10 @@ impl Maker {
         len: u64,
         recipe: impl Fn(&Anatomy, u64, &mut Draw, &mut [u8]) + Send + Sync + 'static,
     ) -> Suite {
-        let anatomy = self.anatomy.clone();
+        let anatomy = self.anatomy;
         let scheme = anatomy.scheme;
         let recipe: Arc<Recipe> =
-            Arc::new(move |first, draw, out| recipe(&anatomy, first, draw, out));
+            Arc::new(move |first, draw, out| recipe(anatomy, first, draw, out));
         Suite {
             scheme,
             name,

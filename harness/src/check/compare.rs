@@ -1,6 +1,6 @@
 //! Holds a case's output against the reference, in each operation.
 
-use qconform_reference::judge::{self, Part};
+use qconform_reference::judge::{self, Dot, Part};
 use qconform_reference::{Finding, Output};
 
 use super::case::Case;
@@ -120,20 +120,16 @@ impl Rig<'_> {
         let (scheme, kind) = (self.job.scheme, self.call.output);
         let cols = case.shape.row_blocks * scheme.block_len;
         let column = case.hot_column().unwrap_or(0);
-        for (index, row) in
-            case.blocks.chunks(case.shape.row_blocks * scheme.block_bytes).enumerate()
-        {
-            let x = &case.x[index / case.shape.rows * cols..][..cols];
-            let actual = kind.read(output, index);
-            let (expected, finding) = judge::dot(scheme, row, x, kind, actual);
-            if finding != Finding::Exact {
-                differs(Difference {
-                    index,
-                    source: index * cols + column,
-                    expected,
-                    actual,
-                    finding,
-                });
+        let mut rows = case.blocks.chunks(case.shape.row_blocks * scheme.block_bytes).enumerate();
+        for x in case.x.chunks(cols) {
+            let mut dot = Dot::new(scheme, x, kind);
+            for (index, row) in rows.by_ref().take(case.shape.rows) {
+                let actual = kind.read(output, index);
+                let (expected, finding) = dot.judge(row, actual);
+                if finding != Finding::Exact {
+                    let source = index * cols + column;
+                    differs(Difference { index, source, expected, actual, finding });
+                }
             }
         }
     }

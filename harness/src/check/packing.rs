@@ -55,10 +55,9 @@ impl Plane<'_> {
     /// Takes the plane out of `blocks`.
     pub fn split(&self, blocks: &[u8]) -> Vec<u8> {
         let field = &self.scheme.fields[self.field];
-        let mut plane = Vec::with_capacity(self.shape.blocks() * field.size);
-        for block in blocks.chunks(self.scheme.block_bytes) {
-            plane.extend_from_slice(&block[field.offset..][..field.size]);
-        }
+        let mut plane = vec![0; self.shape.blocks() * field.size];
+        let from = (&blocks[field.offset..], self.scheme.block_bytes);
+        layout::copy_strided(field.size, from, (&mut plane, field.size));
         self.steps.iter().fold(plane, |plane, step| match *step {
             Reorder::Unshuffle { bits, run } => layout::unshuffle(&plane, bits, run),
             Reorder::Transpose { unit, tile } => {
@@ -76,11 +75,8 @@ impl Plane<'_> {
             }
         });
         let field = &self.scheme.fields[self.field];
-        for (block, bytes) in
-            blocks.chunks_mut(self.scheme.block_bytes).zip(plane.chunks(field.size))
-        {
-            block[field.offset..][..field.size].copy_from_slice(bytes);
-        }
+        let to = (&mut blocks[field.offset..], self.scheme.block_bytes);
+        layout::copy_strided(field.size, (&plane, field.size), to);
     }
 
     fn by_tile(
@@ -92,6 +88,10 @@ impl Plane<'_> {
     ) -> Vec<u8> {
         let rows = tile.unwrap_or(self.shape.rows);
         let tiles = plane.chunks(plane.len() / self.shape.batches() / self.shape.rows * rows);
-        tiles.map(|tile| reorder(tile, rows, unit)).collect::<Vec<_>>().concat()
+        let mut tiles = tiles.map(|tile| reorder(tile, rows, unit));
+        let mut all = tiles.next().unwrap_or_default();
+        all.reserve_exact(plane.len() - all.len());
+        tiles.for_each(|tile| all.extend(tile));
+        all
     }
 }

@@ -3,7 +3,7 @@
 use super::Part;
 use crate::formula::{Factor, multiply};
 use crate::scale::power_of_two;
-use crate::value::Meaning;
+use crate::value::{Meaning, Reading};
 use crate::{Deviation, Deviations, Finding, Output, ScaleClass, ScaleFormat, Scheme};
 
 /// The share of its terms' magnitudes by which an affine sum outside the window may be off.
@@ -47,13 +47,13 @@ impl Term {
         Self { number, undefined: false, flush: None }
     }
 
-    #[inline]
-    fn product(factors: &[Factor], block: &[u8]) -> Self {
+    #[inline(always)]
+    fn product(factors: &[Factor], block: impl Reading) -> Self {
         let scale = &factors[0].value;
         let Some(format) = scale.scale_format() else {
             return Self::plain(multiply(factors, block));
         };
-        let raw = scale.get(block);
+        let raw = block.raw(scale);
         let class = format.class(raw);
         Self {
             number: format.number(raw) * multiply(&factors[1..], block),
@@ -78,7 +78,7 @@ impl Quantity {
     }
 
     #[inline]
-    pub fn element(scheme: &Scheme, block: &[u8], i: usize, output: Output) -> Self {
+    pub fn element(scheme: &Scheme, block: impl Reading, i: usize, output: Output) -> Self {
         let formula = scheme.formula(i);
         let Some(minimum) = &formula.minimum else {
             let copy = is_copy(scheme, output);
@@ -102,7 +102,7 @@ impl Quantity {
         Self { terms: [step.times(number), offset], error, copy: false }
     }
 
-    pub fn part(scheme: &Scheme, block: &[u8], i: usize, part: Part) -> Self {
+    pub fn part(scheme: &Scheme, block: impl Reading, i: usize, part: Part) -> Self {
         let formula = scheme.formula(i);
         let (code, scales) = formula.product.split_last().expect("a product has factors");
         let step = Term::product(scales, block);
@@ -126,7 +126,7 @@ impl Quantity {
     }
 
     #[inline]
-    fn exact(&self) -> f64 {
+    pub fn exact(&self) -> f64 {
         self.terms[0].number + self.terms[1].number
     }
 
@@ -136,10 +136,16 @@ impl Quantity {
         output.nearest(if self.copy { exact } else { single(exact) })
     }
 
+    /// Whether any result is wrong: no scale is undefined, and the output type holds the sum.
+    #[inline]
+    pub fn is_judged(&self, output: Output) -> bool {
+        let overflows = !self.copy && single(self.exact()).abs() > output.largest().into();
+        !overflows && !self.terms.iter().any(|term| term.undefined)
+    }
+
     #[inline]
     pub fn judge(&self, output: Output, actual: u32, allowed: Deviations) -> Finding {
-        let overflows = !self.copy && single(self.exact()).abs() > output.largest().into();
-        if overflows || self.terms.iter().any(|term| term.undefined) {
+        if !self.is_judged(output) {
             return Finding::Unjudged;
         }
         let expected = self.expected(output);
@@ -153,6 +159,33 @@ impl Quantity {
             self.search(&mut search);
         }
         search.mildest.map_or(Finding::Wrong, Finding::Deviates)
+    }
+
+    /// The sum of a kernel that gets the sign of term `n` wrong.
+    #[inline]
+    pub fn with_negated(&self, n: usize) -> f64 {
+        self.terms[1 - n].number - self.terms[n].number
+    }
+
+    #[inline]
+    pub fn lacks_term(&self, n: usize) -> bool {
+        self.terms[n].number == 0.0
+    }
+
+    /// Whether `sum`, once stored, is past all that deviations could excuse. It is quicker than
+    /// [`Self::judge`], and in doubt says `false`.
+    #[inline]
+    pub fn is_far_from(&self, sum: f64, output: Output) -> bool {
+        // The smallest normal number, and several steps between neighbours as a share of their size.
+        let (smallest, steps) = match output {
+            Output::F32 => (power_of_two(-126), power_of_two(-21)),
+            Output::F16 => (power_of_two(-14), power_of_two(-8)),
+            Output::Bf16 => (power_of_two(-126), power_of_two(-5)),
+            Output::I32 => return false,
+        };
+        let size = self.terms[0].number.abs() + self.terms[1].number.abs();
+        self.terms.iter().all(|term| term.flush.is_none())
+            && (sum - self.exact()).abs() > 2.0 * (smallest + self.error + steps * size)
     }
 
     /// Tries the sum as it is, then with each subnormal scale flushed, alone and together.
@@ -179,9 +212,9 @@ pub(super) fn is_copy(scheme: &Scheme, output: Output) -> bool {
 
 /// Whether the exponents of an affine block's two scales are so far apart that a sum may round.
 #[inline]
-fn is_outside_window(scheme: &Scheme, block: &[u8]) -> bool {
+fn is_outside_window(scheme: &Scheme, block: impl Reading) -> bool {
     scheme.window().is_some_and(|window| {
-        let exponent = |place: usize| (scheme.values()[place].get(block) >> 10 & 31).max(1) as i32;
+        let exponent = |place: usize| (block.raw(&scheme.values()[place]) >> 10 & 31).max(1) as i32;
         !window.contains(&(exponent(1) - exponent(0)))
     })
 }

@@ -6,8 +6,8 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 use fearless_simd::{u8x64, u32x16};
+use half::f16;
 use half::slice::HalfFloatSliceExt;
-use half::{bf16, f16};
 
 use super::quantity::{Quantity, is_copy};
 use crate::fast::{Path, on_path};
@@ -138,12 +138,13 @@ impl Scratch {
         } else if output == Output::I32 && is_copy(scheme, output) {
             // An f32 does not hold every integer.
             largest = f32::MAX;
-            to_words(blocks, output, &mut self.expected.0)
+            to_words(path, blocks, output, &mut self.expected.0)
         } else {
-            narrow(&self.decoded.0[..len], output, &mut self.expected.0)
+            narrow(path, &self.decoded.0[..len], output, &mut self.expected.0)
         };
         let in_place = output.bytes() == 4 && len.is_multiple_of(RUN);
-        let actual = if in_place { actual } else { to_words(actual, output, &mut self.actual.0) };
+        let actual =
+            if in_place { actual } else { to_words(path, actual, output, &mut self.actual.0) };
 
         let marks = &mut self.marks[..len.div_ceil(RUN)];
         compare(path, &self.decoded.0, expected, actual, largest, magnitude_mask(output), marks);
@@ -250,33 +251,40 @@ fn magnitude_mask(output: Output) -> u32 {
     }
 }
 
-fn to_words<'a>(results: &[u8], output: Output, words: &'a mut [[u8; 4]]) -> &'a [u8] {
+fn to_words<'a>(path: Path, results: &[u8], output: Output, words: &'a mut [[u8; 4]]) -> &'a [u8] {
     if output.bytes() == 4 {
         words.as_flattened_mut()[..results.len()].copy_from_slice(results);
     } else {
-        fill(words, results.as_chunks().0, |bytes| u16::from_le_bytes(bytes).into());
+        fill(path, words, results.as_chunks().0, |bytes| u16::from_le_bytes(bytes).into());
     }
     words.as_flattened()
 }
 
-fn narrow<'a>(decoded: &[f32], output: Output, words: &'a mut [[u8; 4]]) -> &'a [u8] {
+/// What a NaN becomes does not matter, since it is not judged.
+fn narrow<'a>(path: Path, decoded: &[f32], output: Output, words: &'a mut [[u8; 4]]) -> &'a [u8] {
     match output {
-        Output::F32 => fill(words, decoded, f32::to_bits),
-        Output::I32 => fill(words, decoded, |number| number as i32 as u32),
-        Output::Bf16 => fill(words, decoded, |number| bf16::from_f32(number).to_bits().into()),
+        Output::F32 => fill(path, words, decoded, f32::to_bits),
+        Output::I32 => fill(path, words, decoded, |number| number as i32 as u32),
+        // To the nearest, ties to even, without the branches that keep `half` from vectorising.
+        Output::Bf16 => fill(path, words, decoded, |number| {
+            let bits = number.to_bits();
+            bits.wrapping_add(0x7fff + (bits >> 16 & 1)) >> 16
+        }),
         Output::F16 => {
             let halves = &mut [f16::ZERO; STRETCH][..decoded.len()];
             halves.convert_from_f32_slice(decoded);
-            fill(words, halves, |half| half.to_bits().into());
+            fill(path, words, halves, |half| half.to_bits().into());
         }
     }
     words.as_flattened()
 }
 
-fn fill<T: Copy>(words: &mut [[u8; 4]], items: &[T], word: impl Fn(T) -> u32) {
-    for (bytes, &item) in words.iter_mut().zip(items) {
-        *bytes = word(item).to_le_bytes();
-    }
+fn fill<T: Copy>(path: Path, words: &mut [[u8; 4]], items: &[T], word: impl Fn(T) -> u32) {
+    on_path!(path, _simd => {
+        for (bytes, &item) in words.iter_mut().zip(items) {
+            *bytes = word(item).to_le_bytes();
+        }
+    });
 }
 
 /// Marks one run for each place in `marks`.

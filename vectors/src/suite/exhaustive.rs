@@ -10,7 +10,7 @@ use crate::anatomy::Anatomy;
 use crate::draw::{Draw, Key};
 
 pub(super) fn suite(maker: &Maker) -> Suite {
-    let anatomy = &maker.anatomy;
+    let anatomy = maker.anatomy;
     if anatomy.codes.is_empty() {
         return every_pattern(maker);
     }
@@ -37,7 +37,7 @@ pub(super) fn suite(maker: &Maker) -> Suite {
         for (block, index) in page.chunks_exact_mut(size).zip(first..len) {
             if left == 0 {
                 let (step, raws) = (index / per_scale, anatomy.format.exact_count());
-                let raw = anatomy.format.nth_exact(step % raws);
+                let raw = anatomy.format.nth_exact((step % raws) as u32);
                 anatomy.set_scales_around((step / raws) as usize, raw, draw, &mut stamp);
                 left = per_scale - index % per_scale;
             }
@@ -57,8 +57,10 @@ fn every_pattern(maker: &Maker) -> Suite {
     let suite =
         maker.by_page("exhaustive", SuiteKind::Exhaustive, len, |anatomy, first, _, page| {
             let format = anatomy.format.clone();
-            for (index, block) in page.as_chunks_mut().0.iter_mut().enumerate() {
-                *block = format.nth_exact(first.wrapping_add(index as u64)).to_le_bytes();
+            let mut index = first as u32;
+            for block in page.as_chunks_mut().0 {
+                *block = format.nth_exact(index).to_le_bytes();
+                index = index.wrapping_add(1);
             }
         });
     // Starting a page's random stream would cost more than filling it.

@@ -26,8 +26,8 @@ const PATTERNS: &[&[u8]] = &[
 const QUICK_ROUNDS: usize = 2;
 
 pub(super) fn suite(maker: &Maker) -> Suite {
-    let payloads = payloads(&maker.anatomy);
-    let mut scales = scales(&maker.anatomy);
+    let payloads = payloads(maker.anatomy);
+    let mut scales = scales(maker.anatomy);
     maker.plan("extremes").shuffle(&mut scales);
     let every = payloads.len() * scales.len();
     let len = if maker.quick { every.min(QUICK_ROUNDS * payloads.len()) } else { every };

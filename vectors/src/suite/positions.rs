@@ -34,7 +34,7 @@ fn sweep(maker: &Maker, name: &'static str, values: Vec<usize>, least_pages: usi
             draw.shuffle(&mut lows);
             let step = first as usize / PAGE + value.index.unwrap_or(0);
             for (low, block) in lows.iter().zip(page.chunks_exact_mut(size)) {
-                value.set(block, ((low + PAGE * (step + low)) % (1 << value.width())) as u32);
+                value.set(block, (low + PAGE * (step + low)) as u32);
             }
         }
         anatomy.set_moderate_scales(draw, page);

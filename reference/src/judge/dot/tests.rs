@@ -1,6 +1,6 @@
 //! Rows of two blocks, under one-hot and dense activations.
 
-use super::dot;
+use super::Dot;
 use crate::Deviation::{F16Flush, F32Flush, OutputRounding, Rounding};
 use crate::Finding::{Exact, Unjudged, Wrong};
 use crate::scale::power_of_two;
@@ -28,7 +28,7 @@ fn check(
     [activations[0], activations[scheme.block_len]] = x;
     for &(actual, finding) in results {
         assert_eq!(
-            dot(scheme, &row, &activations, output, output.nearest(actual)).1,
+            Dot::new(scheme, &activations, output).judge(&row, output.nearest(actual)).1,
             finding,
             "{actual}"
         );

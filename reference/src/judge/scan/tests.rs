@@ -1,6 +1,6 @@
 //! The vector paths must say of each element just what the formula says.
 
-use super::{Buffer, STRETCH, Tally, scan};
+use super::{Buffer, STRETCH, Scratch, Tally, scan};
 use crate::testing::Noise;
 use crate::{Deviation, Finding, Output, fast, judge, schemes};
 
@@ -40,6 +40,29 @@ fn every_path_finds_what_judging_each_element_finds() {
             }
             findings.retain(|found| found.3 != Finding::Exact);
             check(Buffer { scheme, blocks: &blocks, output, actual: &actual }, findings);
+        }
+    }
+}
+
+#[test]
+fn every_path_narrows_ties_and_their_neighbours_as_the_formula_does() {
+    let scheme = crate::testing::scheme("f32");
+    for (output, dropped) in [(Output::F16, 13), (Output::Bf16, 16)] {
+        let ties = (0..1 << (32 - dropped)).map(|kept| kept << dropped | 1 << (dropped - 1));
+        let numbers: Vec<u32> = ties.flat_map(|tie| [tie - 1, tie, tie + 1]).collect();
+        let blocks = bytemuck::cast_slice(&numbers);
+        let nearest = |&bits: &u32| output.nearest(f32::from_bits(bits).into()) as u16;
+        let actual: Vec<_> = numbers.iter().map(nearest).collect();
+        let buffer = Buffer { scheme, blocks, output, actual: bytemuck::cast_slice(&actual) };
+        for path in fast::paths() {
+            let mut scratch = Scratch::new();
+            for first in (0..numbers.len()).step_by(STRETCH) {
+                let blocks = &buffer.blocks[4 * first..][..4 * STRETCH];
+                let actual = &buffer.actual[2 * first..][..2 * STRETCH];
+                scratch.mark(path, Buffer { blocks, actual, ..buffer });
+                let is_settled = scratch.marks.iter().all(|marks| marks.suspect == marks.overflows);
+                assert!(is_settled, "{} from {:#x}", output.name(), numbers[first]);
+            }
         }
     }
 }
