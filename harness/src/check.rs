@@ -68,18 +68,22 @@ pub(crate) struct ModelInput {
 }
 
 /// What a job tells the watchdog and the progress bar.
-#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Event {
-    /// The build time limit starts.
-    Build,
-    /// The launch time limit starts, or starts again.
-    Launch,
-    /// No driver call is running.
-    Host,
-    /// In elements.
-    Progress { done: u64, total: u64 },
+    /// The phase's time limit starts, or starts again.
+    Begin(Phase),
+    /// The fraction of the job that is done.
+    Progress(f64),
     /// The verdict before diagnosis. It stands if diagnosis then crashes or hangs.
     Interim(Box<JobResult>),
+}
+
+/// What a worker is doing, which decides the time limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Phase {
+    /// No driver call is running.
+    Host,
+    Build,
+    Launch,
 }
 
 /// Where events go.

@@ -5,6 +5,7 @@ mod log;
 mod memory;
 mod os;
 mod protocol;
+mod pulse;
 mod serve;
 mod stop;
 
@@ -13,18 +14,19 @@ use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
-use std::{env, iter, process, thread};
+use std::{env, iter, mem, process, thread};
 
 use qconform_reports::{Device, Exit};
 use serde::de::DeserializeOwned;
 
 use self::log::Log;
 pub(crate) use self::protocol::Request;
-use self::protocol::{ARGUMENTS, GREETING, Message};
+use self::protocol::{ARGUMENTS, GREETING, Message, PULSE};
+use self::pulse::Pulse;
 pub use self::serve::serve_if_worker;
-pub(crate) use self::stop::{Cause, Death, Phase, Stop};
+pub(crate) use self::stop::{Cause, Death, Stop};
 use crate::backend::{Backend, ENVIRONMENT, Interface};
-use crate::check::Event;
+use crate::check::{Event, Phase};
 use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::mistake::Mistake;
@@ -94,6 +96,7 @@ pub(crate) struct Worker {
     /// `None` once the process has been told to end.
     requests: Option<ChildStdin>,
     lines: Receiver<Vec<u8>>,
+    pulse: Pulse,
     log: Log,
 }
 
@@ -101,7 +104,9 @@ impl Worker {
     pub fn start() -> Result<Self> {
         let program = os::own_program()
             .map_err(|cause| Error::new(format!("cannot find this program's file: {cause}")))?;
+        let (pulse, file) = Pulse::create().map_err(Error::io("write to", &env::temp_dir()))?;
         let mut command = Command::new(&program);
+        command.env(PULSE, &file);
         command.args(ARGUMENTS).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command.envs(ENVIRONMENT.into_iter().filter(|(name, _)| env::var_os(name).is_none()));
         os::own_group(&mut command);
@@ -115,7 +120,7 @@ impl Worker {
         });
         let echo = env::var_os("QCONFORM_WORKER_LOG").is_some();
         let log = Log::follow(child.stderr.take().expect("stderr is piped"), echo);
-        let mut worker = Self { requests: child.stdin.take(), child, lines, log };
+        let mut worker = Self { requests: child.stdin.take(), child, lines, pulse, log };
 
         // A test harness has its own say before the worker's code is reached.
         let patience = Limits::DEFAULT.launch;
@@ -147,7 +152,7 @@ impl Worker {
     }
 
     /// Sends a request, and returns the answer with what the worker printed meanwhile. After any
-    /// [`Stop`] but a refusal the process is gone.
+    /// [`Stop`] but a refusal the process is gone. `on_event` hears of progress and interim results.
     pub fn call<T: DeserializeOwned>(
         &mut self,
         request: &Request,
@@ -158,12 +163,14 @@ impl Worker {
         let line = protocol::encode(request).map_err(|cause| {
             Stop::Refused(Mistake::new(format!("cannot pass a job to a worker: {cause}"), None))
         })?;
+        self.pulse.begin(Phase::Host);
+        self.pulse.set_progress(0.0);
         if let Some(requests) = &mut self.requests {
             // If the worker has died, the end of its replies says so below.
             let _ = requests.write_all(&line);
         }
 
-        let mut phase = Phase::Host;
+        let mut state = self.pulse.state();
         let (mut heard, mut inspected) = (Instant::now(), Instant::now());
         let cause = loop {
             if is_interrupted() || cancelled() {
@@ -175,20 +182,16 @@ impl Worker {
                     let log = self.log.take();
                     return answer.map(|answer| (answer, log)).map_err(Stop::Refused);
                 }
-                Ok(Ok(Message::Event(event))) => {
-                    match Phase::begun_by(&event) {
-                        Some(begun) => (phase, heard) = (begun, Instant::now()),
-                        None if phase == Phase::Host => heard = Instant::now(),
-                        None => {}
-                    }
-                    on_event(event);
-                }
+                Ok(Ok(Message::Interim(result))) => on_event(Event::Interim(result)),
                 Ok(Err(error)) => break Cause::Garbled(error.to_string()),
                 Err(RecvTimeoutError::Disconnected) => break Cause::Ended(self.kill()),
-                Err(RecvTimeoutError::Timeout) if heard.elapsed() > limits.time(phase) => {
-                    break Cause::TimeLimit(limits.time(phase));
-                }
-                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Timeout) => on_event(Event::Progress(self.pulse.progress())),
+            }
+            let before = mem::replace(&mut state, self.pulse.state());
+            if state != before {
+                heard = Instant::now();
+            } else if heard.elapsed() > limits.time(state.1) {
+                break Cause::TimeLimit(limits.time(state.1));
             }
             if inspected.elapsed() >= 2 * TICK {
                 inspected = Instant::now();
@@ -198,7 +201,7 @@ impl Worker {
             }
         };
         self.kill();
-        Err(Stop::Died(Death { cause, phase, log: self.log.take() }))
+        Err(Stop::Died(Death { cause, phase: self.pulse.state().1, log: self.log.take() }))
     }
 
     /// Bytes that the worker and the programs that it started hold; 0 where that cannot be read.

@@ -51,6 +51,26 @@ fn a_hang_costs_one_job() {
 }
 
 #[test]
+fn the_time_limit_starts_again_with_each_launch() {
+    let [slow, _] = unruly("slow", &["--timeout=2"], 0);
+    assert!(slow.timings.device > 2.0, "{slow:?}");
+}
+
+#[test]
+fn workers_need_the_temporary_folder_and_leave_nothing_in_it() {
+    let sandbox = Sandbox::new();
+    let run = || {
+        let mut command = sandbox.command();
+        command.args(["run", "--exec=cat", "--scheme=f32", "--profile=quick"]);
+        common::Ended::from(command.env("TMPDIR", sandbox.join("scratch")).output().unwrap())
+    };
+    run().exits(2).says("scratch: No such file");
+    fs::create_dir(sandbox.join("scratch")).unwrap();
+    run().exits(0);
+    assert_eq!(fs::read_dir(sandbox.join("scratch")).unwrap().count(), 0);
+}
+
+#[test]
 fn a_runaway_allocation_costs_one_job() {
     let [hog, next] = unruly("hog", &["--memory-limit=200"], 1);
     assert_eq!((hog.verdict, next.verdict), (Verdict::Crashed, Verdict::Exact));

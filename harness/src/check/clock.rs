@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use qconform_reports::Timings;
 
-use super::{Event, Events};
+use super::{Event, Events, Phase};
 use crate::sync::lock;
 
 /// The clock of one job.
@@ -30,11 +30,11 @@ impl<'a> Clock<'a> {
 
     /// Runs `call` under the build time limit.
     pub fn build<T>(&self, call: impl FnOnce() -> T) -> T {
-        (self.events)(Event::Build);
+        (self.events)(Event::Begin(Phase::Build));
         let entered = Instant::now();
         let result = call();
         lock(&self.state).timings.build += entered.elapsed().as_secs_f64();
-        (self.events)(Event::Host);
+        (self.events)(Event::Begin(Phase::Host));
         result
     }
 
@@ -45,7 +45,7 @@ impl<'a> Clock<'a> {
             state.entered = Instant::now();
         }
         state.lanes_in_driver += 1;
-        (self.events)(Event::Launch);
+        (self.events)(Event::Begin(Phase::Launch));
         drop(state);
 
         let result = call();
@@ -54,7 +54,7 @@ impl<'a> Clock<'a> {
         state.lanes_in_driver -= 1;
         if state.lanes_in_driver == 0 {
             state.timings.device += state.entered.elapsed().as_secs_f64();
-            (self.events)(Event::Host);
+            (self.events)(Event::Begin(Phase::Host));
         }
         result
     }

@@ -45,6 +45,13 @@ pub(crate) enum Purpose {
     ManyGroups,
 }
 
+impl Purpose {
+    /// Whether its one launch is many times larger than any other.
+    pub fn is_huge(self) -> bool {
+        matches!(self, Self::ManyBlocks | Self::ManyGroups)
+    }
+}
+
 /// Where blocks come from.
 #[derive(Clone)]
 pub(crate) enum Supply {
@@ -100,6 +107,11 @@ impl Series {
 
     /// Makes case `index`. It fails only if a model's file can no longer be read.
     pub fn case(&self, rig: &Rig<'_>, index: u64) -> Result<Case, Mistake> {
+        self.case_in(rig, index, Vec::new())
+    }
+
+    /// As [`Self::case`], in the memory of an earlier case's blocks, which saves clearing it.
+    pub fn case_in(&self, rig: &Rig<'_>, index: u64, mut spent: Vec<u8>) -> Result<Case, Mistake> {
         let scheme = rig.job.scheme;
         let step = self.step(rig);
         let range = index * step..self.blocks.min((index + 1) * step);
@@ -107,9 +119,9 @@ impl Series {
         let mut blocks = match &self.supply {
             Supply::Saved(case) => return Ok(Case::clone(case)),
             Supply::Suite(suite, first) => {
-                let mut blocks = vec![0; taken * scheme.block_bytes];
-                suite.fill(first + range.start, &mut blocks);
-                blocks
+                spent.resize(taken * scheme.block_bytes, 0);
+                suite.fill(first + range.start, &mut spent);
+                spent
             }
             Supply::Tensor(model, tensor) => model
                 .read(&model.tensors()[*tensor], range)

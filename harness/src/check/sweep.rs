@@ -1,8 +1,10 @@
 //! Runs a plan. Each lane takes the next case, makes it, launches it and judges it, so that one
 //! lane's transfers overlap another's work on the host.
 
+use std::panic::resume_unwind;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
+use std::{iter, thread};
 
 use qconform_vectors::{Coverage, Reach, Seen};
 
@@ -30,6 +32,10 @@ struct Sweep<'a> {
     plan: &'a Plan,
     tally: Mutex<Tally>,
     coverage: Mutex<Coverage>,
+    fail_fast: bool,
+    events: Events<'a>,
+    /// In elements.
+    total: u64,
     done: AtomicU64,
     stopped: AtomicBool,
 }
@@ -52,55 +58,70 @@ pub(super) fn run(
         plan,
         tally: Mutex::default(),
         coverage: Mutex::new(Coverage::new(rig.job.scheme, reach).with_output(rig.call.output)),
+        fail_fast,
+        events,
+        total: plan.elements(rig),
         done: AtomicU64::new(0),
         stopped: AtomicBool::new(false),
     };
-    let total = plan.elements(rig);
-    let cases = Mutex::new(plan.cases(rig));
-    let work = || {
-        let mut lane = rig.program.lane()?;
-        let mut coverage = lock(&sweep.coverage).clone();
-        while !sweep.stopped.load(Ordering::Relaxed) {
-            let Some(id) = lock(&cases).next() else { break };
-            let failed = sweep.run_case(&mut *lane, &mut coverage, id);
-            if *failed.as_ref().unwrap_or(&true) && (fail_fast || failed.is_err()) {
-                sweep.stopped.store(true, Ordering::Relaxed);
-            }
-            failed?;
-            let elements = rig.decoded_elements(&plan.series[id.0].shape) as u64;
-            let done = sweep.done.fetch_add(elements, Ordering::Relaxed) + elements;
-            events(Event::Progress { done, total });
-        }
-        Ok(())
-    };
-    let stop = std::thread::scope(|scope| {
-        let others: Vec<_> = (1..lanes).map(|_| scope.spawn(work)).collect();
-        let own = work();
-        let others = others
-            .into_iter()
-            .map(|lane| lane.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        others.fold(own, Result::and).err()
-    });
+    let stop = sweep.run_lanes(lanes).err();
     let Sweep { tally, coverage, .. } = sweep;
     let tally = tally.into_inner().unwrap_or_else(PoisonError::into_inner);
     Swept { tally, coverage: coverage.into_inner().unwrap_or_else(PoisonError::into_inner), stop }
 }
 
 impl Sweep<'_> {
-    /// Returns whether the case failed.
-    fn run_case(
+    fn run_lanes(&self, lanes: usize) -> Result<(), Stop> {
+        let cases = Mutex::new(self.plan.cases(self.rig).peekable());
+        let work = |lane: &mut dyn Lane, is_first: bool| {
+            // Only the first lane grows its buffers for the huge launches, with which a plan ends.
+            let is_own = |id: &CaseId| is_first || !self.plan.series[id.0].purpose.is_huge();
+            let own = iter::from_fn(|| lock(&cases).next_if(is_own));
+            self.run_lane(lane, own).inspect_err(|_| self.stopped.store(true, Ordering::Relaxed))
+        };
+        // It is taken first and given back last, so it has the same buffers in every job.
+        let mut first = self.rig.program.lane()?;
+        thread::scope(|scope| {
+            let other = || work(&mut *self.rig.program.lane()?, false);
+            let others: Vec<_> = (1..lanes).map(|_| scope.spawn(other)).collect();
+            let own = work(&mut *first, true);
+            let joined = others.into_iter().map(thread::ScopedJoinHandle::join);
+            joined
+                .map(|lane| lane.unwrap_or_else(|panic| resume_unwind(panic)))
+                .fold(own, Result::and)
+        })
+    }
+
+    fn run_lane(
         &self,
         lane: &mut dyn Lane,
-        coverage: &mut Coverage,
-        id: CaseId,
-    ) -> Result<bool, Stop> {
+        cases: impl Iterator<Item = CaseId>,
+    ) -> Result<(), Stop> {
+        let mut coverage = lock(&self.coverage).clone();
+        let mut spent = Vec::new();
+        for id in cases.take_while(|_| !self.stopped.load(Ordering::Relaxed)) {
+            let series = &self.plan.series[id.0];
+            let case = series.case_in(self.rig, id.1, spent)?;
+            if self.run_case(lane, id, &case)? && self.fail_fast {
+                self.stopped.store(true, Ordering::Relaxed);
+            }
+            self.count_coverage(&mut coverage, series, &case);
+            spent = case.blocks;
+            let elements = self.rig.decoded_elements(&series.shape) as u64;
+            let done = self.done.fetch_add(elements, Ordering::Relaxed) + elements;
+            (self.events)(Event::Progress(done as f64 / self.total as f64));
+        }
+        Ok(())
+    }
+
+    /// Returns whether the case failed.
+    fn run_case(&self, lane: &mut dyn Lane, id: CaseId, case: &Case) -> Result<bool, Stop> {
         let (rig, series) = (self.rig, &self.plan.series[id.0]);
-        let case = series.case(rig, id.1)?;
         let judge = |poison, seen: Observation<'_>| {
-            Tally::of(&Launched { rig, series, id, case: &case, poison }, &seen)
+            Tally::of(&Launched { rig, series, id, case, poison }, &seen)
         };
-        let mut runs = vec![judge(Poison::Nan, rig.run(lane, &case, Poison::Nan)?)];
-        let mut repeat = |poison| rig.repeat(lane, &case, poison).map(|seen| judge(poison, seen));
+        let mut runs = vec![judge(Poison::Nan, rig.run(lane, case, Poison::Nan)?)];
+        let mut repeat = |poison| rig.repeat(lane, case, poison).map(|seen| judge(poison, seen));
         let is_shape = series.purpose == Purpose::Shape;
         // A first failure is launched again, to tell a race from a steady fault.
         if is_shape || (runs[0].has_failed() && !lock(&self.tally).has_failed()) {
@@ -123,7 +144,6 @@ impl Sweep<'_> {
         let tally = runs.swap_remove(worst.unwrap_or(0));
         let failed = tally.has_failed();
         lock(&self.tally).add(tally);
-        self.count_coverage(coverage, series, &case);
         Ok(failed)
     }
 

@@ -69,11 +69,9 @@ impl Seat {
         let mut interim = None;
         let answer =
             self.worker.call(&request, &terms.limits, terms.cancelled, &mut |event| match event {
-                Event::Progress { done, total } => {
-                    progress((done as f64 / total.max(1) as f64).min(1.0))
-                }
+                Event::Progress(fraction) => progress(fraction),
                 Event::Interim(result) => interim = Some(*result),
-                Event::Build | Event::Launch | Event::Host => {}
+                Event::Begin(_) => {}
             });
 
         let (mut checked, printed) = match (answer, interim) {

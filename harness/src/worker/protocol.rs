@@ -2,17 +2,20 @@
 
 use std::io::{BufRead, Read};
 
-use qconform_reports::Device;
+use qconform_reports::{Device, JobResult};
 use serde::{Deserialize, Serialize};
 
 use crate::backend::Backend;
-use crate::check::{Event, Settings};
+use crate::check::Settings;
 use crate::job::Job;
 use crate::mistake::Mistake;
 
 /// The arguments that make a program a worker. To a test harness they are the name of the test that
 /// `worker!` defines, a flag, and a filter that matches nothing.
 pub(super) const ARGUMENTS: [&str; 3] = ["qconform_worker", "--nocapture", "serve-1"];
+
+/// The variable that names the file of a worker's [`Pulse`](super::pulse::Pulse).
+pub(super) const PULSE: &str = "QCONFORM_WORKER_PULSE";
 
 /// The line after which a worker's standard output carries only messages.
 pub(super) const GREETING: &[u8] = b"qconform worker ready\n";
@@ -37,10 +40,10 @@ pub(crate) enum Request {
     Check { job: Box<Job>, device: Box<Device>, settings: Settings },
 }
 
-/// What a worker sends: any number of events, then one answer.
+/// What a worker sends: any number of interim results, then one answer.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Message<T> {
-    Event(Event),
+    Interim(Box<JobResult>),
     Answer(Result<T, Mistake>),
 }
 

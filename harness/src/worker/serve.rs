@@ -11,10 +11,11 @@ use std::{env, process, thread};
 
 use serde::Serialize;
 
-use super::protocol::{self, ARGUMENTS, END_OF_LOG, GREETING, Message, Request};
+use super::protocol::{self, ARGUMENTS, END_OF_LOG, GREETING, Message, PULSE, Request};
+use super::pulse::Pulse;
 use super::{GRACE, os};
 use crate::backend::{self, Backend, Build, Device, Interface};
-use crate::check::{self, Event};
+use crate::check::{self, Event, Phase};
 use crate::job::{Job, Target};
 use crate::mistake::Mistake;
 use crate::probe;
@@ -41,7 +42,9 @@ pub fn serve_if_worker() {
     let started = os::take_standard_streams().and_then(|(requests, replies)| {
         os::forbid_core_dumps();
         let requests = listen(requests);
-        let serve = move || Server { replies: Mutex::new(replies), open: None }.serve(&requests);
+        let pulse = Pulse::open(env::var_os(PULSE).unwrap_or_default().as_ref())?;
+        let replies = Mutex::new(replies);
+        let serve = move || Server { replies, pulse, open: None }.serve(&requests);
         thread::Builder::new().stack_size(STACK_BYTES).spawn(serve)
     });
     match started.map(thread::JoinHandle::join) {
@@ -74,6 +77,7 @@ fn listen(requests: File) -> Receiver<Vec<u8>> {
 
 struct Server {
     replies: Mutex<File>,
+    pulse: Pulse,
     open: Option<(Backend, Box<dyn Device>)>,
 }
 
@@ -97,8 +101,12 @@ impl Server {
     }
 
     fn handle(&mut self, request: Request) {
-        let replies = &self.replies;
-        let on_event = |event| send(replies, &Message::<()>::Event(event));
+        let (replies, pulse) = (&self.replies, &self.pulse);
+        let on_event = |event| match event {
+            Event::Begin(phase) => pulse.begin(phase),
+            Event::Progress(fraction) => pulse.set_progress(fraction),
+            Event::Interim(result) => send(replies, &Message::<()>::Interim(result)),
+        };
         match (request, &self.open) {
             (Request::List(backend), _) => self.answer(backend::list(backend).map_err(refusal)),
             (Request::Open(backend, index), _) => {
@@ -111,7 +119,7 @@ impl Server {
                 self.answer(Ok(probe::run(&**device, *backend)));
             }
             (Request::Reflect(job), Some((_, device))) => {
-                on_event(Event::Build);
+                pulse.begin(Phase::Build);
                 self.answer(reflect(&job, &**device));
             }
             (Request::Check { job, device: record, settings }, Some((_, device))) => {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use qconform_reports::Verdict;
 
 use super::{os, serve};
-use crate::check::Event;
+use crate::check::Phase;
 use crate::error::Error;
 use crate::mistake::Mistake;
 
@@ -37,25 +37,6 @@ pub(crate) enum Cause {
     Garbled(String),
     TimeLimit(Duration),
     MemoryLimit(u64),
-}
-
-/// What a worker is doing, which decides the time limit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Phase {
-    Build,
-    Launch,
-    Host,
-}
-
-impl Phase {
-    pub(super) fn begun_by(event: &Event) -> Option<Self> {
-        match event {
-            Event::Build => Some(Self::Build),
-            Event::Launch => Some(Self::Launch),
-            Event::Host => Some(Self::Host),
-            Event::Progress { .. } | Event::Interim(_) => None,
-        }
-    }
 }
 
 impl Death {
