@@ -29,6 +29,15 @@ pub(super) enum Piece {
     Fill(Range<usize>),
 }
 
+impl Piece {
+    pub fn upload(&self) -> Option<Range<usize>> {
+        match self {
+            Self::Upload(range) => Some(range.clone()),
+            Self::Fill(_) => None,
+        }
+    }
+}
+
 pub(super) fn of<'a>(launch: &'a Launch<'a>, interface: &Interface) -> Vec<Content<'a>> {
     let content = |(index, buffer): (usize, &'a Buffer<'a>)| {
         let binding = interface.bindings.iter().find(|binding| binding.index == index);

@@ -8,7 +8,9 @@ use super::content::Content;
 /// The one size of small buffers. They never lie in a larger one, because this is all that an
 /// OpenCL `constant` argument is sure to take.
 const SMALL: usize = 64 << 10;
-/// Large buffers double up to this size, and then grow in steps of it.
+/// Holds the blocks of most cases. Sizes are few, so that a lane seldom has to grow a buffer.
+const MEDIUM: usize = 2 << 20;
+/// Larger buffers grow in steps of this.
 const STEP: usize = 8 << 20;
 
 /// Buffers with their capacities.
@@ -42,8 +44,9 @@ impl<T> Slots<T> {
             let slot = match largest.map(|at| free.remove(at)).filter(|(size, _)| *size >= bytes) {
                 Some(slot) => slot,
                 None => {
-                    let rounded = bytes.next_power_of_two().min(bytes.next_multiple_of(STEP));
-                    let capacity = (rounded.max(SMALL) as u64).min(limit / 4 * 4) as usize;
+                    let fixed = [SMALL, MEDIUM].into_iter().find(|&size| size >= bytes);
+                    let rounded = fixed.unwrap_or(bytes.next_multiple_of(STEP));
+                    let capacity = (rounded as u64).min(limit / 4 * 4) as usize;
                     (capacity, make(capacity)?)
                 }
             };
@@ -81,8 +84,8 @@ mod tests {
             let assigned = slots.assign(&contents, u64::MAX, make).unwrap();
             assigned.into_iter().map(|capacity| *capacity).collect::<Vec<_>>()
         };
-        assert_eq!(assign([3 << 20, 17 << 20, 4]), [4 << 20, 24 << 20, SMALL]);
-        assert_eq!(assign([20 << 20, 8, 1 << 20]), [24 << 20, SMALL, 4 << 20]);
+        assert_eq!(assign([1 << 19, 17 << 20, 4]), [MEDIUM, 24 << 20, SMALL]);
+        assert_eq!(assign([20 << 20, 8, 1 << 20]), [24 << 20, SMALL, MEDIUM]);
         assert_eq!(made, 3);
     }
 }

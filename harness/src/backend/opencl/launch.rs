@@ -3,7 +3,7 @@
 use std::ptr;
 use std::sync::Arc;
 
-use opencl3::command_queue::CommandQueue;
+use opencl3::command_queue::{CommandQueue, enqueue_fill_buffer, enqueue_write_buffer};
 use opencl3::error_codes::{CL_INVALID_WORK_GROUP_SIZE, ClError};
 use opencl3::kernel::set_kernel_arg;
 use opencl3::memory::{
@@ -192,41 +192,29 @@ impl Slot {
 
     /// Enqueues what makes the bound buffer hold `content`.
     fn send(&mut self, content: &Content<'_>) -> Result<(), ClError> {
-        if self.device.is_none() {
-            content.write(0..content.bytes, self.host());
-            return self.unmap();
-        }
         let pieces = content.pieces();
-        for piece in &pieces {
-            if let Piece::Upload(range) = piece {
-                content.write(range.clone(), self.host());
-            }
+        for range in pieces.iter().filter_map(Piece::upload) {
+            content.write(range, self.host());
+        }
+        if self.device.is_none() {
+            self.unmap()?;
         }
         let (queue, memory, host) = (self.queue.get(), self.bound(), self.mapping);
+        let (word, none) = (content.fill.to_le_bytes(), ptr::null());
         for piece in pieces {
-            use opencl3::command_queue::{enqueue_fill_buffer, enqueue_write_buffer};
-            let word = content.fill.to_le_bytes();
             // SAFETY: every piece lies inside both buffers. The driver copies the fill word at
             // once, and the mapping stays as it is until the queue has finished.
             let event = unsafe {
                 match piece {
+                    Piece::Upload(_) if self.device.is_none() => continue,
                     Piece::Upload(range) => {
-                        let (at, from) = (range.start, host.byte_add(range.start));
-                        let wait = CL_NON_BLOCKING;
-                        enqueue_write_buffer(
-                            queue,
-                            memory,
-                            wait,
-                            at,
-                            range.len(),
-                            from,
-                            0,
-                            ptr::null(),
-                        )
+                        let (at, len, from) =
+                            (range.start, range.len(), host.byte_add(range.start));
+                        enqueue_write_buffer(queue, memory, CL_NON_BLOCKING, at, len, from, 0, none)
                     }
                     Piece::Fill(range) => {
                         let (at, word) = (range.start, word.as_ptr().cast());
-                        enqueue_fill_buffer(queue, memory, word, 4, at, range.len(), 0, ptr::null())
+                        enqueue_fill_buffer(queue, memory, word, 4, at, range.len(), 0, none)
                     }
                 }
             };

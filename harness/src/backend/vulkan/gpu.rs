@@ -118,7 +118,7 @@ pub(super) struct Gpu {
     pub memory: vk::PhysicalDeviceMemoryProperties,
     pub transfer: Transfer,
     pub compute: Family,
-    /// The copy engine, which reads back one launch while others upload and compute.
+    /// The copy engines, which move one launch's bytes while another computes.
     copy: Option<Family>,
     lanes: AtomicUsize,
     pub physical: Physical,
@@ -131,8 +131,8 @@ pub(super) struct Family {
 }
 
 impl Family {
-    pub fn queue(&self, lane: usize) -> &Mutex<vk::Queue> {
-        &self.queues[lane % self.queues.len()]
+    pub fn queue(&self, number: usize) -> &Mutex<vk::Queue> {
+        &self.queues[number % self.queues.len()]
     }
 }
 
@@ -177,12 +177,12 @@ impl Gpu {
         Ok(Self { device, features, memory, transfer, compute, copy, lanes, physical })
     }
 
-    /// The family that reads results back.
+    /// The family for large transfers.
     pub fn copy(&self) -> &Family {
         self.copy.as_ref().unwrap_or(&self.compute)
     }
 
-    /// A number by which a new lane picks its queues.
+    /// A number by which a new lane picks its compute queue.
     pub fn next_lane(&self) -> usize {
         self.lanes.fetch_add(1, Ordering::Relaxed)
     }

@@ -1,15 +1,16 @@
 //! Runs one launch on Vulkan's queues.
 //!
-//! A staged launch fills and uploads its buffers and dispatches on a compute queue. A large one is
-//! then read back on a copy queue, which leaves the compute queue to the next lane.
+//! A staged launch uploads, fills and dispatches, and reads back. Large transfers go to a copy queue
+//! for their direction, which leaves the compute queue to other lanes. The host waits for each step
+//! before it submits the next: a queue that waited for a semaphore would hold up the lanes behind.
 
 use std::slice::from_ref;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use ash::prelude::VkResult;
 use ash::vk::{self, AccessFlags as Access, PipelineStageFlags as Stage};
 
-use super::gpu::{Family, Gpu};
+use super::gpu::Gpu;
 use super::memory::Slot;
 use super::pipeline::{Pipeline, descriptor_type};
 use crate::backend::content::{Content, Piece};
@@ -20,7 +21,7 @@ use crate::backend::slots::Slots;
 use crate::backend::{Failure, Home};
 use crate::sync::lock;
 
-/// Reading back less than this takes no longer than a second submission would.
+/// Copying less than this takes no longer than another submission would.
 const COPY_QUEUE_BYTES: usize = 1 << 20;
 
 pub(in crate::backend) struct Workspace {
@@ -43,9 +44,11 @@ impl Workspace {
         let (commands, contents) = (&mut self.commands, &dispatch.contents);
         let mut slots =
             self.slots.assign(contents, limit, |bytes| Slot::new(&commands.gpu, bytes))?;
+        commands.in_flight = true;
         // SAFETY: the last launch has finished: after an error the workspace is not used again.
         // The slots and the pipeline are borrowed until this one has.
         unsafe { commands.execute(pipeline, dispatch, &mut slots) }?;
+        commands.in_flight = false;
         Ok(slots.into_iter().zip(contents).map(|(slot, c)| &slot.bytes()[..c.returned]).collect())
     }
 }
@@ -57,7 +60,6 @@ struct Commands {
     compute: Recorder,
     copy: Recorder,
     descriptors: vk::DescriptorPool,
-    computed: vk::Semaphore,
     finished: vk::Fence,
     in_flight: bool,
 }
@@ -77,7 +79,6 @@ impl Commands {
             compute: Recorder::default(),
             copy: Recorder::default(),
             descriptors: vk::DescriptorPool::null(),
-            computed: vk::Semaphore::null(),
             finished: vk::Fence::null(),
             in_flight: false,
         };
@@ -98,7 +99,6 @@ impl Commands {
             }
             let info = vk::DescriptorPoolCreateInfo::default().max_sets(1).pool_sizes(&sizes);
             this.descriptors = device.create_descriptor_pool(&info, None)?;
-            this.computed = device.create_semaphore(&Default::default(), None)?;
             this.finished = device.create_fence(&Default::default(), None)?;
         }
         Ok(this)
@@ -110,36 +110,42 @@ impl Commands {
     ///
     /// No earlier launch is in flight, and each slot can hold its content.
     unsafe fn execute(
-        &mut self,
+        &self,
         pipeline: &Pipeline,
         dispatch: &Dispatch<'_>,
         slots: &mut [&mut Slot],
     ) -> VkResult<()> {
         let (gpu, contents) = (&*self.gpu, &dispatch.contents);
         let staged = gpu.transfer == Transfer::Staged;
-        let returned: usize = contents.iter().map(|content| content.returned).sum();
-        let apart = staged && returned >= COPY_QUEUE_BYTES;
-        self.in_flight = true;
-        // SAFETY: nothing here is in use by the device, and barriers or the semaphore order each
-        // step after the one before.
+        let pieces: Vec<_> = contents.iter().map(Content::pieces).collect();
+        let uploaded = pieces.iter().flatten().filter_map(Piece::upload).map(|it| it.len()).sum();
+        let returned = contents.iter().map(|content| content.returned).sum();
+        let is_apart = |bytes: usize| staged && bytes >= COPY_QUEUE_BYTES;
+        let [compute, uploads, downloads] = self.queues();
+        // SAFETY: nothing here is in use by the device, and a barrier or a wait orders each step
+        // after the one before.
         unsafe {
-            let mut recording = Recording::begin(gpu, self.compute)?;
-            for (slot, content) in slots.iter_mut().zip(contents) {
-                recording.send(slot, content);
+            let first = if is_apart(uploaded) { self.copy } else { self.compute };
+            let mut recording = Recording::begin(gpu, first)?;
+            for ((slot, content), pieces) in slots.iter_mut().zip(contents).zip(&pieces) {
+                recording.upload(slot, content, pieces);
             }
+            if is_apart(uploaded) {
+                recording.run(uploads, self.finished)?;
+                recording = Recording::begin(gpu, self.compute)?;
+            }
+            for ((slot, content), pieces) in slots.iter().zip(contents).zip(&pieces) {
+                recording.fill(slot, content.fill, pieces);
+            }
+
             let (both, writes) = (Stage::TRANSFER | Stage::COMPUTE_SHADER, Access::MEMORY_WRITE);
             recording.barrier(both, both, Access::MEMORY_READ | writes);
             recording.dispatch(pipeline, self.bind(pipeline, dispatch, slots)?, dispatch);
             recording.barrier(both, both | Stage::HOST, Access::MEMORY_READ | writes);
 
-            let (mut family, mut submit) = (&gpu.compute, vk::SubmitInfo::default());
-            if apart {
-                let signal = submit.signal_semaphores(from_ref(&self.computed));
-                recording.submit(family, self.lane, signal, vk::Fence::null())?;
-                (recording, family) = (Recording::begin(gpu, self.copy)?, gpu.copy());
-                submit = submit
-                    .wait_semaphores(from_ref(&self.computed))
-                    .wait_dst_stage_mask(&[Stage::TRANSFER]);
+            if is_apart(returned) {
+                recording.run(compute, self.finished)?;
+                recording = Recording::begin(gpu, self.copy)?;
             }
             if staged {
                 for (slot, content) in slots.iter().zip(contents).filter(|(_, c)| c.returned > 0) {
@@ -147,12 +153,13 @@ impl Commands {
                 }
                 recording.barrier(Stage::TRANSFER, Stage::HOST, Access::HOST_READ);
             }
-            recording.submit(family, self.lane, submit, self.finished)?;
-            gpu.device.wait_for_fences(&[self.finished], true, u64::MAX)?;
-            gpu.device.reset_fences(&[self.finished])?;
+            recording.run(if is_apart(returned) { downloads } else { compute }, self.finished)
         }
-        self.in_flight = false;
-        Ok(())
+    }
+
+    /// The lane's queues for dispatches, uploads and read-backs.
+    fn queues(&self) -> [&Mutex<vk::Queue>; 3] {
+        [self.gpu.compute.queue(self.lane), self.gpu.copy().queue(1), self.gpu.copy().queue(0)]
     }
 
     /// # Safety
@@ -190,14 +197,13 @@ impl Commands {
 
 impl Drop for Commands {
     fn drop(&mut self) {
-        let (gpu, device) = (&self.gpu, &self.gpu.device);
+        let device = &self.gpu.device;
         // SAFETY: the queues are idle, or the device is lost, before anything is destroyed.
         unsafe {
-            for family in [&gpu.compute, gpu.copy()].into_iter().filter(|_| self.in_flight) {
-                device.queue_wait_idle(*lock(family.queue(self.lane))).ok();
+            for queue in self.queues().into_iter().filter(|_| self.in_flight) {
+                device.queue_wait_idle(*lock(queue)).ok();
             }
             device.destroy_fence(self.finished, None);
-            device.destroy_semaphore(self.computed, None);
             device.destroy_descriptor_pool(self.descriptors, None);
             device.destroy_command_pool(self.compute.pool, None);
             device.destroy_command_pool(self.copy.pool, None);
@@ -205,7 +211,7 @@ impl Drop for Commands {
     }
 }
 
-/// A command buffer that is being recorded. Recording runs nothing, so it is `submit` that
+/// A command buffer that is being recorded. Recording runs nothing, so it is `run` that
 /// depends on the commands being valid.
 struct Recording<'a> {
     device: &'a ash::Device,
@@ -227,22 +233,22 @@ impl<'a> Recording<'a> {
         Ok(Self { device: &gpu.device, buffer })
     }
 
-    /// Makes the slot's bound buffer hold `content`.
-    fn send(&self, slot: &mut Slot, content: &Content<'_>) {
-        if slot.device.is_none() {
-            return content.write(0..content.bytes, slot.bytes());
+    /// Puts what the device cannot write itself into the slot's bound buffer.
+    fn upload(&self, slot: &mut Slot, content: &Content<'_>, pieces: &[Piece]) {
+        for range in pieces.iter().filter_map(Piece::upload) {
+            content.write(range.clone(), slot.bytes());
+            if slot.device.is_some() {
+                self.copy(slot.host.raw, slot.bound(), range);
+            }
         }
-        for piece in content.pieces() {
-            match piece {
-                Piece::Upload(range) => {
-                    content.write(range.clone(), slot.bytes());
-                    self.copy(slot.host.raw, slot.bound(), range);
-                }
+    }
+
+    fn fill(&self, slot: &Slot, word: u32, pieces: &[Piece]) {
+        for piece in pieces {
+            if let Piece::Fill(range) = piece {
+                let (at, bytes) = (range.start as u64, range.len() as u64);
                 // SAFETY: the buffer is recording, and a piece is whole words.
-                Piece::Fill(range) => unsafe {
-                    let (at, bytes) = (range.start as u64, range.len() as u64);
-                    self.device.cmd_fill_buffer(self.buffer, slot.bound(), at, bytes, content.fill);
-                },
+                unsafe { self.device.cmd_fill_buffer(self.buffer, slot.bound(), at, bytes, word) };
             }
         }
     }
@@ -283,22 +289,20 @@ impl<'a> Recording<'a> {
         }
     }
 
+    /// Submits the commands and waits for them.
+    ///
     /// # Safety
     ///
-    /// The recorder belongs to `family`, and all that the commands name lives until they finish.
-    unsafe fn submit(
-        self,
-        family: &Family,
-        lane: usize,
-        info: vk::SubmitInfo<'_>,
-        fence: vk::Fence,
-    ) -> VkResult<()> {
-        let buffers = [self.buffer];
-        // SAFETY: by the caller's promise; the queue is locked.
+    /// The recorder belongs to the queue's family, the fence is free, and all that the commands name
+    /// lives until they finish.
+    unsafe fn run(self, queue: &Mutex<vk::Queue>, fence: vk::Fence) -> VkResult<()> {
+        let info = vk::SubmitInfo::default().command_buffers(from_ref(&self.buffer));
+        // SAFETY: by the caller's promise; the queue is locked for the submission.
         unsafe {
             self.device.end_command_buffer(self.buffer)?;
-            let queue = lock(family.queue(lane));
-            self.device.queue_submit(*queue, &[info.command_buffers(&buffers)], fence)
+            self.device.queue_submit(*lock(queue), &[info], fence)?;
+            self.device.wait_for_fences(&[fence], true, u64::MAX)?;
+            self.device.reset_fences(&[fence])
         }
     }
 }
