@@ -20,8 +20,11 @@ use crate::replay::Folder;
 /// Elements in a case: few enough to stay in a processor's cache. It is the same on every device,
 /// so that digests are too.
 const CASE_ELEMENTS: usize = 1 << 20;
-/// In long streams, which no digest covers, a GPU's copy engines do better with twice as many.
-const GPU_STREAM_ELEMENTS: usize = 1 << 21;
+/// In long streams, which no digest covers, a GPU's copy engines do better with more. These and
+/// their guards still fit the 8 MiB that a lane has allocated for the other cases.
+const GPU_STREAM_ELEMENTS: usize = 7 << 18;
+/// A plain type's input is as large as its output, and both should stay in the host's cache.
+const GPU_PLAIN_STREAM_ELEMENTS: usize = 1 << 19;
 /// Rows under one hot entry, before it moves on.
 const ONE_HOT_ROWS: usize = 2048;
 /// Row lengths, in elements, that suites take in turn.
@@ -290,9 +293,11 @@ impl Plan {
     ) -> Result<(), Stop> {
         let block_len = rig.job.scheme.block_len;
         let is_stream = series.purpose == Purpose::Bulk && rig.job.op != Op::MatVec;
-        // A plain type's input is as large as its output, and fills the engines already.
-        let is_doubled = is_stream && rig.limits.is_gpu && rig.job.scheme.is_quantised();
-        let elements = if is_doubled { GPU_STREAM_ELEMENTS } else { CASE_ELEMENTS };
+        let elements = match (is_stream && rig.limits.is_gpu, rig.job.scheme.is_quantised()) {
+            (false, _) => CASE_ELEMENTS,
+            (true, true) => GPU_STREAM_ELEMENTS,
+            (true, false) => GPU_PLAIN_STREAM_ELEMENTS,
+        };
         let wanted = if rig.freedom.is_flat() && rig.job.op != Op::MatVec {
             1
         } else {

@@ -105,13 +105,13 @@ fn load(
     let mut origins = BTreeSet::new();
     for path in selection.paths.iter().map(PathBuf::as_path).chain(built_in.map(BuiltIn::folder)) {
         // A manifest may be named twice: by itself, and as part of its folder.
-        let origin = |job: &Job| {
-            let file = job.place.as_ref().map_or(path, |place| &place.file);
-            file.canonicalize().unwrap_or_else(|_| file.to_owned())
-        };
+        let mut is_new = BTreeMap::new();
         let mut loaded = manifest::load(path, &options)?;
-        loaded.retain(|job| !origins.contains(&origin(job)));
-        origins.extend(loaded.iter().map(origin));
+        loaded.retain(|job| {
+            let file = job.place.as_ref().map_or(path, |place| &place.file);
+            let origin = || file.canonicalize().unwrap_or_else(|_| file.to_owned());
+            *is_new.entry(file.to_owned()).or_insert_with(|| origins.insert(origin()))
+        });
         jobs.extend(loaded);
     }
     for decoder in &selection.decoders {

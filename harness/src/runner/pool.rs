@@ -92,14 +92,14 @@ impl Pool<'_, '_> {
             let is_due =
                 |&index: &usize| (self.tasks[index].device.kind == DeviceKind::Gpu) == on_gpu;
             let due: Vec<usize> = (0..self.tasks.len()).filter(is_due).collect();
-            let usual = match (on_gpu, self.options.profile) {
-                (false, _) => MAX_SOFTWARE_WORKERS,
-                (true, Profile::Exhaustive) => MAX_EXHAUSTIVE_GPU_WORKERS,
-                (true, _) => MAX_GPU_WORKERS,
+            let (usual, lanes) = match (on_gpu, self.options.profile) {
+                (false, _) => (MAX_SOFTWARE_WORKERS, 1),
+                (true, Profile::Exhaustive) => (MAX_EXHAUSTIVE_GPU_WORKERS, cores),
+                // With short launches, a lane spends part of its time waiting.
+                (true, _) => (MAX_GPU_WORKERS, cores + cores / 4),
             };
             let workers = self.options.workers.unwrap_or(usual.min(cores)).min(due.len());
-            // A lane spends part of its time waiting, so there are a quarter more than cores.
-            let threads = if on_gpu { (cores + cores / 4).div_ceil(workers.max(1)) } else { 1 };
+            let threads = lanes.div_ceil(workers.max(1));
             self.run_together(&due, workers, threads);
         }
     }

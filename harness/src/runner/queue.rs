@@ -2,6 +2,9 @@
 //!
 //! A worker stays with its device, because another means a new process. It stays with its source,
 //! and leaves the others theirs, so that two workers do not compile the same text at once.
+//!
+//! Every other worker starts from the far end. Neighbouring tasks tend to be alike, and unlike ones
+//! overlap better: a plain type keeps the host busy, and a quantised one the bus.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -58,17 +61,20 @@ impl Queue {
     pub fn next(&mut self, worker: usize) -> Option<usize> {
         let last = self.places[worker].take().filter(|&(device, _)| self.devices[device].left > 0);
         let device = last.map(|(device, _)| device).or_else(|| self.neediest_device())?;
-        let queue = &mut self.devices[device];
+        let (queue, backwards) = (&mut self.devices[device], worker % 2 == 1);
         let source = last
             .map(|(_, source)| source)
             .filter(|&source| !queue.sources[source].is_empty())
-            .or_else(|| queue.untouched.next())
+            .or_else(
+                || if backwards { queue.untouched.next_back() } else { queue.untouched.next() },
+            )
             .or_else(|| {
                 (0..queue.sources.len()).max_by_key(|&source| queue.sources[source].len())
             })?;
         self.places[worker] = Some((device, source));
         queue.left -= 1;
-        queue.sources[source].pop_front()
+        let tasks = &mut queue.sources[source];
+        if backwards { tasks.pop_back() } else { tasks.pop_front() }
     }
 
     /// The device with the most tasks left for each of its workers, counting one more.
@@ -120,13 +126,13 @@ mod tests {
 
     #[test]
     fn workers_keep_to_their_own_source_until_it_runs_out() {
-        let expected = [Some(0), Some(1), Some(2), Some(4), Some(3), Some(5), None, None];
+        let expected = [Some(0), Some(5), Some(2), Some(4), Some(1), Some(3), None, None];
         assert_eq!(served(1, &[0, 1, 0, 0, 0, 1, 0, 1]), expected);
     }
 
     #[test]
     fn workers_spread_over_devices_and_move_only_when_theirs_is_done() {
-        let expected = [0, 6, 2, 4, 1, 3, 5, 7, 8].map(Some);
+        let expected = [0, 11, 2, 4, 1, 3, 5, 6, 9].map(Some);
         assert_eq!(served(2, &[0, 1, 0, 0, 0, 0, 0, 0, 1]), expected);
     }
 }
