@@ -7,6 +7,7 @@
 
 mod dot;
 mod misreading;
+mod prefetch;
 mod quantity;
 mod scan;
 

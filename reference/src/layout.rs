@@ -116,10 +116,13 @@ fn move_codes(
 
 /// [`unshuffle`] for `N` codes in a byte, where each stripe of a run packs into whole bytes.
 fn gather<const N: usize>(plane: &[u8], run: usize) -> Vec<u8> {
-    let (squares, part) = (transpose_codes::<N>(plane), run / N);
-    let (mut stripe, mut out) = (vec![0; squares.len()], vec![0; plane.len()]);
+    let (mut squares, part) = (plane.to_vec(), run / N);
+    mirror::<N>(&mut squares);
+    let (mut stripe, mut out) = (vec![0; plane.len() / N], vec![0; plane.len()]);
     for n in 0..N.min(plane.len()) {
-        stripe.iter_mut().zip(&squares).for_each(|(byte, square)| *byte = square[n]);
+        for (byte, square) in stripe.iter_mut().zip(squares.as_chunks::<N>().0) {
+            *byte = square[n];
+        }
         copy_strided(part, (&stripe, part), (&mut out[n * part..], run));
     }
     out
@@ -127,33 +130,37 @@ fn gather<const N: usize>(plane: &[u8], run: usize) -> Vec<u8> {
 
 /// The inverse of [`gather`].
 fn deal<const N: usize>(plane: &[u8], run: usize) -> Vec<u8> {
-    let (mut squares, part) = (vec![[0; N]; plane.len() / N], run / N);
-    let mut stripe = vec![0; squares.len()];
+    let (mut squares, part) = (vec![0; plane.len()], run / N);
+    let mut stripe = vec![0; plane.len() / N];
     for n in 0..N.min(plane.len()) {
         copy_strided(part, (&plane[n * part..], run), (&mut stripe, part));
-        squares.iter_mut().zip(&stripe).for_each(|(square, &byte)| square[n] = byte);
+        for (square, &byte) in squares.as_chunks_mut::<N>().0.iter_mut().zip(&stripe) {
+            square[n] = byte;
+        }
     }
-    transpose_codes::<N>(squares.as_flattened()).into_flattened()
+    mirror::<N>(&mut squares);
+    squares
 }
 
-/// Reads every `N` bytes as a square of `N` by `N` codes, and mirrors it.
-fn transpose_codes<const N: usize>(bytes: &[u8]) -> Vec<[u8; N]> {
-    // Each step swaps two corners of ever larger squares: those that the mask and shift name.
+/// Reads every `N` bytes as a square of `N` by `N` codes, and mirrors it on its diagonal.
+fn mirror<const N: usize>(squares: &mut Vec<u8>) {
+    // Each step swaps the bits of a mask with those a shift above: two corners of ever larger squares.
     let steps: &[(u64, u32)] = match N {
-        2 => &[(0x00f0, 4)],
-        4 => &[(0x00cc_00cc, 6), (0xf0f0, 12)],
+        2 => &[(0x00f0_00f0_00f0_00f0, 4)],
+        4 => &[(0x00cc_00cc_00cc_00cc, 6), (0x0000_f0f0_0000_f0f0, 12)],
         _ => &[(0x00aa_00aa_00aa_00aa, 7), (0x0000_cccc_0000_cccc, 14), (0xf0f0_f0f0, 28)],
     };
-    let mirror = |square: &[u8; N]| {
-        let mut word = [0; 8];
-        word[..N].copy_from_slice(square);
-        let word = steps.iter().fold(u64::from_le_bytes(word), |word, &(mask, shift)| {
+    let len = squares.len();
+    squares.resize(len.next_multiple_of(8), 0);
+    for bytes in squares.as_chunks_mut().0 {
+        let mut word = u64::from_le_bytes(*bytes);
+        for &(mask, shift) in steps {
             let differ = (word ^ word >> shift) & mask;
-            word ^ differ ^ differ << shift
-        });
-        std::array::from_fn(|n| word.to_le_bytes()[n])
-    };
-    bytes.as_chunks().0.iter().map(mirror).collect()
+            word ^= differ ^ differ << shift;
+        }
+        *bytes = word.to_le_bytes();
+    }
+    squares.truncate(len);
 }
 
 #[cfg(test)]
@@ -169,8 +176,8 @@ mod tests {
 
     #[test]
     fn whole_stripes_go_where_their_codes_would_go_one_at_a_time() {
-        let plane = Noise::new().bytes(384);
         for (bits, run) in [(4, 2), (4, 16), (4, 64), (2, 4), (2, 32), (1, 8), (1, 32), (1, 24)] {
+            let plane = Noise::new().bytes(7 * run);
             let slowly = move_codes(&plane, bits, run, |striped, packed| (striped, packed));
             assert_eq!(unshuffle(&plane, bits, run), slowly, "{bits} {run}");
         }

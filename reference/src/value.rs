@@ -155,6 +155,13 @@ impl Value {
     /// Stores the low [`width`](Self::width) bits of `raw`, and leaves the rest of `block` alone.
     #[inline]
     pub fn set(&self, block: &mut [u8], raw: u32) {
+        // Most scales are two whole bytes, and the generator sets one in every block.
+        if let [Range { start, end }] = self.bits[..]
+            && start % 8 == 0
+            && end == start + 16
+        {
+            return block[start / 8..][..2].copy_from_slice(&(raw as u16).to_le_bytes());
+        }
         let mut raw = u64::from(raw);
         for piece in &self.bits {
             let (at, shift) = window(block, piece);

@@ -9,12 +9,14 @@ use fearless_simd::{u8x64, u32x16};
 use half::f16;
 use half::slice::HalfFloatSliceExt;
 
+use super::prefetch;
 use super::quantity::{Quantity, is_copy};
 use crate::fast::{Path, on_path};
 use crate::{Deviation, Deviations, Finding, Output, ScaleClass, ScaleFormat, Scheme};
 
-/// Elements judged at a time: whole blocks of any scheme, and few enough to stay in the L1 cache.
-const STRETCH: usize = 2048;
+/// Elements judged at a time: whole blocks of any scheme, and so few that memory is never left idle
+/// for long while they are decoded.
+const STRETCH: usize = 512;
 /// Elements that share one word of marks.
 const RUN: usize = 64;
 
@@ -85,8 +87,9 @@ fn scan(path: Path, buffer: Buffer, mut tally: Option<&mut Tally>, differs: Diff
     scheme.assert_sizes(buffer.blocks, buffer.len());
     let mut scratch = SPARE.take().unwrap_or_else(Scratch::new);
     let blocks = buffer.blocks.chunks(STRETCH / scheme.block_len * scheme.block_bytes);
-    let results = buffer.actual.chunks(STRETCH * buffer.output.bytes());
-    for (n, (blocks, actual)) in blocks.zip(results).enumerate() {
+    let size = STRETCH * buffer.output.bytes();
+    for (n, (blocks, actual)) in blocks.zip(buffer.actual.chunks(size)).enumerate() {
+        prefetch::ahead_of(buffer.actual, n * size..(n + 1) * size);
         let stretch = Buffer { blocks, actual, ..buffer };
         scratch.mark(path, stretch);
         scratch.report(stretch, n * STRETCH, tally.as_deref_mut(), differs);

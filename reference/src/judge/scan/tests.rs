@@ -11,7 +11,7 @@ fn every_path_finds_what_judging_each_element_finds() {
         schemes().iter().flat_map(|scheme| Output::ALL.map(|output| (scheme, output)))
     {
         // The shorter buffers follow the longer, and meet what it left in the scratch.
-        for count in [4 * STRETCH / scheme.block_len + 3, 1, 0] {
+        for count in [16 * STRETCH / scheme.block_len + 3, 1, 0] {
             let blocks = noise.blocks(scheme, count);
             let (mut actual, mut findings) = (Vec::new(), Vec::new());
             for index in 0..count * scheme.block_len {
