@@ -212,17 +212,7 @@ pub(crate) fn build_own<'a>(
     backend: Backend,
     text: &str,
 ) -> Result<Box<dyn Program + 'a>, Failure> {
-    let kernel = Kernel {
-        path: "qconform".into(),
-        backend,
-        entry: None,
-        include: Vec::new(),
-        defines: Vec::new(),
-        options: Vec::new(),
-        spec: BTreeMap::new(),
-        subgroup: None,
-        float_controls: Vec::new(),
-    };
+    let kernel = Kernel::bare("qconform", backend);
     let files = vec![kernel.path.clone()];
     let source = Source { code: Code::Text(text.into()), files, lines: Vec::new() };
     device.build(&Build {

@@ -67,6 +67,23 @@ pub(crate) struct Kernel {
     pub float_controls: Vec<FloatControl>,
 }
 
+impl Kernel {
+    /// A file that is built with no settings.
+    pub fn bare(path: impl Into<PathBuf>, backend: Backend) -> Self {
+        Self {
+            path: path.into(),
+            backend,
+            entry: None,
+            include: Vec::new(),
+            defines: Vec::new(),
+            options: Vec::new(),
+            spec: BTreeMap::new(),
+            subgroup: None,
+            float_controls: Vec::new(),
+        }
+    }
+}
+
 /// A Vulkan execution mode for floats of one width, added where the device offers it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct FloatControl {

@@ -87,20 +87,13 @@ pub(crate) fn decoder_jobs(decoder: Target, schemes: &[&'static Scheme]) -> Vec<
 /// A kernel file that is built with no settings.
 pub(crate) fn bare_kernel(path: &Path) -> Result<Kernel, Mistake> {
     let backend = source::backend_of(path).ok_or_else(|| {
-        Mistake::new(format!("cannot tell the language of {}", path.display()), None)
-            .help("kernels end in .wgsl, .comp, .glsl, .spv or .cl, and manifests in .toml")
+        let help = match path.extension().is_some_and(|end| end.eq_ignore_ascii_case("gguf")) {
+            true => "give a model with --model",
+            false => "kernels end in .wgsl, .comp, .glsl, .spv or .cl, and manifests in .toml",
+        };
+        Mistake::new(format!("cannot tell the language of {}", path.display()), None).help(help)
     })?;
-    Ok(Kernel {
-        path: path.to_owned(),
-        backend,
-        entry: None,
-        include: Vec::new(),
-        defines: Vec::new(),
-        options: Vec::new(),
-        spec: Default::default(),
-        subgroup: None,
-        float_controls: Vec::new(),
-    })
+    Ok(Kernel::bare(path, backend))
 }
 
 /// A dequantiser with the plain interface, labelled by its file's name.

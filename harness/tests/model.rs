@@ -118,3 +118,10 @@ fn code_for_one_scheme_is_not_given_a_models_others() {
     sandbox.run(exec).exits(2).says("--scheme");
     sandbox.run(exec.iter().chain(&["--exec-arg={scheme}"])).exits(0).says("q8_0").says("q4_0");
 }
+
+#[test]
+fn a_model_given_in_place_of_a_kernel_points_to_its_flag() {
+    let sandbox = Sandbox::new();
+    sandbox.write("weights.GGUF", "GGUF");
+    sandbox.run(["run", "weights.GGUF"]).exits(2).says("--model");
+}

@@ -20,17 +20,7 @@ struct Sample {
 
 impl Sample {
     fn new(backend: Backend, text: &str) -> Self {
-        let kernel = Kernel {
-            path: "kernel".into(),
-            backend,
-            entry: None,
-            include: Vec::new(),
-            defines: Vec::new(),
-            options: Vec::new(),
-            spec: BTreeMap::new(),
-            subgroup: None,
-            float_controls: Vec::new(),
-        };
+        let kernel = Kernel::bare("kernel", backend);
         Self { kernel, code: Code::Text(text.into()), spec: BTreeMap::new() }
     }
 

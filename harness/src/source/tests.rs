@@ -18,15 +18,9 @@ fn saved(files: &[(&str, &str)], defines: &[&str]) -> (TempDir, Kernel) {
     }
     let path = folder.path().join(files[0].0);
     let kernel = Kernel {
-        backend: backend_of(&path).unwrap(),
-        path,
-        entry: None,
         include: vec![folder.path().join("include")],
         defines: defines.iter().map(|define| define.to_string()).collect(),
-        options: Vec::new(),
-        spec: Default::default(),
-        subgroup: None,
-        float_controls: Vec::new(),
+        ..Kernel::bare(&path, backend_of(&path).unwrap())
     };
     (folder, kernel)
 }
