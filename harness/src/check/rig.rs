@@ -159,12 +159,13 @@ impl<'a> Rig<'a> {
         case: &Case,
         poison: Poison,
     ) -> Result<Observation<'lane>, Stop> {
+        let layout = self.layout(&case.shape)?;
         if let Some(Ok(scrubber)) = &self.scrubber
-            && self.layout(&case.shape)?.group_count() <= scrub::MOST_GROUPS
+            && layout.group_count() <= scrub::MOST_GROUPS
         {
             self.clock.launch(|| scrubber.run())?;
         }
-        self.repeat(lane, case, poison)
+        self.observe(lane, &layout, case, poison)
     }
 
     /// As [`Self::run`], on the workgroup memory that the last launch left. A kernel that reads it
@@ -175,12 +176,21 @@ impl<'a> Rig<'a> {
         case: &Case,
         poison: Poison,
     ) -> Result<Observation<'lane>, Stop> {
-        let layout = self.layout(&case.shape)?;
-        let launch = self.launch(&layout, case, poison);
+        self.observe(lane, &self.layout(&case.shape)?, case, poison)
+    }
+
+    fn observe<'lane>(
+        &self,
+        lane: &'lane mut dyn Lane,
+        layout: &Layout,
+        case: &Case,
+        poison: Poison,
+    ) -> Result<Observation<'lane>, Stop> {
+        let launch = self.launch(layout, case, poison);
         let after = self.clock.launch(|| lane.run(&launch))?;
         Ok(Observation {
-            output: transfer::output(self, &layout, case, &after),
-            strays: guards::strays(self.job, &layout, &launch.buffers, &after),
+            output: transfer::output(self, layout, case, &after),
+            strays: guards::strays(self.job, layout, &launch.buffers, &after),
         })
     }
 

@@ -15,6 +15,7 @@ use super::Options;
 use super::attempt::{Attempt, Seat, Terms};
 use super::devices::{Spares, Task};
 use super::queue::Queue;
+use crate::backend::Backend;
 use crate::check::{Checked, Settings};
 use crate::sync::lock;
 use crate::worker::{self, Limits};
@@ -92,10 +93,13 @@ impl Pool<'_, '_> {
             let is_due =
                 |&index: &usize| (self.tasks[index].device.kind == DeviceKind::Gpu) == on_gpu;
             let due: Vec<usize> = (0..self.tasks.len()).filter(is_due).collect();
+            // A lane spends part of its time waiting, so there are more than cores. But OpenCL
+            // drivers spin as they wait, and long launches make that count.
+            let spins = due.iter().any(|&index| self.tasks[index].job.backend() == Backend::Opencl);
             let (usual, lanes) = match (on_gpu, self.options.profile) {
                 (false, _) => (MAX_SOFTWARE_WORKERS, 1),
-                (true, Profile::Exhaustive) => (MAX_EXHAUSTIVE_GPU_WORKERS, cores),
-                // With short launches, a lane spends part of its time waiting.
+                (true, Profile::Exhaustive) if spins => (MAX_EXHAUSTIVE_GPU_WORKERS, cores),
+                (true, Profile::Exhaustive) => (MAX_EXHAUSTIVE_GPU_WORKERS, cores + cores / 2),
                 (true, _) => (MAX_GPU_WORKERS, cores + cores / 4),
             };
             let workers = self.options.workers.unwrap_or(usual.min(cores)).min(due.len());

@@ -18,7 +18,7 @@ use crate::job::Target;
 use crate::worker;
 
 /// The least time between two saves. It grows so that saving takes at most a twentieth of a run.
-const SAVE_INTERVAL: Duration = Duration::from_millis(250);
+const SAVE_INTERVAL: Duration = Duration::from_secs(1);
 
 /// A run's record, and the files that show it.
 pub(super) struct Record<'a> {
