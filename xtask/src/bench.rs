@@ -2,6 +2,7 @@
 //!
 //! A missed goal is printed, not failed: a busy machine misses any goal.
 
+mod copying;
 mod decoders;
 mod measure;
 mod runs;

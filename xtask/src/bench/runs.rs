@@ -11,7 +11,7 @@ use qconform_reports::{JobResult, Run, terminal};
 use qconform_vectors::{DEFAULT_SEED, varied};
 
 use super::measure::{measure, status_number};
-use super::{Args, table};
+use super::{Args, copying, table};
 
 /// The variables that move our cache, Mesa's, PoCL's and NVIDIA's two.
 const CACHES: [&str; 5] = [
@@ -24,6 +24,7 @@ const CACHES: [&str; 5] = [
 const COLUMNS: [&str; 6] =
     ["Device", "Jobs", "Elements", "Seconds", "Billions a second", "Peak MiB"];
 const LATENCY_RUNS: usize = 9;
+const SHARE_RUNS: usize = 3;
 
 pub(super) struct Runs<'a> {
     pub args: &'a Args,
@@ -76,13 +77,16 @@ impl Runs<'_> {
                       quick run has filled the caches. Goal on an H100: 6.7 billion a second on vulkan and \
                       opencl, 3.3 on wgpu.";
         table("Exhaustive throughput", method, &COLUMNS);
+        let mut peers = Vec::new();
         for backend in &self.args.backends {
             let time = |profile| {
                 self.time(self.built_in(backend).args(["--op", "dequant", "--profile", profile]))
             };
             time("quick")?;
+            peers.push(format!("{backend} {:.0}", copying::rate()));
             time("exhaustive")?.print();
         }
+        println!("\nGB/s that all cores copied just before each run: {}.", peers.join(", "));
         Ok(())
     }
 
@@ -111,21 +115,32 @@ impl Runs<'_> {
     }
 
     pub fn share(&self) -> Result<()> {
-        let method = "The default dequantisation run, warm, held to one core so that our work and the \
-                      driver's take turns. The driver's time is that of builds, transfers and launches; \
-                      all the rest is ours. Goal on a software driver: under 25%.";
-        table("Our share of the time", method, &["Device", "Seconds", "In the driver", "Ours"]);
+        let method = "The default profile, warm, held to one core so that our work and the driver's take \
+                      turns. The driver's time is that of builds, transfers and launches; all the rest is \
+                      ours. Goal on a software driver: under 25%.";
+        let columns = ["Device", "Operations", "Seconds", "Ours, median", "Range"];
+        table("Our share of the time", method, &columns);
         let core = status_number(std::process::id().into(), "Cpus_allowed_list")
             .context("this section needs Linux")?;
         for backend in &self.args.backends {
-            let mut pinned = Command::new("taskset");
-            pinned.args(["--cpu-list", &core.to_string()]).arg(&self.binary);
-            let mut command = self.only_schemes(self.command(pinned, backend));
-            let timed = self.time_again(command.args(["--op", "dequant", "--jobs", "1"]))?;
-            let in_driver = |job: &JobResult| job.timings.build + job.timings.device;
-            let driver: f64 = timed.run.results.iter().map(in_driver).sum();
-            let ours = 100.0 * (1.0 - driver / timed.seconds);
-            println!("| {} | {:.1} | {driver:.1} | {ours:.0}% |", timed.devices(), timed.seconds);
+            for (ops, filter) in [("dequant", &["--op", "dequant"][..]), ("all", &[])] {
+                let mut pinned = Command::new("taskset");
+                pinned.args(["--cpu-list", &core.to_string()]).arg(&self.binary);
+                let mut command = self.only_schemes(self.command(pinned, backend));
+                self.time(command.args(filter).args(["--jobs", "1"]))?;
+                let runs = (0..SHARE_RUNS).map(|_| self.time(&mut command));
+                let mut runs = runs.collect::<Result<Vec<_>>>()?;
+                runs.sort_by(|one, other| one.own_percent().total_cmp(&other.own_percent()));
+                let [least, median, most] = [0, SHARE_RUNS / 2, SHARE_RUNS - 1].map(|n| &runs[n]);
+                println!(
+                    "| {} | {ops} | {:.1} | {:.1}% | {:.1}% to {:.1}% |",
+                    median.devices(),
+                    median.seconds,
+                    median.own_percent(),
+                    least.own_percent(),
+                    most.own_percent(),
+                );
+            }
         }
         Ok(())
     }
@@ -210,6 +225,12 @@ impl Timed {
             .iter()
             .map(|device| format!("{} on {} ({})", device.backend, device.name, device.driver));
         terminal::clean(&names.collect::<Vec<_>>().join("; ")).to_string()
+    }
+
+    /// The time that was not spent in builds, transfers or launches.
+    fn own_percent(&self) -> f64 {
+        let in_driver = |job: &JobResult| job.timings.build + job.timings.device;
+        100.0 * (1.0 - self.run.results.iter().map(in_driver).sum::<f64>() / self.seconds)
     }
 
     /// Prints a row of [`COLUMNS`].
