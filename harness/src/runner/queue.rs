@@ -3,13 +3,13 @@
 //! A worker stays with its device, because another means a new process. It stays with its source,
 //! and leaves the others theirs, so that two workers do not compile the same text at once.
 //!
-//! Every other worker starts from the far end. Neighbouring tasks tend to be alike, and unlike ones
-//! overlap better: a plain type keeps the host busy, and a quantised one the bus.
+//! On a GPU every other worker starts from the far end. Neighbouring tasks tend to be alike, and
+//! unlike ones overlap better: a plain type keeps the host busy, and a quantised one the bus.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use qconform_reports::Device;
+use qconform_reports::{Device, DeviceKind};
 
 use super::devices::Task;
 use crate::job::Target;
@@ -61,7 +61,8 @@ impl Queue {
     pub fn next(&mut self, worker: usize) -> Option<usize> {
         let last = self.places[worker].take().filter(|&(device, _)| self.devices[device].left > 0);
         let device = last.map(|(device, _)| device).or_else(|| self.neediest_device())?;
-        let (queue, backwards) = (&mut self.devices[device], worker % 2 == 1);
+        let queue = &mut self.devices[device];
+        let backwards = queue.device.kind == DeviceKind::Gpu && worker % 2 == 1;
         let source = last
             .map(|(_, source)| source)
             .filter(|&source| !queue.sources[source].is_empty())
@@ -112,10 +113,11 @@ mod tests {
         first.into_iter().zip(second).flat_map(<[Job; 2]>::from).collect()
     }
 
-    /// The tasks that workers get when they ask in this order, on this many devices.
-    fn served(devices: usize, askers: &[usize]) -> Vec<Option<usize>> {
+    /// The tasks that workers get when they ask in this order, on devices of these kinds.
+    fn served(kinds: &[DeviceKind], askers: &[usize]) -> Vec<Option<usize>> {
         let jobs = jobs();
-        let devices: Vec<Arc<Device>> = (0..devices).map(|_| Arc::default()).collect();
+        let device = |&kind| Arc::new(Device { kind, ..Device::default() });
+        let devices: Vec<_> = kinds.iter().map(device).collect();
         let tasks: Vec<Task<'_>> = devices
             .iter()
             .flat_map(|device| jobs.iter().map(|job| Task { job, device: Arc::clone(device) }))
@@ -126,13 +128,19 @@ mod tests {
 
     #[test]
     fn workers_keep_to_their_own_source_until_it_runs_out() {
-        let expected = [Some(0), Some(5), Some(2), Some(4), Some(1), Some(3), None, None];
-        assert_eq!(served(1, &[0, 1, 0, 0, 0, 1, 0, 1]), expected);
+        let expected = [Some(0), Some(1), Some(2), Some(4), Some(3), Some(5), None, None];
+        assert_eq!(served(&[DeviceKind::Cpu], &[0, 1, 0, 0, 0, 1, 0, 1]), expected);
+    }
+
+    #[test]
+    fn on_a_gpu_two_workers_come_from_opposite_ends() {
+        let expected = [0, 5, 3, 1, 4, 2].map(Some);
+        assert_eq!(served(&[DeviceKind::Gpu], &[0, 1, 1, 1, 1, 0]), expected);
     }
 
     #[test]
     fn workers_spread_over_devices_and_move_only_when_theirs_is_done() {
-        let expected = [0, 11, 2, 4, 1, 3, 5, 6, 9].map(Some);
-        assert_eq!(served(2, &[0, 1, 0, 0, 0, 0, 0, 0, 1]), expected);
+        let expected = [0, 6, 2, 4, 1, 3, 5, 7, 8].map(Some);
+        assert_eq!(served(&[DeviceKind::Cpu; 2], &[0, 1, 0, 0, 0, 0, 0, 0, 1]), expected);
     }
 }
