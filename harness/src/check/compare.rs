@@ -38,11 +38,10 @@ impl Rig<'_> {
         let (scheme, kind) = (self.job.scheme, self.call.output);
         let row_bytes = case.shape.row_blocks * scheme.block_bytes;
         let cols = case.shape.row_blocks * scheme.block_len;
-        let mut decoded = |blocks: &[u8], output: &[u8], first: usize, from: usize| {
-            let report = |at: usize, expected, actual, finding| {
-                let finding = self.mildest_allowed(blocks, at, actual, finding);
-                let (index, source) = (first + at, from + at);
-                differs(Difference { index, source, expected, actual, finding });
+        let mut decoded = |blocks: &[u8], source_of: &dyn Fn(usize) -> usize| {
+            let report = |index: usize, expected, actual, finding| {
+                let finding = self.mildest_allowed(blocks, index, actual, finding);
+                differs(Difference { index, source: source_of(index), expected, actual, finding });
             };
             if let Some(counted) = &mut counted {
                 let more = judge::tally(scheme, blocks, kind, output, report);
@@ -53,13 +52,16 @@ impl Rig<'_> {
             }
         };
         match self.job.op {
-            Op::Dequant => decoded(&case.blocks, output, 0, 0),
+            Op::Dequant => decoded(&case.blocks, &|index| index),
+            // Rows are often short, and the judge is fastest on long stretches.
             Op::GetRows => {
-                for (row, actual) in output.chunks(cols * kind.bytes()).enumerate() {
-                    let picked = case.picked_row(row);
-                    let blocks = &case.blocks[picked * row_bytes..][..row_bytes];
-                    decoded(blocks, actual, row * cols, picked * cols);
+                let rows = 0..output.len() / (cols * kind.bytes());
+                let picked: Vec<_> = rows.map(|row| case.picked_row(row)).collect();
+                let mut blocks = Vec::with_capacity(picked.len() * row_bytes);
+                for row in &picked {
+                    blocks.extend_from_slice(&case.blocks[row * row_bytes..][..row_bytes]);
                 }
+                decoded(&blocks, &|index| picked[index / cols] * cols + index % cols);
             }
             Op::MatVec => self.compare_sums(case, output, differs),
             Op::Scales => self.compare_scales(case, output, differs),

@@ -80,7 +80,7 @@ type Differs<'a> = &'a mut dyn FnMut(usize, u32, u32, Finding);
 
 fn scan(path: Path, buffer: Buffer, mut tally: Option<&mut Tally>, differs: Differs) {
     thread_local! {
-    /// Callers judge short rows one by one, and clearing the scratch would take longer than that.
+    /// Many buffers are short, and clearing the scratch would take longer than judging them.
     static SPARE: Cell<Option<Box<Scratch>>> = const { Cell::new(None) };
     }
     let scheme = buffer.scheme;
