@@ -51,10 +51,14 @@ impl Case {
 
     /// The row of the source, counted over all batches, that `get_rows` must put in output row `row`.
     pub fn picked_row(&self, row: usize) -> usize {
-        let Shape { rows, ne2, ids, .. } = self.shape;
+        row / self.shape.ids[0] * self.shape.rows + self.id_of(row) as usize
+    }
+
+    /// The entry of `ids` that output row `row` follows.
+    pub fn id_of(&self, row: usize) -> i32 {
+        let Shape { ne2, ids, .. } = self.shape;
         let batch = row / ids[0];
         let (i2, i3) = (batch % ne2, batch / ne2);
-        let id = self.ids[row % ids[0] + ids[0] * (i2 % ids[1] + ids[1] * (i3 % ids[2]))];
-        batch * rows + id as usize
+        self.ids[row % ids[0] + ids[0] * (i2 % ids[1] + ids[1] * (i3 % ids[2]))]
     }
 }

@@ -246,9 +246,13 @@ impl Exhibit {
                     continue;
                 }
                 Item::Tensor(Tensor::Ids) => {
-                    case.ids = items
-                        .map(|item| Some(Output::I32.read(item?, 0).cast_signed()))
-                        .collect::<Option<_>>()?;
+                    // Every word in and around `ids` names a row. A slip that reads anything else
+                    // would predict next to nothing, and so fit any fault.
+                    let id = |item: Option<&[u8]>| {
+                        let id = Output::I32.read(item?, 0);
+                        ((id as usize) < case.shape.rows).then_some(id.cast_signed())
+                    };
+                    case.ids = items.map(id).collect::<Option<_>>()?;
                     continue;
                 }
                 Item::Plane { field, .. } => vec![(*field, 0)],
@@ -311,19 +315,20 @@ impl Exhibit {
         output: &[u8],
         unknown: &[bool],
     ) -> Option<usize> {
-        if case.ids.iter().any(|&id| id < 0 || id as usize >= case.shape.rows) {
-            return (!self.wrong.is_empty()).then_some(0);
-        }
+        // Nothing is known of a row outside the source, but the other rows can still refute a guess.
+        let is_row = |id: i32| usize::try_from(id).is_ok_and(|id| id < case.shape.rows);
+        let ids = case.ids.iter().map(|&id| if is_row(id) { id } else { 0 }).collect();
+        let inside = Case { ids, ..case.clone() };
+        let cols = case.shape.row_blocks * rig.job.scheme.block_len;
         let span = if rig.job.op == Op::MatVec { case.shape.row_blocks } else { 1 };
         let is_unknown = |one: &Difference| {
-            unknown
-                .iter()
-                .skip(one.source / rig.positions() / span * span)
-                .take(span)
-                .any(|&unknown| unknown)
+            let mut blocks =
+                unknown.iter().skip(one.source / rig.positions() / span * span).take(span);
+            blocks.any(|&unknown| unknown)
+                || rig.job.op == Op::GetRows && !is_row(case.id_of(one.index / cols))
         };
         let (mut is_refuted, mut unshown) = (false, 0);
-        rig.compare(case, output, |one| {
+        rig.compare(&inside, output, |one| {
             let number = |bits| rig.call.output.to_f64(bits);
             // Sums of bytes that were not made for it round.
             let is_near = rig.job.op == Op::MatVec
