@@ -100,7 +100,7 @@ impl Diagnosis {
         // A program starts afresh for every launch, so the plan's own repeats have said enough.
         if tally.is_unsteady || !(lab.is_slow() || memory::is_steady(lab, &self.case)?) {
             self.say(["cause: the same launch gives different results from one run to the next: look for \
-                 a missing barrier, a race or an uninitialised value"
+                 a missing barrier, a race, an uninitialised value or a read far outside an input"
                 .to_owned()]);
             return Ok(());
         }

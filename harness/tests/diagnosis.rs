@@ -72,7 +72,8 @@ fn a_folder_starts_no_program_by_itself() {
     let program = ["--exec", "sh", "--exec-arg", "-c", "--exec-arg", "touch started; exit 3"];
     sandbox
         .run([&["run", "--scheme", "f32", "--profile", "quick"], &program[..]].concat())
-        .exits(1);
+        .exits(1)
+        .says("qconform replay --exec PROGRAM qconform.out/");
     let folder = format!("qconform.out/{}", sandbox.only_result().replay.unwrap());
     fs::remove_file(sandbox.join("started")).unwrap();
 
@@ -123,6 +124,9 @@ fn slips_that_look_alike_in_small_shapes_are_told_apart() {
         ("ids_at +", "ids_at / 4 +", "ids.offset is divided by 4"),
         ("batch % ids_ne1", "batch", "ids is not broadcast"),
         ("batch % ids_ne1", "batch / (ne2 / ids_ne1)", "ids is broadcast by division"),
+        ("row * cols", "n * cols", "ids is ignored"),
+        ("row * cols", "(row + 1) * cols", "the row after the one that ids names"),
+        ("+ n];", "+ n + 1];", "ids is read one element too late"),
         ("* src_batch", "* dst_batch", "dst.nb2 is used in place of src.nb2"),
     ] {
         let (found, ended) = slipped(GATHER, GATHER_CALL, right, wrong);
@@ -130,6 +134,12 @@ fn slips_that_look_alike_in_small_shapes_are_told_apart() {
         assert!(!found.contains("ids.ne1 is 2 and"), "{found}");
         ended.says("source row");
     }
+}
+
+#[test]
+fn a_spoilt_index_is_not_taken_for_a_wrong_address() {
+    let (found, _) = slipped(GATHER, GATHER_CALL, "row * cols", "(row & ~1u) * cols");
+    assert!(!found.contains("cause: "), "{found}");
 }
 
 #[test]

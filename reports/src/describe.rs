@@ -122,7 +122,13 @@ impl JobResult {
         let folder = out.join(self.replay.as_ref()?);
         let folder = folder.to_string_lossy();
         let dashes = if folder.starts_with('-') { "-- " } else { "" };
-        Some(format!("qconform replay {dashes}{}", quoted(&folder)))
+        // A folder never starts a program or loads a library by itself.
+        let decoder = match self.backend.as_str() {
+            "exec" => "--exec PROGRAM ",
+            "library" => "--library FILE --symbol NAME ",
+            _ => "",
+        };
+        Some(format!("qconform replay {decoder}{dashes}{}", quoted(&folder)))
     }
 
     /// What goes before a position. In `get_rows`, the output's rows are not the source's.

@@ -61,7 +61,10 @@ impl Observer for Progress<'_> {
     fn progressed(&mut self, done: f64) {
         let mut state = format!("{} of {} jobs done", self.finished, self.jobs);
         let left = self.started.elapsed().as_secs_f64() * (self.jobs as f64 - done) / done;
-        if let Ok(left) = Duration::try_from_secs_f64(left) {
+        // The first cases are tiny, so the first hundredth says nothing of the rest.
+        if let Ok(left) = Duration::try_from_secs_f64(left)
+            && done >= self.jobs as f64 / 100.0
+        {
             state += &format!(", about {:#} left", HumanDuration(left));
         }
         if !self.bar.is_hidden() {

@@ -243,6 +243,7 @@ pub(super) fn one_of<T: Copy + Send + Sync + 'static>(
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let limit = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    limit.filter(|limit| !limit.is_zero()).ok_or("expected a number of seconds above 0")
+    let seconds = text.parse().ok().filter(|seconds| *seconds >= 1e-9);
+    let seconds = seconds.ok_or("expected a number of seconds above 0")?;
+    Duration::try_from_secs_f64(seconds).map_err(|_| "that is too many seconds")
 }

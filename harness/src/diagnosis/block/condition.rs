@@ -58,6 +58,7 @@ impl Condition {
             Test::Class(ScaleClass::Zero) => format!("{subject} is zero"),
             Test::Class(_) => format!("{subject} is subnormal"),
             Test::Negative => format!("{subject} is negative"),
+            Test::Positive if spec.is_repack() => format!("{subject} is not zero"),
             Test::Positive => format!("{subject} is positive"),
             Test::Bit(bit, true) if value.role == Role::Entry && bit + 1 == value.width() => {
                 format!("{subject} is from {} to {}", 1 << bit, (2 << bit) - 1)
