@@ -65,7 +65,6 @@ pub fn group(
     output: Output,
     actual: u32,
 ) -> (u32, Finding) {
-    assert!(scheme.group_len().is_some(), "{scheme} has no effective scale and minimum");
     let quantity = Quantity::part(scheme, block, i, part);
     (quantity.expected(output), quantity.judge(output, actual, Deviations::ALL))
 }

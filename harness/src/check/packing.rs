@@ -15,11 +15,9 @@ pub(super) fn pad<'a>(scheme: &Scheme, call: &Call, blocks: &'a [u8]) -> Cow<'a,
     let bytes = blocks.len() / scheme.block_bytes * call.block_stride;
     // Never zero, and not the same from block to block.
     let mut padded: Vec<u8> = (0..bytes).map(|at| (at * 89 % 251) as u8 + 1).collect();
-    let pairs = blocks.chunks(scheme.block_bytes).zip(padded.chunks_mut(call.block_stride));
-    for (block, wide) in pairs {
-        for (field, &at) in scheme.fields.iter().zip(&call.field_offsets) {
-            wide[at..][..field.size].copy_from_slice(&block[field.offset..][..field.size]);
-        }
+    for (field, &at) in scheme.fields.iter().zip(&call.field_offsets) {
+        let from = (&blocks[field.offset..], scheme.block_bytes);
+        layout::copy_strided(field.size, from, (&mut padded[at..], call.block_stride));
     }
     padded.into()
 }
@@ -29,11 +27,10 @@ pub(super) fn unpad<'a>(scheme: &Scheme, call: &Call, padded: Cow<'a, [u8]>) -> 
     if is_plain(scheme, call) {
         return padded;
     }
-    let mut blocks = Vec::with_capacity(padded.len());
-    for wide in padded.chunks(call.block_stride) {
-        for (field, &at) in scheme.fields.iter().zip(&call.field_offsets) {
-            blocks.extend_from_slice(&wide[at..][..field.size]);
-        }
+    let mut blocks = vec![0; padded.len() / call.block_stride * scheme.block_bytes];
+    for (field, &at) in scheme.fields.iter().zip(&call.field_offsets) {
+        let to = (&mut blocks[field.offset..], scheme.block_bytes);
+        layout::copy_strided(field.size, (&padded[at..], call.block_stride), to);
     }
     blocks.into()
 }

@@ -38,7 +38,6 @@ pub fn element_shows(
 ///
 /// If the scheme has no [`group_len`](Scheme::group_len).
 pub fn group_shows(scheme: &Scheme, block: &[u8], i: usize, place: usize, output: Output) -> bool {
-    assert!(scheme.group_len().is_some(), "{scheme} has no effective scale and minimum");
     let value = &scheme.values()[place];
     [Part::Scale, Part::Min].into_iter().any(|part| {
         let right = Quantity::part(scheme, block, i, part);

@@ -103,6 +103,7 @@ impl Quantity {
     }
 
     pub fn part(scheme: &Scheme, block: impl Reading, i: usize, part: Part) -> Self {
+        assert!(scheme.group_len().is_some(), "{scheme} has no effective scale and minimum");
         let formula = scheme.formula(i);
         let (code, scales) = formula.product.split_last().expect("a product has factors");
         let step = Term::product(scales, block);
