@@ -69,7 +69,7 @@ enum Section {
     Share,
     /// Time and memory for ten times the elements
     Scale,
-    /// Throughput of the exhaustive profile, which takes hours on a software driver
+    /// Throughput of the exhaustive profile, which takes many minutes on a software driver
     Exhaustive,
 }
 
