@@ -5,7 +5,8 @@ use std::time::Duration;
 use std::{env, fmt};
 
 use qconform_reference::{Scheme, schemes};
-use qconform_reports::{Exit, Run, terminal};
+use qconform_reports::internal::{RunRecord, terminal};
+use qconform_reports::{Exit, Run};
 use qconform_vectors::Profile;
 use tempfile::TempDir;
 
@@ -165,7 +166,7 @@ impl Check {
         if self.out.is_none() {
             run.results.iter_mut().for_each(|result| result.replay = None);
         }
-        Ok(Report { run, out: self.out.unwrap_or_default() })
+        Ok(Report { public: run.clone().into(), run, out: self.out.unwrap_or_default() })
     }
 }
 
@@ -191,7 +192,8 @@ fn named<T: Copy>(
 #[derive(Clone, Debug)]
 #[must_use = "a wrong kernel fails no test until the report is looked at"]
 pub struct Report {
-    run: Run,
+    run: RunRecord,
+    public: Run,
     out: PathBuf,
 }
 
@@ -219,14 +221,14 @@ impl Report {
         failures.chain([terminal::summary(&self.run)]).collect::<Vec<_>>().join("\n")
     }
 
-    /// Everything that `results.json` holds.
+    /// The run and its jobs, as `results.json` has them.
     pub fn record(&self) -> &Run {
-        &self.run
+        &self.public
     }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&qconform_reports::snapshot_of(&self.run.results))
+        f.write_str(&qconform_reports::snapshot_of(&self.public.results))
     }
 }

@@ -27,7 +27,8 @@ pub(crate) mod wording;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use qconform_reports::{JobResult, Verdict};
+use qconform_reports::Verdict;
+use qconform_reports::internal::JobRecord;
 use qconform_vectors::{DEFAULT_SEED, Profile};
 use serde::{Deserialize, Serialize};
 
@@ -73,8 +74,10 @@ pub(crate) enum Event {
     Begin(Phase),
     /// The fraction of the job that is done.
     Progress(f64),
+    /// Until the job ends, qconform's own buffers may take this many bytes beyond the memory limit.
+    Reserve(u64),
     /// The verdict before diagnosis. It stands if diagnosis then crashes or hangs.
-    Interim(Box<JobResult>),
+    Interim(Box<JobRecord>),
 }
 
 /// What a worker is doing, which decides the time limit.
@@ -93,7 +96,7 @@ pub(crate) type Events<'a> = &'a (dyn Fn(Event) + Sync);
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Checked {
     /// Complete but for known failures.
-    pub result: JobResult,
+    pub result: JobRecord,
     /// The keys of `set` that the kernel has a scalar for.
     pub used: Vec<String>,
 }
@@ -127,7 +130,7 @@ fn check(
     info: &qconform_reports::Device,
     settings: &Settings,
     events: Events<'_>,
-    result: &mut JobResult,
+    result: &mut JobRecord,
 ) -> Result<(), Stop> {
     record::built(rig, result);
     let plan = match (&settings.replay, &settings.model) {

@@ -9,7 +9,8 @@ mod lab;
 mod launch;
 mod text;
 
-use qconform_reports::{JobResult, Probes, Triage};
+use qconform_reports::internal::JobRecord;
+use qconform_reports::{Probes, Triage};
 use qconform_vectors::matvec::Style;
 
 use self::block::{Bench, Mark, Spec, Survey};
@@ -71,7 +72,7 @@ impl Diagnosis {
     }
 
     /// Puts the findings into a job's result, and returns the smallest case that fails.
-    pub fn record(self, result: &mut JobResult) -> Case {
+    pub fn record(self, result: &mut JobRecord) -> Case {
         result.diagnosis = self.sentences;
         result.triage = Some(self.triage);
         let why = self.stop.map(|stop| match stop {

@@ -18,7 +18,7 @@ mod unused;
 use std::path::PathBuf;
 
 use qconform_reference::Scheme;
-use qconform_reports::{JobResult, Run};
+use qconform_reports::internal::{JobRecord, RunRecord};
 use qconform_vectors::{DEFAULT_SEED, Profile};
 
 use self::devices::Spares;
@@ -97,10 +97,10 @@ pub(crate) trait Observer {
     /// Another run has the output folder.
     fn waiting(&mut self) {}
     /// The devices are chosen, and `jobs` jobs are about to run.
-    fn started(&mut self, _run: &Run, _jobs: usize) {}
+    fn started(&mut self, _run: &RunRecord, _jobs: usize) {}
     /// How many jobs are done, with the fractions of those that are running.
     fn progressed(&mut self, _jobs: f64) {}
-    fn finished(&mut self, _result: &JobResult) {}
+    fn finished(&mut self, _result: &JobRecord) {}
 }
 
 impl Observer for () {}
@@ -110,9 +110,9 @@ impl Observer for () {}
 pub(crate) fn run(
     plan: &Plan,
     options: &Options,
-    kept: Vec<JobResult>,
+    kept: Vec<JobRecord>,
     observer: &mut dyn Observer,
-) -> Result<Run> {
+) -> Result<RunRecord> {
     let mut record = Record::begin(plan, options, kept, observer)?;
     let spares = Spares::default();
     let mut tasks = devices::assign(plan, options, &spares, &mut record.run);

@@ -37,6 +37,9 @@ const TICK: Duration = Duration::from_millis(50);
 /// How long a worker may take to leave. Drivers write their caches as they shut down.
 const GRACE: Duration = Duration::from_secs(3);
 
+/// A very large launch gets its time limit once more for each this many bytes.
+const BYTES_PER_TIME_LIMIT: u64 = 512 << 20;
+
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 /// From now on, Ctrl-C or a request to terminate cancels every request, so that the caller can save
@@ -79,6 +82,16 @@ impl Limits {
         launch: Duration::from_secs(60),
         memory: 1536 << 20,
     };
+
+    /// The limits for a job whose own buffers take `reserved` bytes. Its launches take longer too.
+    fn widened(&self, reserved: u64) -> Self {
+        let factor = u32::try_from(1 + reserved / BYTES_PER_TIME_LIMIT).unwrap_or(u32::MAX);
+        Self {
+            build: self.build.saturating_mul(factor),
+            launch: self.launch.saturating_mul(factor),
+            memory: self.memory.saturating_add(reserved),
+        }
+    }
 
     fn time(&self, phase: Phase) -> Duration {
         match phase {
@@ -187,6 +200,7 @@ impl Worker {
                 Err(RecvTimeoutError::Disconnected) => break Cause::Ended(self.kill()),
                 Err(RecvTimeoutError::Timeout) => on_event(Event::Progress(self.pulse.progress())),
             }
+            let limits = limits.widened(self.pulse.reserved());
             let before = mem::replace(&mut state, self.pulse.state());
             if state != before {
                 heard = Instant::now();
@@ -207,6 +221,11 @@ impl Worker {
     /// Bytes that the worker and the programs that it started hold; 0 where that cannot be read.
     pub fn memory(&self) -> u64 {
         memory::of_group(self.child.id())
+    }
+
+    /// Whether a job has made buffers too large to keep for the next one.
+    pub fn has_reserved(&self) -> bool {
+        self.pulse.reserved() > 0
     }
 
     pub fn is_alive(&self) -> bool {

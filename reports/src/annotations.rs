@@ -3,17 +3,17 @@
 use std::path::Path;
 
 use crate::text::{clean, inline};
-use crate::{JobResult, Outcome, Run, Verdict, terminal};
+use crate::{JobRecord, Outcome, RunRecord, Verdict, lines};
 
 /// One line for each problem, failure and known failure, for a step's standard output.
-pub fn annotations(run: &Run) -> String {
+pub fn annotations(run: &RunRecord) -> String {
     let problems = run.problems();
     let problems =
         problems.iter().map(|problem| command("error", &[("title", "qconform")], problem));
     problems.chain(run.notable().into_iter().filter_map(annotation)).collect()
 }
 
-fn annotation(job: &JobResult) -> Option<String> {
+fn annotation(job: &JobRecord) -> Option<String> {
     let level = match job.outcome {
         Outcome::Fail | Outcome::UnexpectedPass => "error",
         Outcome::Known => "notice",
@@ -26,11 +26,11 @@ fn annotation(job: &JobResult) -> Option<String> {
         properties.extend([("file", path.trim_start_matches("./")), ("line", &line)]);
     }
     properties.push(("title", &title));
-    Some(command(level, &properties, &terminal::failure(job, Path::new(""))))
+    Some(command(level, &properties, &lines::failure(job, Path::new(""))))
 }
 
 /// The line of the kernel's own file that the compiler names first, as in `q4_0.comp:12: error`.
-fn error_line(job: &JobResult) -> Option<u32> {
+fn error_line(job: &JobRecord) -> Option<u32> {
     let name = Path::new(job.path.as_ref()?).file_name()?.to_str()?;
     let log = (job.verdict == Verdict::BuildFailed).then_some(&job.log)?;
     let after_name = log.split(&format!("{name}:")).nth(1)?;

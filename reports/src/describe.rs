@@ -5,7 +5,7 @@
 use std::path::Path;
 
 use crate::text::{counted, grouped, quoted};
-use crate::{Exit, JobResult, Mismatch, Outcome, Run, Verdict};
+use crate::{Exit, JobRecord, Mismatch, Outcome, RunRecord, Verdict};
 
 /// A labelled line under a job's headline, such as `cause` or `first`.
 pub(crate) struct Finding<'a> {
@@ -13,7 +13,7 @@ pub(crate) struct Finding<'a> {
     pub text: String,
 }
 
-impl JobResult {
+impl JobRecord {
     /// `wgpu (llvmpipe)`.
     pub(crate) fn place(&self) -> String {
         place(&self.backend, &self.device)
@@ -213,7 +213,7 @@ impl Exit {
     }
 }
 
-impl Run {
+impl RunRecord {
     /// `93 jobs: 4 failed, 89 passed`.
     pub(crate) fn tally(&self) -> String {
         if self.results.is_empty() {
@@ -246,7 +246,7 @@ impl Run {
     }
 
     /// The jobs that did not simply pass, most urgent first.
-    pub(crate) fn notable(&self) -> Vec<&JobResult> {
+    pub(crate) fn notable(&self) -> Vec<&JobRecord> {
         let mut jobs: Vec<_> = self.results.iter().filter(|j| j.outcome != Outcome::Pass).collect();
         jobs.sort_by_key(|job| job.outcome);
         jobs

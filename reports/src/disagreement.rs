@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use crate::{JobResult, Run, Verdict};
+use crate::{JobRecord, RunRecord, Verdict};
 
 /// How this module's sentences start, so that a later join can replace them.
 const BLAME: &str = "blame: the same kernel passes on ";
 
-impl Run {
+impl RunRecord {
     /// Adds a `blame:` sentence to each failure whose kernel passes on another device.
     ///
     /// Calling it again, as after a join, replaces those sentences.
@@ -17,10 +17,10 @@ impl Run {
             let (passing, failing): (Vec<usize>, Vec<usize>) =
                 group.iter().partition(|&&index| self.results[index].verdict.passes());
             // A device that left out cases may have left out the one that fails.
-            let witnesses = |failed: &JobResult| {
+            let witnesses = |failed: &JobRecord| {
                 let jobs = passing.iter().map(|&index| &self.results[index]);
                 jobs.filter(|job| job.not_run.iter().all(|case| failed.not_run.contains(case)))
-                    .map(JobResult::place)
+                    .map(JobRecord::place)
                     .collect::<Vec<_>>()
             };
             let found: Vec<_> = failing.iter().map(|&i| (i, witnesses(&self.results[i]))).collect();
@@ -35,7 +35,7 @@ impl Run {
     }
 
     /// For each job that both passes and fails on the same source and inputs, its judged results.
-    pub(crate) fn disagreements(&self) -> Vec<Vec<&JobResult>> {
+    pub(crate) fn disagreements(&self) -> Vec<Vec<&JobRecord>> {
         let jobs = |group: Vec<usize>| group.into_iter().map(|i| &self.results[i]).collect();
         self.disagreeing_indices().into_iter().map(jobs).collect()
     }

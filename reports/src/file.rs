@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use crate::{Expectation, FORMAT, Outcome, Run};
+use crate::{Expectation, FORMAT, Outcome, Run, RunRecord};
 
 /// The largest `results.json` that is read. 2,000 jobs with 200 failures take under 20 MiB.
 const MAX_BYTES: u64 = 256 << 20;
@@ -31,7 +31,7 @@ pub enum FileError {
     TooLarge { path: PathBuf },
 }
 
-impl Run {
+impl RunRecord {
     /// Reads a `results.json` of this or any earlier format.
     pub fn read(path: &Path) -> Result<Self, FileError> {
         let mut bytes = Vec::new();
@@ -55,7 +55,10 @@ impl Run {
         if format > FORMAT.into() {
             return Err(FileError::Newer { path: path.into(), format });
         }
-        let run: Self = serde_json::from_slice(json).map_err(|error| damaged(error.to_string()))?;
+        // `Run` flattens nothing, so its complaint has the more exact place.
+        let run: Self = serde_json::from_slice(json).map_err(|error| {
+            damaged(serde_json::from_slice::<Run>(json).err().unwrap_or(error).to_string())
+        })?;
         run.check().map_err(damaged)?;
         Ok(run)
     }
@@ -70,7 +73,7 @@ impl Run {
 
     /// Writes `results.json` and `index.html` into `out`, each atomically.
     pub fn write_folder(&self, out: &Path) -> Result<(), FileError> {
-        write_atomic(&out.join("index.html"), crate::html(self).as_bytes())?;
+        write_atomic(&out.join("index.html"), crate::internal::html(self).as_bytes())?;
         self.write(&out.join("results.json"))
     }
 

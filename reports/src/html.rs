@@ -14,7 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use maud::{DOCTYPE, Markup, PreEscaped};
 
 use crate::text::inline;
-use crate::{JobResult, Outcome, Run, Verdict};
+use crate::{JobRecord, Outcome, RunRecord, Verdict};
 
 const STYLES: [&str; 3] = [
     include_str!("../assets/base.css"),
@@ -37,7 +37,7 @@ const POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:";
 
 /// The run as one web page.
-pub fn html(run: &Run) -> String {
+pub fn html(run: &RunRecord) -> String {
     let page = Page::new(run);
     // A file opened from disk cannot import, so the modules become one.
     let lines = MODULES.iter().flat_map(|module| module.split_inclusive('\n'));
@@ -66,7 +66,7 @@ pub fn html(run: &Run) -> String {
 
 /// A run, with its jobs in the order of the page.
 struct Page<'a> {
-    run: &'a Run,
+    run: &'a RunRecord,
     /// Most urgent first.
     entries: Vec<Entry<'a>>,
     /// Backend and name of each device, in the order first met.
@@ -77,7 +77,7 @@ struct Page<'a> {
 
 /// One job on the page.
 struct Entry<'a> {
-    job: &'a JobResult,
+    job: &'a JobRecord,
     /// The fragment of its link. It depends on the job alone, so it is the same in the next report.
     anchor: String,
     /// An index into [`Page::devices`].
@@ -87,7 +87,7 @@ struct Entry<'a> {
 }
 
 impl<'a> Page<'a> {
-    fn new(run: &'a Run) -> Self {
+    fn new(run: &'a RunRecord) -> Self {
         let disputed: BTreeSet<_> =
             run.disagreements().into_iter().flatten().map(|j| (&j.id, j.device_key())).collect();
         let mut devices = Vec::new();

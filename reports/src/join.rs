@@ -4,7 +4,7 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::describe::short_name;
-use crate::{Device, JobResult, Outcome, Run};
+use crate::{Device, JobRecord, Outcome, RunRecord};
 
 /// Why runs cannot be joined.
 #[derive(Debug, thiserror::Error)]
@@ -21,15 +21,13 @@ pub enum JoinError {
     Models(String, String),
 }
 
-impl Run {
+impl RunRecord {
     /// Joins runs into one that exits as a single run of all their jobs would.
-    ///
-    /// A missing shard or an incomplete part is an error in the record, so the result is no pass.
-    /// Where two runs hold the same job on the same device, the worse result is kept.
-    pub fn join(mut runs: Vec<Run>) -> Result<Run, JoinError> {
+    pub fn join(mut runs: Vec<RunRecord>) -> Result<RunRecord, JoinError> {
         let first = runs.first().ok_or(JoinError::Nothing)?;
-        let refuses = |run: &Run| !run.allow_unsupported && run.count(Outcome::Unsupported) > 0;
-        let mut joined = Run {
+        let refuses =
+            |run: &RunRecord| !run.allow_unsupported && run.count(Outcome::Unsupported) > 0;
+        let mut joined = RunRecord {
             generator: first.generator,
             seed: first.seed,
             profile: first.profile.clone(),
@@ -40,7 +38,7 @@ impl Run {
             complete: runs.iter().all(|run| run.complete),
             unchanged: runs.iter().all(|run| run.unchanged),
             errors: missing_shards(&runs),
-            ..Run::default()
+            ..RunRecord::default()
         };
         name_devices_apart(&mut runs);
         let mut unfinished = 0usize;
@@ -59,7 +57,7 @@ impl Run {
             joined.devices.extend(run.devices);
             joined.schemes.extend(run.schemes);
             for mut job in run.results {
-                job.inputs = job.inputs.or_else(|| inputs.clone());
+                job.inputs = job.inputs.take().or_else(|| inputs.clone());
                 jobs.add(job);
             }
         }
@@ -78,7 +76,7 @@ impl Run {
     }
 
     /// Adds another part's tensors. A tensor is covered if any part covers it.
-    fn take_model(&mut self, part: &Run) -> Result<(), JoinError> {
+    fn take_model(&mut self, part: &RunRecord) -> Result<(), JoinError> {
         let Some(theirs) = &part.model else { return Ok(()) };
         let Some(ours) = &mut self.model else {
             return Err(JoinError::Models("none".to_owned(), theirs.path.clone()));
@@ -99,13 +97,13 @@ impl Run {
 /// Results in the order first met, one for each job and device.
 #[derive(Default)]
 struct Jobs {
-    results: Vec<JobResult>,
+    results: Vec<JobRecord>,
     places: BTreeMap<[String; 3], usize>,
     repeated: usize,
 }
 
 impl Jobs {
-    fn add(&mut self, job: JobResult) {
+    fn add(&mut self, job: JobRecord) {
         match self.places.entry([job.id.clone(), job.backend.clone(), job.device.clone()]) {
             Entry::Vacant(place) => {
                 place.insert(self.results.len());
@@ -128,8 +126,8 @@ fn keep_first<T, K: Ord>(items: &mut Vec<T>, key: impl Fn(&T) -> K) {
 }
 
 /// One sentence for each split run that lacks a part.
-fn missing_shards(runs: &[Run]) -> Vec<String> {
-    let mut splits: BTreeMap<_, BTreeMap<usize, Vec<&Run>>> = BTreeMap::new();
+fn missing_shards(runs: &[RunRecord]) -> Vec<String> {
+    let mut splits: BTreeMap<_, BTreeMap<usize, Vec<&RunRecord>>> = BTreeMap::new();
     for run in runs {
         if let Some(shard) = &run.shard {
             // The seed is no part of the key: with `--seed random` each shard picks its own.
@@ -153,7 +151,7 @@ fn missing_shards(runs: &[Run]) -> Vec<String> {
 }
 
 /// Notices a lost part where one split ran on several devices, so that every index still occurs.
-fn uneven(count: usize, parts: &BTreeMap<usize, Vec<&Run>>) -> Option<String> {
+fn uneven(count: usize, parts: &BTreeMap<usize, Vec<&RunRecord>>) -> Option<String> {
     // A part given twice counts once, and an empty one has lost nothing.
     let copies = parts.iter().filter_map(|(index, runs)| {
         let jobs = runs.iter().flat_map(|run| &run.results);
@@ -168,7 +166,7 @@ fn uneven(count: usize, parts: &BTreeMap<usize, Vec<&Run>>) -> Option<String> {
 }
 
 /// Gives devices that views would call the same, but whose drivers differ, names of their own.
-fn name_devices_apart(runs: &mut [Run]) {
+fn name_devices_apart(runs: &mut [RunRecord]) {
     let key = |device: &Device| (device.backend.clone(), short_name(&device.name));
     let mut namesakes: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
     for device in runs.iter().flat_map(|run| &run.devices) {

@@ -7,10 +7,10 @@ use std::time::Duration;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use crate::text::{clean, inline};
-use crate::{JobResult, Outcome, Run, terminal};
+use crate::{JobRecord, Outcome, RunRecord, lines};
 
 /// The run as JUnit XML. A run that could not be judged has an error case for each reason.
-pub fn junit(run: &Run) -> String {
+pub fn junit(run: &RunRecord) -> String {
     let mut suites = BTreeMap::new();
     for job in &run.results {
         let suite = suites.entry(job.device_key()).or_insert_with(|| {
@@ -42,7 +42,7 @@ pub fn junit(run: &Run) -> String {
     report.to_string().expect("writing XML to memory cannot fail")
 }
 
-fn case(job: &JobResult) -> TestCase {
+fn case(job: &JobRecord) -> TestCase {
     let mut status = match job.outcome {
         Outcome::Pass => TestCaseStatus::success(),
         Outcome::Known | Outcome::Unsupported => TestCaseStatus::skipped(),
@@ -54,7 +54,7 @@ fn case(job: &JobResult) -> TestCase {
         (Some(reason), Outcome::Known) => format!("known failure: {reason}"),
         _ => job.headline(),
     };
-    status.set_message(inline(&message)).set_description(terminal::failure(job, Path::new("")));
+    status.set_message(inline(&message)).set_description(lines::failure(job, Path::new("")));
     if job.outcome.fails() {
         status.set_type(job.verdict.name());
     }

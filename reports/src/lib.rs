@@ -12,24 +12,40 @@ mod html;
 mod job;
 mod join;
 mod junit;
+mod lines;
 mod markdown;
+mod record;
+mod released;
 mod run;
 mod seed;
 mod snapshot;
-pub mod terminal;
 mod text;
 mod triage;
 mod verdict;
 
-pub use annotations::annotations;
 pub use device::{Device, DeviceKind, Probes};
 pub use file::{FileError, write_atomic, write_atomic_with};
-pub use html::html;
 pub use job::{Coverage, FamilyCoverage, JobResult, Mismatch, Snapshot, Timings};
 pub use join::JoinError;
-pub use junit::junit;
-pub use markdown::markdown;
+pub use released::{annotations, html, junit, markdown, terminal};
 pub use run::{FORMAT, FieldLayout, Model, Run, SchemeLayout, Shard, Tensor};
 pub use snapshot::{snapshot, snapshot_of};
 pub use triage::{BitRange, ShrunkBlock, ShrunkElement, StoredValue, Triage, Wire};
 pub use verdict::{Exit, Expectation, Outcome, Verdict};
+
+use record::{JobRecord, RunRecord};
+
+/// What the `qconform` crate shares with this one. It can change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::annotations::annotations;
+    pub use crate::html::html;
+    pub use crate::junit::junit;
+    pub use crate::markdown::markdown;
+    pub use crate::record::{JobRecord, Reach, RunRecord};
+
+    pub mod terminal {
+        pub use crate::lines::{failure, line, summary};
+        pub use crate::text::{clean, grouped};
+    }
+}

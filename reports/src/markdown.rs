@@ -1,14 +1,14 @@
 //! The Markdown summary, for a CI page or a pull request's comment.
 
 use crate::text::{counted, inline};
-use crate::{Outcome, Run};
+use crate::{Outcome, RunRecord};
 
 /// GitHub refuses a comment of over 65,536 characters, so tables and their cells are cut.
 const ROWS: usize = 40;
 const CELL_CHARS: usize = 240;
 
 /// The verdict, the jobs that did not pass with their causes, and a count for each device.
-pub fn markdown(run: &Run) -> String {
+pub fn markdown(run: &RunRecord) -> String {
     let mut parts = vec![
         format!("## qconform: {}", run.exit().words().to_lowercase()),
         escaped(&format!("{} ({})", run.tally(), run.scope())),

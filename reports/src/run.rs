@@ -1,13 +1,13 @@
-//! The record of a run, and whether it passed.
+//! A run as the public API shows it, and the parts of its record.
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Device, Exit, JobResult, Outcome};
+use crate::{Device, JobResult};
 
 /// The version of `results.json` that this release writes, and the newest that it reads.
 pub const FORMAT: u32 = 1;
 
-/// Everything that a run found: the content of `results.json`.
+/// What a run found: the keys that every `results.json` has.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Run {
     /// The version of this file's format.
@@ -78,61 +78,6 @@ impl Default for Run {
             model: None,
             results: Vec::new(),
         }
-    }
-}
-
-impl Run {
-    /// What the process exits with. A failure outranks an unsupported job, but no other problem.
-    pub fn exit(&self) -> Exit {
-        if !self.gaps().is_empty() {
-            Exit::NotJudged
-        } else if self.results.iter().any(|job| job.outcome.fails()) {
-            Exit::Failed
-        } else if self.refuses_unsupported() {
-            Exit::NotJudged
-        } else {
-            Exit::Passed
-        }
-    }
-
-    /// Why the run is not a whole answer, a sentence each: its errors, and what its counts show.
-    pub fn problems(&self) -> Vec<String> {
-        let mut problems = self.gaps();
-        if self.refuses_unsupported() {
-            problems.push(format!(
-                "{} of {} jobs could not run on their device; --allow-unsupported accepts that",
-                self.count(Outcome::Unsupported),
-                self.results.len()
-            ));
-        }
-        problems
-    }
-
-    /// The number of jobs with that outcome.
-    pub fn count(&self, outcome: Outcome) -> usize {
-        self.results.iter().filter(|job| job.outcome == outcome).count()
-    }
-
-    fn refuses_unsupported(&self) -> bool {
-        !self.allow_unsupported && self.count(Outcome::Unsupported) > 0
-    }
-
-    /// The problems that outrank a failure.
-    pub(crate) fn gaps(&self) -> Vec<String> {
-        let mut gaps = self.errors.clone();
-        let finished = self.results.len();
-        if !self.complete || finished < self.planned {
-            gaps.push(format!("the run is incomplete: {finished} of {} jobs ended", self.planned));
-        } else if self.shard.is_some() {
-            // A shard may draw no job that it can judge. The join of all the parts decides.
-        } else if finished == 0 {
-            if !self.unchanged && gaps.is_empty() {
-                gaps.push("no job was run".to_owned());
-            }
-        } else if self.count(Outcome::Unsupported) == finished {
-            gaps.push("no job was judged: every one is unsupported on its device".to_owned());
-        }
-        gaps
     }
 }
 

@@ -1,6 +1,7 @@
 //! Fills in a job's result, stage by stage.
 
 use qconform_reference::Deviation;
+use qconform_reports::internal::JobRecord;
 use qconform_reports::{Device, FamilyCoverage, JobResult, Snapshot, Verdict};
 
 use super::Settings;
@@ -12,14 +13,14 @@ use crate::job::{Item, Job, Target};
 use crate::mistake::Mistake;
 
 /// A result that names its job and device, and judges nothing.
-pub(crate) fn blank_result(job: &Job, device: &Device) -> JobResult {
+pub(crate) fn blank_result(job: &Job, device: &Device) -> JobRecord {
     let (entry, path) = match &job.target {
         Target::Kernel(kernel) => (kernel.entry.clone(), Some(&kernel.path)),
         Target::Exec { .. } => (None, None),
         Target::Library { symbol, .. } => (Some(symbol.clone()), None),
     };
     let here = std::env::current_dir().unwrap_or_default();
-    JobResult {
+    JobRecord::from(JobResult {
         id: job.id.clone(),
         kernel: job.name.clone(),
         entry: entry.unwrap_or_default(),
@@ -29,11 +30,11 @@ pub(crate) fn blank_result(job: &Job, device: &Device) -> JobResult {
         device: device.name.clone(),
         path: path.map(|path| path.strip_prefix(&here).unwrap_or(path).display().to_string()),
         ..JobResult::default()
-    }
+    })
 }
 
 /// What is known once the kernel is built.
-pub(super) fn built(rig: &Rig<'_>, result: &mut JobResult) {
+pub(super) fn built(rig: &Rig<'_>, result: &mut JobRecord) {
     result.entry.clone_from(&rig.interface.entry);
     result.source = rig.source_digest.map(|digest| format!("{digest:016x}"));
     result.log = rig.program.log().to_owned();
@@ -59,7 +60,7 @@ pub(super) fn built(rig: &Rig<'_>, result: &mut JobResult) {
 }
 
 /// What the cases came to.
-pub(super) fn swept(plan: &Plan, swept: &Swept, settings: &Settings, result: &mut JobResult) {
+pub(super) fn swept(plan: &Plan, swept: &Swept, settings: &Settings, result: &mut JobRecord) {
     let tally = &swept.tally;
     let counted = Deviation::ALL.into_iter().zip(tally.deviations).filter(|(_, count)| *count > 0);
     result.deviations =
@@ -112,7 +113,7 @@ pub(super) fn swept(plan: &Plan, swept: &Swept, settings: &Settings, result: &mu
 }
 
 /// Records what ended a job early, unless that was the user's mistake.
-pub(super) fn stopped(stop: Stop, result: &mut JobResult) -> Result<(), Mistake> {
+pub(super) fn stopped(stop: Stop, result: &mut JobRecord) -> Result<(), Mistake> {
     let (verdict, words) = match stop {
         Stop::Mistake(mistake) | Stop::Unfit(mistake) => return Err(mistake),
         Stop::Failure(Failure::Usage(message)) => return Err(Mistake::new(message, None)),

@@ -4,7 +4,8 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
-use qconform_reports::{JobResult, Outcome, Run, terminal};
+use qconform_reports::Outcome;
+use qconform_reports::internal::{JobRecord, RunRecord, terminal};
 
 use crate::runner::Observer;
 
@@ -45,7 +46,7 @@ impl Observer for Progress<'_> {
         ));
     }
 
-    fn started(&mut self, run: &Run, jobs: usize) {
+    fn started(&mut self, run: &RunRecord, jobs: usize) {
         (self.jobs, self.started) = (jobs, Instant::now());
         if jobs == 0 {
             return;
@@ -75,7 +76,7 @@ impl Observer for Progress<'_> {
         }
     }
 
-    fn finished(&mut self, result: &JobResult) {
+    fn finished(&mut self, result: &JobRecord) {
         self.finished += 1;
         self.say(&terminal::line(result));
         // Failures are told in full at the end, but a known one only here.

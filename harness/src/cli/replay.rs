@@ -2,7 +2,8 @@
 
 use std::path::{self, PathBuf};
 
-use qconform_reports::{Exit, terminal};
+use qconform_reports::Exit;
+use qconform_reports::internal::terminal;
 
 use super::print;
 use super::run::LimitArgs;

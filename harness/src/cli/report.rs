@@ -6,7 +6,8 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use qconform_reports::{Exit, Run, write_atomic};
+use qconform_reports::internal::RunRecord;
+use qconform_reports::{Exit, write_atomic};
 
 use self::replays::Replays;
 use crate::error::{Error, Result};
@@ -40,7 +41,7 @@ impl Args {
         let mut runs = Vec::new();
         let mut seen = BTreeSet::new();
         for file in self.files(own_results.as_deref())? {
-            let mut run = Run::read(&file)?;
+            let mut run = RunRecord::read(&file)?;
             // A pipe, such as `<(zcat results.json.gz)`, has no other name.
             let real = file.canonicalize().unwrap_or_else(|_| file.clone());
             if run.shard.is_some() && own_results.as_ref() == Some(&real) {
@@ -54,14 +55,14 @@ impl Args {
                 runs.push(run);
             }
         }
-        let mut run = Run::join(runs).map_err(Error::new)?;
+        let mut run = RunRecord::join(runs).map_err(Error::new)?;
 
         let mut waiting = || super::remark("waiting for another run to finish with --out");
         let mut out = Out::take(&self.out, &mut waiting)?;
         replays.carry(&mut run, &mut out)?;
         for (path, view) in [
-            (&self.junit, qconform_reports::junit as fn(&Run) -> String),
-            (&self.summary, qconform_reports::markdown),
+            (&self.junit, qconform_reports::internal::junit as fn(&RunRecord) -> String),
+            (&self.summary, qconform_reports::internal::markdown),
         ] {
             if let Some(path) = path {
                 write_atomic(path, view(&run).as_bytes())?;

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use qconform_reports::{Exit, JobResult, Run, terminal};
+use qconform_reports::Exit;
+use qconform_reports::internal::{JobRecord, RunRecord, terminal};
 use qconform_vectors::{DEFAULT_SEED, Profile};
 
 use super::progress::Progress;
@@ -200,14 +201,14 @@ impl LimitArgs {
 }
 
 /// Runs a plan, and prints its progress, its failures and its summary.
-pub(super) fn run_aloud(plan: &Plan, options: &Options, kept: Vec<JobResult>) -> Result<Run> {
+pub(super) fn run_aloud(plan: &Plan, options: &Options, kept: Vec<JobRecord>) -> Result<RunRecord> {
     let run = runner::run(plan, options, kept, &mut Progress::new(&options.out))?;
     print_results(&run, &options.out)?;
     Ok(run)
 }
 
 /// Prints the failures and the summary of a run that has been written to `out`.
-pub(super) fn print_results(run: &Run, out: &Path) -> Result<()> {
+pub(super) fn print_results(run: &RunRecord, out: &Path) -> Result<()> {
     for result in run.results.iter().filter(|result| result.outcome.fails()) {
         print(format_args!("\n{}\n", terminal::failure(result, out).trim_end()))?;
     }
@@ -215,7 +216,7 @@ pub(super) fn print_results(run: &Run, out: &Path) -> Result<()> {
     let page = out.join("index.html");
     print(format_args!("report: {}\n", terminal::clean(&page.to_string_lossy())))?;
     if env::var_os("GITHUB_ACTIONS").is_some_and(|value| value == "true") {
-        print(qconform_reports::annotations(run))?;
+        print(qconform_reports::internal::annotations(run))?;
     }
     Ok(())
 }

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 use std::{fs, thread};
 
-use qconform_reports::{Exit, Run};
+use qconform_reports::Exit;
+use qconform_reports::internal::RunRecord;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::run::run_aloud;
@@ -30,7 +31,7 @@ pub(super) fn watch(selection: &Selection, options: &Options) -> Result<Exit> {
         return Err(Error::new("--watch needs a PATH: the built-in kernels do not change"));
     }
     let mut stamps = Stamps::new();
-    let mut last: Option<(Digests, Run)> = None;
+    let mut last: Option<(Digests, RunRecord)> = None;
     let mut complaint = None;
     while !worker::is_interrupted() {
         let plan = Plan::new(selection);
@@ -62,7 +63,7 @@ const WAITING: &str = "watching for changes; Ctrl-C ends";
 fn round(
     plan: &Plan,
     options: &Options,
-    last: &mut Option<(Digests, Run)>,
+    last: &mut Option<(Digests, RunRecord)>,
     must_show: bool,
 ) -> Result<()> {
     let now = digests(plan);

@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::{fs, io};
 
-use qconform_reports::{Device, JobResult, Mismatch};
+use qconform_reports::internal::JobRecord;
+use qconform_reports::{Device, Mismatch};
 
 use super::record::{self, FORMAT, Record};
 use super::{BLOCKS, IDS, MANIFEST, RECORD, X, manifest, readme};
@@ -37,7 +38,7 @@ pub(crate) fn save_case(
     case: &Case,
     device: &Device,
     settings: &Settings,
-    result: &mut JobResult,
+    result: &mut JobRecord,
 ) {
     let used = |name: &str| rig.keys.iter().flatten().any(|key| key == name);
     let Some(mut draft) = Draft::of(rig.job, &used, device, settings, result) else { return };
@@ -48,7 +49,7 @@ pub(crate) fn save_case(
 }
 
 /// Saves a job that has no failing case to show, as after a crash or a hang.
-pub(crate) fn save_job(job: &Job, device: &Device, settings: &Settings, result: &mut JobResult) {
+pub(crate) fn save_job(job: &Job, device: &Device, settings: &Settings, result: &mut JobRecord) {
     // A model's weights are not ours to hand on, and generated blocks may not fail.
     if settings.model.is_none()
         && let Some(draft) = Draft::of(job, &|_| true, device, settings, result)
@@ -64,7 +65,7 @@ impl Draft {
         used: &dyn Fn(&str) -> bool,
         device: &Device,
         settings: &Settings,
-        result: &JobResult,
+        result: &JobRecord,
     ) -> Option<Self> {
         let (mut files, mut command) = (Vec::new(), Vec::new());
         match &job.target {
@@ -184,7 +185,7 @@ impl Draft {
     }
 
     /// A folder that cannot be written costs the replay, and never the verdict.
-    fn write(mut self, staging: &Path, result: &mut JobResult) {
+    fn write(mut self, staging: &Path, result: &mut JobRecord) {
         let text = readme::text(&self.record, &self.wrong, &self.violations, &result.log);
         self.files.push(("README.md".to_owned(), text.into_bytes()));
         let stem = Path::new(&result.kernel).file_stem().unwrap_or_default().to_string_lossy();

@@ -71,7 +71,7 @@ impl Seat {
             self.worker.call(&request, &terms.limits, terms.cancelled, &mut |event| match event {
                 Event::Progress(fraction) => progress(fraction),
                 Event::Interim(result) => interim = Some(*result),
-                Event::Begin(_) => {}
+                Event::Begin(_) | Event::Reserve(_) => {}
             });
 
         let (mut checked, printed) = match (answer, interim) {
@@ -107,7 +107,7 @@ impl Seat {
         let broke = matches!(result.verdict, Verdict::Crashed | Verdict::TimedOut);
         let strayed = matches!(result.verdict, Verdict::Wrong | Verdict::Flaky)
             && can_damage_worker(backend, &task.device);
-        if broke && backend != Backend::Exec || strayed {
+        if broke && backend != Backend::Exec || strayed || self.worker.has_reserved() {
             self.worker.kill();
         } else {
             let memory = self.worker.memory();

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::{fs, thread};
 
-use qconform_reports::{Device, Probes, Run, write_atomic};
+use qconform_reports::internal::RunRecord;
+use qconform_reports::{Device, Probes, write_atomic};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Options, Plan};
@@ -118,7 +119,7 @@ pub(super) fn assign<'a>(
     plan: &'a Plan,
     options: &Options,
     spares: &Spares,
-    run: &mut Run,
+    run: &mut RunRecord,
 ) -> Vec<Task<'a>> {
     let backends = Vec::from_iter(plan.jobs.iter().map(Job::backend).collect::<BTreeSet<_>>());
     let surveys = each(&backends, |backend| -> Result<Survey> {

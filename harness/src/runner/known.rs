@@ -1,6 +1,7 @@
 //! Known failures: from a verdict and a manifest's `[[known]]` entries to an outcome.
 
-use qconform_reports::{Expectation, JobResult, Outcome};
+use qconform_reports::internal::JobRecord;
+use qconform_reports::{Expectation, Outcome};
 
 use crate::job::Known;
 
@@ -8,7 +9,7 @@ use crate::job::Known;
 ///
 /// A model need not hold the values that show a known fault, and gives no digest, so `on_model` a
 /// pass stays a pass and only verdicts are compared.
-pub(super) fn apply(entries: &[Known], on_model: bool, result: &mut JobResult) {
+pub(super) fn apply(entries: &[Known], on_model: bool, result: &mut JobRecord) {
     let entries = if on_model && result.verdict.passes() { &[] } else { entries };
     let device = result.device.to_lowercase();
     let covering: Vec<&Known> = entries
@@ -26,12 +27,13 @@ pub(super) fn apply(entries: &[Known], on_model: bool, result: &mut JobResult) {
     result.outcome = Outcome::of(result.verdict, expectation);
     result.known = Some(entry.reason.clone());
     if result.outcome == Outcome::Fail {
-        result.notes.extend(difference(entry, on_model, result));
+        let difference = difference(entry, on_model, result);
+        result.notes.extend(difference);
     }
 }
 
 /// How a result differs from the failure that an entry records.
-fn difference(entry: &Known, on_model: bool, result: &JobResult) -> Option<String> {
+fn difference(entry: &Known, on_model: bool, result: &JobRecord) -> Option<String> {
     let found = result.digest.as_deref().unwrap_or("none");
     match (entry.verdict, &entry.digest) {
         (Some(verdict), _) if verdict != result.verdict => {

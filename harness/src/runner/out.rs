@@ -10,7 +10,8 @@ use std::path::{self, Component, Path, PathBuf};
 use std::thread;
 use std::time::Duration;
 
-use qconform_reports::{Run, write_atomic};
+use qconform_reports::internal::RunRecord;
+use qconform_reports::write_atomic;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::error::{Error, Result};
@@ -134,7 +135,7 @@ fn refuse_foreign_report(folder: &Path) -> Result<()> {
     let present =
         [results.clone(), folder.join("index.html")].into_iter().find(|file| file.exists());
     match present {
-        Some(file) if !folder.join(PRIVATE).exists() && Run::read(&results).is_err() => {
+        Some(file) if !folder.join(PRIVATE).exists() && RunRecord::read(&results).is_err() => {
             let file = file.display();
             Err(Error::new(format!(
                 "{file} is not from qconform; move it, or choose another --out"

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use std::{env, fs};
 
 use qconform_reference::Scheme;
-use qconform_reports::{FieldLayout, JobResult, Run, SchemeLayout, write_atomic};
+use qconform_reports::internal::{JobRecord, RunRecord};
+use qconform_reports::{FieldLayout, SchemeLayout, write_atomic};
 use qconform_vectors::GENERATOR_VERSION;
 
 use super::devices::Task;
@@ -22,7 +23,7 @@ const SAVE_INTERVAL: Duration = Duration::from_secs(1);
 
 /// A run's record, and the files that show it.
 pub(super) struct Record<'a> {
-    pub run: Run,
+    pub run: RunRecord,
     options: &'a Options,
     out: Out,
     /// Each task's place among the results, by job id and device.
@@ -42,12 +43,12 @@ impl<'a> Record<'a> {
     pub fn begin(
         plan: &Plan,
         options: &'a Options,
-        kept: Vec<JobResult>,
+        kept: Vec<JobRecord>,
         observer: &mut dyn Observer,
     ) -> Result<Self> {
         let out = Out::take(&options.out, &mut || observer.waiting())?;
         let used = |scheme: &&&Scheme| plan.jobs.iter().any(|job| job.scheme == **scheme);
-        let run = Run {
+        let run = RunRecord {
             generator: GENERATOR_VERSION,
             seed: options.seed,
             profile: options.profile.name().to_owned(),
@@ -59,7 +60,7 @@ impl<'a> Record<'a> {
             notes: plan.notes.clone(),
             schemes: qconform_reference::schemes().iter().filter(used).map(|s| layout(s)).collect(),
             results: kept,
-            ..Run::default()
+            ..RunRecord::default()
         };
         let now = Instant::now();
         let order = BTreeMap::new();
@@ -104,7 +105,7 @@ impl<'a> Record<'a> {
         self.unsaved = true;
     }
 
-    pub fn add(&mut self, mut result: JobResult) -> &JobResult {
+    pub fn add(&mut self, mut result: JobRecord) -> &JobRecord {
         if let Some(spared) = self.spared.take() {
             self.out.sweep(&spared).unwrap_or_else(|error| self.fail(error));
         }
@@ -112,7 +113,7 @@ impl<'a> Record<'a> {
             Ok(replay) => result.replay = replay,
             Err(error) => self.fail(error),
         }
-        result.path = result.path.map(|path| in_workspace(&path).unwrap_or(path));
+        result.path = result.path.take().map(|path| in_workspace(&path).unwrap_or(path));
         self.unsaved = true;
         self.run.results.push_mut(result)
     }
@@ -139,7 +140,7 @@ impl<'a> Record<'a> {
         if self.broken { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 
-    pub fn finish(mut self) -> Run {
+    pub fn finish(mut self) -> RunRecord {
         self.run.complete = self.run.results.len() == self.run.planned;
         if worker::is_interrupted() && (!self.run.complete || !self.run.errors.is_empty()) {
             self.run.complete = false;
@@ -161,7 +162,7 @@ impl<'a> Record<'a> {
     fn save(&mut self) -> Result<()> {
         let started = Instant::now();
         self.settle();
-        let page = qconform_reports::html(&self.run);
+        let page = qconform_reports::internal::html(&self.run);
         let page = write_atomic(&self.options.out.join("index.html"), page.as_bytes());
         if let Err(error) = &page {
             self.error(error);
@@ -175,10 +176,10 @@ impl<'a> Record<'a> {
     /// Writes `--junit` and `--summary`. A stream such as `/dev/stdout` takes only the last version.
     fn save_extras(&self, is_due: impl Fn(&Path) -> bool) -> Result<()> {
         if let Some(path) = self.options.junit.as_deref().filter(|path| is_due(path)) {
-            write_atomic(path, qconform_reports::junit(&self.run).as_bytes())?;
+            write_atomic(path, qconform_reports::internal::junit(&self.run).as_bytes())?;
         }
         if let Some(path) = self.options.summary.as_deref().filter(|path| is_due(path)) {
-            write_atomic(path, qconform_reports::markdown(&self.run).as_bytes())?;
+            write_atomic(path, qconform_reports::internal::markdown(&self.run).as_bytes())?;
         }
         Ok(())
     }
@@ -191,7 +192,7 @@ fn in_workspace(path: &str) -> Option<String> {
     Some(file.strip_prefix(workspace).ok()?.to_str()?.replace(MAIN_SEPARATOR, "/"))
 }
 
-fn key_of(result: &JobResult) -> (String, String) {
+fn key_of(result: &JobRecord) -> (String, String) {
     (result.id.clone(), result.device.clone())
 }
 

@@ -2,7 +2,8 @@
 
 use std::io::{BufRead, Read};
 
-use qconform_reports::{Device, JobResult};
+use qconform_reports::Device;
+use qconform_reports::internal::JobRecord;
 use serde::{Deserialize, Serialize};
 
 use crate::backend::Backend;
@@ -43,7 +44,7 @@ pub(crate) enum Request {
 /// What a worker sends: any number of interim results, then one answer.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Message<T> {
-    Interim(Box<JobResult>),
+    Interim(Box<JobRecord>),
     Answer(Result<T, Mistake>),
 }
 

@@ -25,6 +25,8 @@ struct Page {
     beats: AtomicU64,
     /// The bits of the fraction of the job that is done.
     progress: AtomicU64,
+    /// Bytes that the job's largest launch adds to the memory limit.
+    reserved: AtomicU64,
 }
 
 impl Pulse {
@@ -59,6 +61,14 @@ impl Pulse {
         // A stray store can have left anything here.
         let phase = [Phase::Build, Phase::Launch].into_iter().find(|&phase| phase as u64 == code);
         (self.page().beats.load(Ordering::SeqCst), phase.unwrap_or(Phase::Host))
+    }
+
+    pub fn reserve(&self, bytes: u64) {
+        self.page().reserved.fetch_max(bytes, Ordering::SeqCst);
+    }
+
+    pub fn reserved(&self) -> u64 {
+        self.page().reserved.load(Ordering::SeqCst)
     }
 
     pub fn set_progress(&self, fraction: f64) {

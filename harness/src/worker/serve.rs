@@ -105,6 +105,7 @@ impl Server {
         let on_event = |event| match event {
             Event::Begin(phase) => pulse.begin(phase),
             Event::Progress(fraction) => pulse.set_progress(fraction),
+            Event::Reserve(bytes) => pulse.reserve(bytes),
             Event::Interim(result) => send(replies, &Message::<()>::Interim(result)),
         };
         match (request, &self.open) {

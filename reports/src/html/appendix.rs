@@ -6,7 +6,7 @@ use maud::{Markup, html};
 
 use super::{Entry, Page, table};
 use crate::text::{clean, counted, grouped, inline, percent};
-use crate::{Coverage, Device, Model, Run};
+use crate::{Coverage, Device, Model, RunRecord};
 
 /// How many jobs a row links to.
 const LINKS: usize = 3;
@@ -194,7 +194,7 @@ fn coverage(page: &Page) -> Option<Markup> {
     })
 }
 
-fn run(run: &Run) -> Markup {
+fn run(run: &RunRecord) -> Markup {
     html! {
         dl .facts {
             dt { "seed" } dd { code { (run.seed) } }

@@ -6,7 +6,7 @@ use maud::{Markup, html};
 
 use super::{Entry, Page, table};
 use crate::text::{clean, counted, grouped, head, inline, percent};
-use crate::{JobResult, Mismatch, Outcome};
+use crate::{JobRecord, Mismatch, Outcome};
 
 const LOG_LINES: usize = 200;
 const LOG_BYTES: usize = 8000;
@@ -52,7 +52,7 @@ pub(super) fn page(page: &Page, entry: &Entry) -> Markup {
     }
 }
 
-fn mismatches(job: &JobResult) -> Markup {
+fn mismatches(job: &JobRecord) -> Markup {
     let (first, unit) = (&job.first, job.unit());
     let value = |mismatch: &Mismatch, number: &str, bits: u32| {
         html! { td .number { (inline(number)) " " small { (mismatch.hex(bits, unit)) } } }
@@ -90,7 +90,7 @@ fn other_devices(page: &Page, entry: &Entry) -> Markup {
     }
 }
 
-fn facts(job: &JobResult) -> Markup {
+fn facts(job: &JobRecord) -> Markup {
     let coverage = job.coverage.as_ref().map(|coverage| {
         let short = coverage.families.iter().filter(|family| family.seen < family.total);
         let short =

@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use super::{Entry, Page, appendix, matrix};
 use crate::describe::place;
 use crate::text::{clean, counted, grouped, head, inline};
-use crate::{Exit, Outcome, Run};
+use crate::{Exit, Outcome, RunRecord};
 
 pub(super) fn page(page: &Page) -> Markup {
     let sections = appendix::sections(page);
@@ -40,7 +40,7 @@ pub(super) fn page(page: &Page) -> Markup {
     }
 }
 
-fn verdict(run: &Run) -> Markup {
+fn verdict(run: &RunRecord) -> Markup {
     let state = match run.exit() {
         Exit::Passed => "exact",
         Exit::Failed => "fail",

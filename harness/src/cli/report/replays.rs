@@ -6,7 +6,7 @@ use std::fs;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
-use qconform_reports::Run;
+use qconform_reports::internal::RunRecord;
 
 use crate::error::{Error, Result};
 use crate::runner::Out;
@@ -19,7 +19,7 @@ pub(super) struct Replays(Vec<(String, PathBuf)>);
 
 impl Replays {
     /// Looks for the replay folders of `run` beside `file`, from which it was read.
-    pub fn find(&mut self, run: &mut Run, file: &Path) -> Result<()> {
+    pub fn find(&mut self, run: &mut RunRecord, file: &Path) -> Result<()> {
         let mut lost = false;
         for job in &mut run.results {
             let Some(name) = job.replay.take() else { continue };
@@ -47,7 +47,7 @@ impl Replays {
     }
 
     /// Copies the folders of the joined run's jobs, in place of those of an earlier report.
-    pub fn carry(self, run: &mut Run, out: &mut Out) -> Result<()> {
+    pub fn carry(self, run: &mut RunRecord, out: &mut Out) -> Result<()> {
         let mut staged = Vec::new();
         for job in &mut run.results {
             if let Some(index) = job.replay.take().and_then(|index| index.parse::<usize>().ok()) {

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use crate::describe::place;
-pub use crate::text::{clean, grouped};
-use crate::text::{counted, head, inline};
-use crate::{JobResult, Model, Outcome, Run, Tensor, Verdict};
+use crate::text::{clean, counted, head, inline};
+use crate::{JobRecord, Model, Outcome, RunRecord, Tensor, Verdict};
 
 const LOG_LINES: usize = 30;
 const LOG_BYTES: usize = 4000;
@@ -14,7 +13,7 @@ const LOG_BYTES: usize = 4000;
 const LISTED: usize = 8;
 
 /// One job on one line.
-pub fn line(job: &JobResult) -> String {
+pub fn line(job: &JobRecord) -> String {
     let tag = match job.outcome {
         Outcome::Pass => "PASS",
         Outcome::Fail | Outcome::UnexpectedPass => "FAIL",
@@ -25,7 +24,7 @@ pub fn line(job: &JobResult) -> String {
 }
 
 /// The job's line, and under it all that is known about the failure. `out` is the `--out` folder.
-pub fn failure(job: &JobResult, out: &Path) -> String {
+pub fn failure(job: &JobRecord, out: &Path) -> String {
     let mut lines = vec![line(job)];
     lines.extend(job.findings().iter().map(|finding| item(finding.label, &finding.text)));
     let in_headline = job.verdict == Verdict::Unsupported && job.log.trim_end().lines().count() < 2;
@@ -49,7 +48,7 @@ fn continued(text: &str, indent: usize) -> String {
 }
 
 /// The end of a run: disagreements, notes, problems, and the verdict on the last line.
-pub fn summary(run: &Run) -> String {
+pub fn summary(run: &RunRecord) -> String {
     let mut lines = Vec::new();
     let disagreements = run.disagreements();
     if !disagreements.is_empty() {
