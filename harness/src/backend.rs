@@ -16,6 +16,7 @@ mod slots;
 mod tests;
 mod vulkan;
 mod wgpu;
+mod witness;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -23,6 +24,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::devices::{ENVIRONMENT, list, open};
+pub(crate) use self::witness::LoopWitness;
 use crate::job::{Kernel, Target};
 use crate::source::{Code, Source};
 
@@ -44,6 +46,15 @@ pub(crate) trait Device {
     /// Builds the code, with as much as possible of the compiling that drivers put off until the
     /// first launch.
     fn build(&self, build: &Build<'_>) -> Result<Box<dyn Program + '_>, Failure>;
+
+    /// The code that a [`LoopWitness`] of this entry point builds, with its buffer at `binding`.
+    /// `None` on a backend that has no witness.
+    fn add_loop_witness(
+        &self,
+        build: &Build<'_>,
+        entry: &str,
+        binding: usize,
+    ) -> Result<Option<Code>, Failure>;
 }
 
 /// Code that is ready to launch.

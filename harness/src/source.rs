@@ -94,6 +94,16 @@ pub(crate) fn leading_name(text: &str) -> &str {
     lex::split_name(text).0
 }
 
+/// The tokens of WGSL with their byte offsets, without spaces and comments.
+pub(crate) fn wgsl_tokens(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let mut end = 0;
+    lex::tokens(text, lex::Dialect::Wgsl).filter_map(move |(kind, token)| {
+        end += token.len();
+        let is_blank = matches!(kind, lex::Kind::Blank | lex::Kind::LineBreak);
+        (!is_blank).then_some((end - token.len(), token))
+    })
+}
+
 /// The first line that would have a preprocessor read another file, in whichever dialect.
 pub(crate) fn first_inclusion(text: &str) -> Option<usize> {
     let text = text.replace("??/", "\\").replace("??=", "#").replace("%:", "#");

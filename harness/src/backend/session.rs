@@ -25,6 +25,11 @@ pub(super) trait Driver: Sync + 'static {
 
     fn build(&self, build: &Build<'_>) -> Result<Built<Self::Code>, Failure>;
 
+    /// As [`Device::add_loop_witness`].
+    fn add_loop_witness(&self, _: &Build<'_>, _: &str, _: usize) -> Result<Option<Code>, Failure> {
+        Ok(None)
+    }
+
     fn workspace(&self) -> Result<Self::Workspace, Failure>;
 
     /// Returns the first [`Content::returned`] bytes of each buffer.
@@ -177,6 +182,15 @@ impl<D: Driver> Device for Session<D> {
             Err(_) => self.build_anew(build),
         }?;
         Ok(Box::new(Ready { session: self, built }))
+    }
+
+    fn add_loop_witness(
+        &self,
+        build: &Build<'_>,
+        entry: &str,
+        binding: usize,
+    ) -> Result<Option<Code>, Failure> {
+        self.driver.add_loop_witness(build, entry, binding)
     }
 }
 

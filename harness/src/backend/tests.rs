@@ -3,6 +3,7 @@
 mod building;
 mod launching;
 mod reflection;
+mod witness;
 
 use std::collections::BTreeMap;
 use std::process::Command;
@@ -42,9 +43,13 @@ impl Sample {
         }
     }
 
-    fn build<'d>(&self, device: &'d dyn Device) -> Result<Box<dyn Program + 'd>, Failure> {
+    fn as_build<T>(&self, work: impl FnOnce(&Build<'_>) -> T) -> T {
         let target = &Target::Kernel(self.kernel.clone());
-        device.build(&Build { target, source: Some(&self.source()), spec: self.spec.clone() })
+        work(&Build { target, source: Some(&self.source()), spec: self.spec.clone() })
+    }
+
+    fn build<'d>(&self, device: &'d dyn Device) -> Result<Box<dyn Program + 'd>, Failure> {
+        self.as_build(|build| device.build(build))
     }
 
     fn reflect(&self) -> Result<Interface, Failure> {
@@ -62,9 +67,17 @@ pub(super) fn spirv() -> Vec<u8> {
         shared uint sums[gl_WorkGroupSize.x * 2];
         void store() { dst[sizes[1].y] = sums[0]; }
         void main() { store(); }";
+    glslc(text, &[])
+}
+
+/// Compiles GLSL, for Vulkan 1.0 unless an option says otherwise.
+pub(super) fn glslc(text: &str, options: &[&str]) -> Vec<u8> {
     let file = tempfile::Builder::new().suffix(".comp").tempfile().unwrap();
     std::fs::write(&file, text).unwrap();
-    Command::new("glslc").arg(file.path()).args(["-o", "-"]).output().unwrap().stdout
+    let mut glslc = Command::new("glslc");
+    let output = glslc.args(options).arg(file.path()).args(["-o", "-"]).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    output.stdout
 }
 
 /// Asserts that a result is this kind of failure, and that its message holds a text.

@@ -11,6 +11,7 @@ mod reflect;
 mod spirv;
 #[cfg(test)]
 mod tests;
+mod witness;
 
 use std::sync::Arc;
 
@@ -46,6 +47,19 @@ impl Vulkan {
         };
         Ok(Self { gpu: Arc::new(gpu), limits })
     }
+
+    /// The kernel as SPIR-V, and its compiler's warnings.
+    fn module(&self, build: &Build<'_>) -> Result<(spirv::Module, String), Failure> {
+        let (kernel, source) = build.kernel()?;
+        let (bytes, log) = match &source.code {
+            Code::Spirv(bytes) => (bytes.clone(), String::new()),
+            Code::Text(text) => glslc::compile(kernel, source, text, self.gpu.physical.version())?,
+        };
+        let module = spirv::Module::parse(&bytes).map_err(|fault| {
+            Failure::Build(format!("{}: not valid SPIR-V: {fault}", source.files[0].display()))
+        })?;
+        Ok((module, log))
+    }
 }
 
 impl Driver for Vulkan {
@@ -58,15 +72,8 @@ impl Driver for Vulkan {
     }
 
     fn build(&self, build: &Build<'_>) -> Result<Built<Pipeline>, Failure> {
-        let (kernel, source) = build.kernel()?;
-        let version = self.gpu.physical.version();
-        let (bytes, log) = match &source.code {
-            Code::Spirv(bytes) => (bytes.clone(), String::new()),
-            Code::Text(text) => glslc::compile(kernel, source, text, version)?,
-        };
-        let mut module = spirv::Module::parse(&bytes).map_err(|fault| {
-            Failure::Build(format!("{}: not valid SPIR-V: {fault}", source.files[0].display()))
-        })?;
+        let (kernel, version) = (build.kernel()?.0, self.gpu.physical.version());
+        let (mut module, log) = self.module(build)?;
         let reflection = reflect::kernel(&module, kernel.entry.as_deref(), &build.spec)?;
         let features = &self.gpu.features;
         features.check(&module, version)?;
@@ -82,6 +89,18 @@ impl Driver for Vulkan {
         }
         let code = Pipeline::new(&self.gpu, &module.words(), &reflection, kernel.subgroup)?;
         Ok(Built { code, interface: reflection.interface, log, notes })
+    }
+
+    fn add_loop_witness(
+        &self,
+        build: &Build<'_>,
+        entry: &str,
+        binding: usize,
+    ) -> Result<Option<Code>, Failure> {
+        let (module, _) = self.module(build)?;
+        let kernel = reflect::kernel(&module, Some(entry), &build.spec)?.function;
+        let words = witness::add(module, kernel, binding).expect("the wrapper is built in order");
+        Ok(Some(Code::Spirv(bytemuck::pod_collect_to_vec(&words))))
     }
 
     fn workspace(&self) -> Result<Self::Workspace, Failure> {

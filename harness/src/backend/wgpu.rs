@@ -5,6 +5,7 @@
 
 mod launch;
 mod reflect;
+mod witness;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
@@ -16,6 +17,7 @@ use wgpu::{Backends, DeviceType, ErrorFilter, Features};
 use super::devices::{About, Found, Missing, Transfer};
 use super::session::{Built, Dispatch, Driver, check_subgroup};
 use super::{Build, Failure, Limits, log};
+use crate::source::Code;
 use crate::sync::lock;
 
 /// wgpu and naga are released together.
@@ -188,6 +190,15 @@ impl Driver for Wgpu {
         let code =
             self.pipeline(build.text()?, &interface.entry, &constants, used, immediate_bytes)?;
         Ok(Built { code, interface, log: String::new(), notes: Vec::new() })
+    }
+
+    fn add_loop_witness(
+        &self,
+        build: &Build<'_>,
+        entry: &str,
+        binding: usize,
+    ) -> Result<Option<Code>, Failure> {
+        Ok(witness::add(build.text()?, entry, binding).map(Code::Text))
     }
 
     fn workspace(&self) -> Result<Self::Workspace, Failure> {
