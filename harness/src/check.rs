@@ -9,10 +9,15 @@ pub(crate) mod dice;
 pub(crate) mod freedom;
 pub(crate) mod guards;
 pub(crate) mod layout;
+mod loops;
+mod omissions;
 pub(crate) mod packing;
 pub(crate) mod plan;
+mod reach;
 mod record;
 pub(crate) mod rig;
+mod room;
+mod rounding;
 pub(crate) mod scalars;
 mod scrub;
 pub(crate) mod series;
@@ -25,7 +30,7 @@ pub(crate) mod view;
 pub(crate) mod wording;
 
 use std::path::PathBuf;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use qconform_reports::Verdict;
 use qconform_reports::internal::JobRecord;
@@ -35,6 +40,9 @@ use serde::{Deserialize, Serialize};
 use self::plan::Plan;
 pub(crate) use self::record::blank_result;
 use self::rig::{Rig, Stop};
+pub(crate) use self::room::LARGE_BYTES;
+use self::sweep::Swept;
+use self::tally::Tally;
 use crate::backend::Device;
 use crate::diagnosis::Diagnosis;
 use crate::job::Job;
@@ -59,6 +67,8 @@ pub(crate) struct Settings {
     pub out: PathBuf,
     /// The most lanes that a job may use.
     pub threads: usize,
+    /// The time limit of one launch.
+    pub timeout: Duration,
 }
 
 /// A GGUF file, and the names of the tensors to check.
@@ -133,42 +143,91 @@ fn check(
     result: &mut JobRecord,
 ) -> Result<(), Stop> {
     record::built(rig, result);
-    let plan = match (&settings.replay, &settings.model) {
-        (Some(folder), _) => Plan::of_replay(rig, folder)?,
-        (None, Some(model)) => Plan::of_model(rig, model, settings.profile)?,
-        (None, None) => Plan::generated(rig, settings.profile, settings.seed)?,
+    let swept_whole = |plan| {
+        let swept = sweep::run(rig, &plan, settings, events);
+        (plan, swept)
     };
-    let swept = sweep::run(rig, &plan, settings.threads, settings.fail_fast, events);
-    record::swept(&plan, &swept, settings, result);
+    let (plan, swept) = match (&settings.replay, &settings.model) {
+        (Some(folder), _) => swept_whole(Plan::of_replay(rig, folder)?),
+        (None, Some(model)) => swept_whole(Plan::of_model(rig, model, settings.profile)?),
+        (None, None) => sweep_generated(rig, settings, events)?,
+    };
+    record::swept(rig, &plan, &swept, settings, result);
     if let Some(stop) = swept.stop {
         return Err(stop);
     }
-    if result.verdict == Verdict::Wrong && settings.model.is_none() {
-        result.digest = wrong_digest(rig, settings, swept.tally.wrong_digest)?;
+    if result.verdict == Verdict::Wrong
+        && settings.model.is_none()
+        && let Some((digest, full)) = wrong_digests(rig, settings, &swept.tally)?
+    {
+        result.digest = Some(format!("{digest:016x}"));
+        result.full_digest = full.map(|full| format!("{full:016x}"));
     }
     if settings.diagnose && swept.tally.has_failed() {
         events(Event::Interim(Box::new(result.clone())));
         if let Some(diagnosis) = Diagnosis::of(rig, &plan, &swept.tally, &info.probes)? {
             let case = diagnosis.record(result);
             events(Event::Interim(Box::new(result.clone())));
-            replay::save_case(rig, &case, info, settings, result);
+            if let Some(case) = case {
+                replay::save_case(rig, &case, info, settings, result);
+            }
         }
     }
     Ok(())
 }
 
-/// The digest that `[[known]]` can pin. It is always that of the default profile and seed, so other
-/// runs have one only if an entry asks for it, and then pay for a second sweep.
-fn wrong_digest(rig: &Rig<'_>, settings: &Settings, own: u64) -> Result<Option<String>, Stop> {
-    let is_default = settings.profile == Profile::Default && settings.seed == DEFAULT_SEED;
-    let digest = if is_default && !settings.fail_fast {
-        own
-    } else if rig.job.known.iter().any(|known| known.digest.is_some()) {
-        let plan = Plan::generated(rig, Profile::Default, DEFAULT_SEED)?;
-        let swept = sweep::run(rig, &plan, settings.threads, false, &|_| {});
-        swept.stop.map_or(Ok(swept.tally.wrong_digest), Err)?
-    } else {
-        return Ok(None);
+/// Runs the profile's cases, and then its real sizes. A kernel that has failed is spared those,
+/// since a crash there would hide the fault that was found.
+fn sweep_generated(
+    rig: &Rig<'_>,
+    settings: &Settings,
+    events: Events<'_>,
+) -> Result<(Plan, Swept), Stop> {
+    let mut plan = Plan::generated(rig, settings.profile, settings.seed)?;
+    if settings.profile == Profile::Quick {
+        let swept = sweep::run(rig, &plan, settings, events);
+        return Ok((plan, swept));
+    }
+    let half = |start: f64| {
+        move |event| match event {
+            Event::Progress(fraction) => events(Event::Progress(start + fraction / 2.0)),
+            event => events(event),
+        }
     };
-    Ok(Some(format!("{digest:016x}")))
+    let mut swept = sweep::run(rig, &plan, settings, &half(0.0));
+    if swept.stop.is_none() && !swept.tally.has_failed() {
+        let first = plan.series.len();
+        plan.add_real_sizes(rig, settings.profile, settings.seed)?;
+        swept = sweep::resume(rig, &plan, first, swept, settings, &half(0.5));
+    }
+    Ok((plan, swept))
+}
+
+/// The digests that `[[known]]` can pin. They are always those of the default profile and seed, so
+/// other runs have them only if an entry asks, and then pay for a second sweep.
+fn wrong_digests(
+    rig: &Rig<'_>,
+    settings: &Settings,
+    own: &Tally,
+) -> Result<Option<(u64, Option<u64>)>, Stop> {
+    if settings.profile == Profile::Default && settings.seed == DEFAULT_SEED && !settings.fail_fast
+    {
+        return Ok(Some(own.digests()));
+    }
+    if rig.job.known.iter().all(|known| known.digest.is_none()) {
+        return Ok(None);
+    }
+    let usual = Settings {
+        profile: Profile::Default,
+        seed: DEFAULT_SEED,
+        fail_fast: false,
+        ..settings.clone()
+    };
+    let without_progress = |event| {
+        if !matches!(event, Event::Progress(_)) {
+            (rig.clock.events)(event);
+        }
+    };
+    let (_, swept) = sweep_generated(rig, &usual, &without_progress)?;
+    swept.stop.map_or(Ok(Some(swept.tally.digests())), Err)
 }

@@ -11,7 +11,6 @@ mod text;
 
 use qconform_reports::internal::JobRecord;
 use qconform_reports::{Probes, Triage};
-use qconform_vectors::matvec::Style;
 
 use self::block::{Bench, Mark, Spec, Survey};
 use self::lab::Lab;
@@ -21,7 +20,7 @@ use crate::check::case::Case;
 use crate::check::guards::Poison;
 use crate::check::plan::Plan;
 use crate::check::rig::{Rig, Stop};
-use crate::check::series::{Activations, Purpose};
+use crate::check::series::{Digest, Purpose, Recipe};
 use crate::check::shape::Shape;
 use crate::check::tally::Tally;
 use crate::job::Op;
@@ -37,7 +36,7 @@ const LONG_ROW: usize = 8;
 pub(crate) struct Diagnosis {
     sentences: Vec<String>,
     triage: Triage,
-    /// The smallest case found that still fails.
+    /// The smallest case found that still fails. It is empty if the launch is too large to study.
     case: Case,
     /// Why the experiments ended early, if they did.
     stop: Option<Stop>,
@@ -54,10 +53,26 @@ impl Diagnosis {
         let Some(&(series, index)) = tally.flaky.as_ref().or(tally.failed.keys().next()) else {
             return Ok(None);
         };
+        let failed = &plan.series[series];
+        if rig.decoded_elements(&failed.shape).max(failed.shape.blocks() * rig.job.scheme.block_len)
+            > max_elements(rig)
+        {
+            let when = format!(
+                "when: in a launch too large to study further: {} ({})",
+                failed.name, failed.shape
+            );
+            let case = Case::empty(failed.shape);
+            return Ok(Some(Self {
+                sentences: vec![when],
+                triage: Triage::default(),
+                case,
+                stop: None,
+            }));
+        }
         let mut found = Self {
             sentences: Vec::new(),
             triage: Triage { heat: tally.heat.clone(), ..Triage::default() },
-            case: plan.series[series].case(rig, index)?,
+            case: failed.case(rig, index)?,
             stop: None,
         };
         found.stop =
@@ -65,23 +80,25 @@ impl Diagnosis {
         let is_explained = |sentence: &String| {
             !(sentence.starts_with("where: ") || sentence.starts_with("when: "))
         };
+        if found.sentences.is_empty() && failed.digest != Digest::First && failed.tensor().is_none()
+        {
+            let when =
+                format!("when: first with {}; all that was sent before it is right", failed.name);
+            found.sentences.push(when);
+        }
         if found.stop.is_none() && !found.sentences.iter().any(is_explained) {
             found.sentences.push("how: no pattern found".to_owned());
         }
         Ok(Some(found))
     }
 
-    /// Puts the findings into a job's result, and returns the smallest case that fails.
-    pub fn record(self, result: &mut JobRecord) -> Case {
+    /// Puts the findings into a job's result, and returns the smallest case that fails, if it is kept.
+    pub fn record(self, result: &mut JobRecord) -> Option<Case> {
         result.diagnosis = self.sentences;
         result.triage = Some(self.triage);
-        let why = self.stop.map(|stop| match stop {
-            Stop::Limit(why) => why,
-            Stop::Unfit(mistake) | Stop::Mistake(mistake) => mistake.message,
-            Stop::Failure(failure) => failure.to_string(),
-        });
+        let why = self.stop.map(|stop| stop.words());
         result.notes.extend(why.map(|why| format!("the diagnosis was cut short: {why}")));
-        self.case
+        Some(self.case).filter(|case| !case.blocks.is_empty())
     }
 
     /// Adds sentences, and returns whether there were any.
@@ -98,6 +115,7 @@ impl Diagnosis {
         tally: &Tally,
         probes: &Probes,
     ) -> Result<(), Stop> {
+        lab.may_round = tally.needs_spare_bits;
         // A program starts afresh for every launch, so the plan's own repeats have said enough.
         if tally.is_unsteady || !(lab.is_slow() || memory::is_steady(lab, &self.case)?) {
             self.say(["cause: the same launch gives different results from one run to the next: look for \
@@ -197,7 +215,7 @@ impl Diagnosis {
             let row_blocks =
                 usize::div_ceil(4 * rig.workgroup().clamp(64, 256), rig.job.scheme.block_len);
             let case =
-                lab.case(rig.freedom.legal(Shape::matrix(row_blocks, 8)), Style::Dense, 0)?;
+                lab.case(rig.freedom.legal(Shape::matrix(row_blocks, 8)), Recipe::DENSE, 0)?;
             if self.say(sums::columns(lab, &case)?) {
                 return Ok(());
             }
@@ -217,6 +235,12 @@ impl Diagnosis {
     }
 }
 
+/// The most elements in a launch that is studied. Experiments repeat it dozens of times, and keep
+/// every wrong output.
+fn max_elements(rig: &Rig<'_>) -> usize {
+    if matches!(rig.job.op, Op::MatVec | Op::GetRows) { 1 << 27 } else { 1 << 25 }
+}
+
 /// The planned shapes with a symptom. Small ones come first, as they do in the plan.
 fn planned(plan: &Plan, tally: &Tally, symptom: Symptom) -> Vec<Planned> {
     let failed = tally.failed.iter().filter(|(_, failure)| match symptom {
@@ -226,8 +250,12 @@ fn planned(plan: &Plan, tally: &Tally, symptom: Symptom) -> Vec<Planned> {
     let mut planned: Vec<_> = failed
         .map(|((series, _), failure)| {
             let series = &plan.series[*series];
-            let style = if let Activations::Dense(style) = series.x { style } else { Style::Dense };
-            (series.purpose != Purpose::Shape, (failure.shape, style))
+            let recipe = match series.recipe {
+                kept @ (Recipe::Dense(_) | Recipe::Spare) => kept,
+                _ if series.purpose.is_optional() => Recipe::Spare,
+                _ => Recipe::DENSE,
+            };
+            (series.purpose != Purpose::Shape, (failure.shape, recipe))
         })
         .collect();
     planned.sort_by_key(|(is_bulk, (shape, _))| is_bulk.then_some(shape.blocks()));

@@ -129,6 +129,7 @@ pub(crate) fn run(
         model: plan.model.as_ref().map(model::Model::input),
         out: record.staging(),
         threads: 1,
+        timeout: options.limits.launch,
     };
     let mut uses = unused::Uses::default();
     pool::run(&tasks, options, &settings, spares, &mut |news| {

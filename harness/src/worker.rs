@@ -26,7 +26,7 @@ use self::pulse::Pulse;
 pub use self::serve::serve_if_worker;
 pub(crate) use self::stop::{Cause, Death, Stop};
 use crate::backend::{Backend, ENVIRONMENT, Interface};
-use crate::check::{Event, Phase};
+use crate::check::{Event, LARGE_BYTES, Phase};
 use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::mistake::Mistake;
@@ -36,9 +36,6 @@ const TICK: Duration = Duration::from_millis(50);
 
 /// How long a worker may take to leave. Drivers write their caches as they shut down.
 const GRACE: Duration = Duration::from_secs(3);
-
-/// A very large launch gets its time limit once more for each this many bytes.
-const BYTES_PER_TIME_LIMIT: u64 = 512 << 20;
 
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
@@ -85,7 +82,7 @@ impl Limits {
 
     /// The limits for a job whose own buffers take `reserved` bytes. Its launches take longer too.
     fn widened(&self, reserved: u64) -> Self {
-        let factor = u32::try_from(1 + reserved / BYTES_PER_TIME_LIMIT).unwrap_or(u32::MAX);
+        let factor = u32::try_from(1 + reserved / LARGE_BYTES).unwrap_or(u32::MAX);
         Self {
             build: self.build.saturating_mul(factor),
             launch: self.launch.saturating_mul(factor),
@@ -225,7 +222,7 @@ impl Worker {
 
     /// Whether a job has made buffers too large to keep for the next one.
     pub fn has_reserved(&self) -> bool {
-        self.pulse.reserved() > 0
+        self.pulse.reserved() > LARGE_BYTES
     }
 
     pub fn is_alive(&self) -> bool {

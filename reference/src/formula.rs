@@ -123,6 +123,14 @@ impl Factor {
         }
     }
 
+    /// Every number that the factor can be. It must not be a scale.
+    pub fn numbers(&self) -> impl Iterator<Item = f64> {
+        let shifts =
+            self.shift.as_ref().map_or([0.0; 2], |shift| [0, 1].map(|raw| shift.number(raw)));
+        let numbers = (0..1 << self.value.width()).map(|raw| self.value.lane(raw, self.lane));
+        numbers.flat_map(move |number| shifts.map(|shift| number + shift))
+    }
+
     /// The factor in terms of its value's stored bits.
     pub fn notation(&self) -> String {
         let text = self.value.notation(self.lane);

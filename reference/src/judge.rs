@@ -5,6 +5,7 @@
 //!
 //! [`Deviation`]: crate::Deviation
 
+pub(crate) mod bound;
 mod dot;
 mod misreading;
 mod prefetch;

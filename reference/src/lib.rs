@@ -38,3 +38,9 @@ pub use scheme::Scheme;
 pub use schemes::schemes;
 pub use tables::{table, table_names};
 pub use value::{Field, Role, Value};
+
+/// What the other qconform crates share with this one. It can change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::judge::bound::{Bounded, BoundedDot, Precision, Terms, is_within, lowest_bit};
+}

@@ -2,8 +2,10 @@
 //!
 //! The text here is raw: each view makes it safe for its own medium.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
+use crate::record::Reach;
 use crate::text::{counted, grouped, quoted};
 use crate::{Exit, JobRecord, Mismatch, Outcome, RunRecord, Verdict};
 
@@ -41,11 +43,13 @@ impl JobRecord {
     pub(crate) fn headline(&self) -> String {
         let elements = counted(self.elements, self.unit());
         let share = format!("{} of {elements}", grouped(self.mismatches));
-        let judged = counted(self.elements.saturating_sub(self.unjudged), self.unit());
-        let unjudged = match self.unjudged {
-            0 => String::new(),
-            count => format!("; {} unjudged", grouped(count)),
-        };
+        let apart = [(self.ordinary, "within the rounding bound"), (self.unjudged, "unjudged")];
+        let judged =
+            apart.iter().fold(self.elements, |rest, (count, _)| rest.saturating_sub(*count));
+        let judged = counted(judged, self.unit());
+        let apart = apart.iter().filter(|(count, _)| *count > 0);
+        let apart: String =
+            apart.map(|(count, words)| format!("; {} {words}", grouped(*count))).collect();
         let result = match self.verdict {
             Verdict::BuildFailed => "did not build".to_owned(),
             Verdict::Crashed => "crashed".to_owned(),
@@ -57,9 +61,9 @@ impl JobRecord {
             Verdict::Wrong if self.mismatches == 0 => "gave no usable answer".to_owned(),
             Verdict::Wrong => format!("{share} wrong"),
             Verdict::Permitted => {
-                format!("{judged}, permitted: {}{unjudged}", self.deviation_list())
+                format!("{judged}, permitted: {}{apart}", self.deviation_list())
             }
-            Verdict::Exact => format!("{judged} exact{unjudged}"),
+            Verdict::Exact => format!("{judged} exact{apart}"),
             Verdict::Unsupported => match self.log.lines().next() {
                 Some(lack) => format!("unsupported: {lack}"),
                 None => "unsupported".to_owned(),
@@ -135,6 +139,21 @@ impl JobRecord {
     pub(crate) fn side(&self, mismatch: &Mismatch) -> &'static str {
         if self.op == "get_rows" && mismatch.tensor.is_none() { "source " } else { "" }
     }
+}
+
+/// `largest sizes tried: 53,248 columns; 16,883,712 to 67,109,632 elements`, over these jobs.
+pub(crate) fn largest_sizes<'a>(reaches: impl Iterator<Item = &'a Reach>) -> Option<String> {
+    let mut ranges = BTreeMap::<_, (u64, u64)>::new();
+    for (name, &count) in reaches.flat_map(|reach| &reach.largest) {
+        let range = ranges.entry(name).or_insert((count, count));
+        *range = (range.0.min(count), range.1.max(count));
+    }
+    let words = ranges.iter().map(|(name, &(least, most))| match least == most {
+        true => format!("{} {name}", grouped(most)),
+        false => format!("{} to {} {name}", grouped(least), grouped(most)),
+    });
+    (!ranges.is_empty())
+        .then(|| format!("largest sizes tried: {}", words.collect::<Vec<_>>().join("; ")))
 }
 
 /// Splits `cause: text`. A sentence without a short label is a note.
@@ -243,6 +262,24 @@ impl RunRecord {
             Some(model) => format!("model {}{strict}", model.path),
             None => format!("profile {}, seed {}{strict}", self.profile, self.seed),
         }
+    }
+
+    /// How far the passing jobs reach: their largest sizes, then what they left out, each with its jobs.
+    pub(crate) fn reach(&self) -> Vec<(String, Vec<&JobRecord>)> {
+        let passed = self.results.iter().filter(|job| job.outcome == Outcome::Pass);
+        let passed: Vec<_> = passed.filter_map(|job| Some((job, job.reach.as_ref()?))).collect();
+        let mut left_out = BTreeMap::<_, Vec<_>>::new();
+        for (job, reach) in &passed {
+            reach
+                .left_out
+                .iter()
+                .for_each(|phrase| left_out.entry(phrase.clone()).or_default().push(*job));
+        }
+        let sizes = largest_sizes(passed.iter().map(|(_, reach)| *reach));
+        let sizes = sizes.map(|sizes| (sizes, passed.iter().map(|(job, _)| *job).collect()));
+        let mut left_out = Vec::from_iter(left_out);
+        left_out.sort_by_key(|(phrase, _)| phrase.len());
+        sizes.into_iter().chain(left_out).collect()
     }
 
     /// The jobs that did not simply pass, most urgent first.

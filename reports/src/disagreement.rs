@@ -7,6 +7,17 @@ use crate::{JobRecord, RunRecord, Verdict};
 /// How this module's sentences start, so that a later join can replace them.
 const BLAME: &str = "blame: the same kernel passes on ";
 
+impl JobRecord {
+    fn ran_all_cases_of(&self, other: &Self) -> bool {
+        // A real size that was left out does not matter if the other job never got that far.
+        let sizes = self.reach.as_ref().zip(other.reach.as_ref()).filter(|(own, other)| {
+            other.largest.iter().all(|(name, count)| own.largest.get(name) >= Some(count))
+        });
+        let is_further = |case| sizes.is_some_and(|(own, _)| own.too_large.contains(case));
+        self.not_run.iter().all(|case| other.not_run.contains(case) || is_further(case))
+    }
+}
+
 impl RunRecord {
     /// Adds a `blame:` sentence to each failure whose kernel passes on another device.
     ///
@@ -19,7 +30,7 @@ impl RunRecord {
             // A device that left out cases may have left out the one that fails.
             let witnesses = |failed: &JobRecord| {
                 let jobs = passing.iter().map(|&index| &self.results[index]);
-                jobs.filter(|job| job.not_run.iter().all(|case| failed.not_run.contains(case)))
+                jobs.filter(|job| job.ran_all_cases_of(failed))
                     .map(JobRecord::place)
                     .collect::<Vec<_>>()
             };

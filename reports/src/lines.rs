@@ -68,6 +68,13 @@ pub fn summary(run: &RunRecord) -> String {
         let each = |(reason, jobs)| format!("{reason} ({})", counted(jobs, "job"));
         lines.extend(listed(not_run.into_iter().map(each)));
     }
+    let reach = run.reach();
+    if !reach.is_empty() {
+        lines.push("How far a pass reaches:".to_owned());
+        let each =
+            |(phrase, jobs): (String, Vec<_>)| format!("{phrase} ({})", counted(jobs.len(), "job"));
+        lines.extend(listed(reach.into_iter().map(each)));
+    }
     lines.extend(run.notes.iter().map(|note| format!("note: {}", continued(note, 4))));
     lines.extend(run.problems().iter().map(|problem| format!("error: {}", continued(problem, 5))));
     if run.devices.len() > 1 {

@@ -67,6 +67,9 @@ pub struct Reach {
     pub largest: BTreeMap<String, u64>,
     /// What the job's manifest or operation keeps from being tried, a phrase each.
     pub left_out: Vec<String>,
+    /// The sentences of `not_run` that are about real sizes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub too_large: Vec<String>,
 }
 
 impl RunRecord {

@@ -68,13 +68,18 @@ pub struct Request {
 /// # Panics
 /// Unless `blocks` holds `cols * rows * batches` elements.
 pub fn make_exact(request: &Request, blocks: &mut [u8]) -> Vec<f32> {
+    make_within(request, blocks, u32::MAX)
+}
+
+/// As [`make_exact`], with R * sum(|x|) at most `budget` as well.
+pub(crate) fn make_within(request: &Request, blocks: &mut [u8], budget: u32) -> Vec<f32> {
     let Request { scheme, cols, rows, batches, .. } = *request;
     let row_bytes = cols / scheme.block_len * scheme.block_bytes;
     assert_eq!(blocks.len(), row_bytes * rows * batches, "blocks do not fill the request's shape");
     let anatomy = Anatomy::of(scheme);
     let purpose = format!("mat-vec {}", request.style as u8);
     let mut draw = Key::new(request.seed, scheme, &purpose).stream(request.index);
-    let plan = Plan::new(request, anatomy, blocks, &mut draw);
+    let plan = Plan::new(request, anatomy, blocks, budget, &mut draw);
 
     let mut all_x = Vec::with_capacity(cols * batches);
     for batch in blocks.chunks_exact_mut(row_bytes * rows) {
@@ -104,14 +109,20 @@ struct Plan {
 }
 
 impl Plan {
-    fn new(request: &Request, anatomy: &Anatomy, blocks: &mut [u8], draw: &mut Draw) -> Self {
+    fn new(
+        request: &Request,
+        anatomy: &Anatomy,
+        blocks: &mut [u8],
+        budget: u32,
+        draw: &mut Draw,
+    ) -> Self {
         let wide = request.style == Style::Wide && !request.f16_arithmetic;
         let (span, wanted_weight) = match (request.f16_arithmetic, wide) {
             (true, _) => (F16_SPAN, F16_SPAN / 8),
             (false, true) => (F32_SPAN, F32_SPAN / (8 * 2 * F16_SPAN)),
             (false, false) => (F32_SPAN, F32_SPAN),
         };
-        let budget = span / shrink_sub_scales(anatomy, blocks, wanted_weight, f64::abs);
+        let budget = budget.min(span / shrink_sub_scales(anatomy, blocks, wanted_weight, f64::abs));
         let room = budget / request.cols as u32;
         let spread = match room {
             _ if wide => 0,

@@ -7,6 +7,10 @@ use crate::anatomy::{Anatomy, overlap};
 /// Every whole number up to this is an f16.
 pub(crate) const F16_SPAN: u32 = 1 << 11;
 
+/// The highest exponent of a subnormal f16. It leaves room below for a kernel that divides a scale
+/// by 256 in place of shifting its codes.
+pub(crate) const F16_SUBNORMAL_EXPONENT: i32 = -15;
+
 /// Rewrites scales, and sub-scales if need be, so that a kernel which computes in f16 never rounds,
 /// overflows or meets a subnormal, in whatever form it evaluates an element. Codes are kept, and so
 /// are zero scales.
@@ -39,6 +43,25 @@ pub fn make_f16_exact(scheme: &'static Scheme, blocks: &mut [u8]) {
             let exponent = if anatomy.window.is_some() { *shared.get_or_insert(own) } else { own };
             let fraction = (pattern >> 20) as u32 & !(u32::MAX >> (bits - 1));
             scale.set(block, anatomy.format.compose(number < 0.0, exponent, fraction));
+        }
+        scheme.derive(block);
+    }
+}
+
+/// Whether a scale of the scheme can be a number that is subnormal in f16.
+pub fn has_f16_subnormals(scheme: &'static Scheme) -> bool {
+    Anatomy::of(scheme).format.least_exponent() < F16_SUBNORMAL_EXPONENT
+}
+
+/// As [`make_f16_exact`], but every scale becomes a power of two that is subnormal in f16.
+pub fn make_f16_subnormal(scheme: &'static Scheme, blocks: &mut [u8]) {
+    make_f16_exact(scheme, blocks);
+    let anatomy = Anatomy::of(scheme);
+    for (index, block) in blocks.chunks_exact_mut(scheme.block_bytes).enumerate() {
+        let exponent = F16_SUBNORMAL_EXPONENT - index as i32 % 2;
+        for scale in anatomy.scales {
+            let is_negative = scale.number(scale.get(block)) < 0.0;
+            scale.set(block, anatomy.format.compose(is_negative, exponent, 0));
         }
         scheme.derive(block);
     }

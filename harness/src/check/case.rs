@@ -1,5 +1,7 @@
 //! A case: the blocks, indices and activations of one launch, in a shape.
 
+use serde::{Deserialize, Serialize};
+
 use super::rig::Rig;
 use super::shape::Shape;
 use crate::job::Op;
@@ -13,6 +15,23 @@ pub(crate) struct Case {
     pub ids: Vec<i32>,
     /// A row of activations for each batch; empty outside `mat_vec`.
     pub x: Vec<f32>,
+    pub exactness: Exactness,
+}
+
+/// Whether a right kernel can round on a case's inputs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Exactness {
+    /// No right kernel rounds.
+    Exact,
+    /// The sums use every bit of the kernel's type. One that biases or packs its codes may round.
+    #[default]
+    Tight,
+    /// Any kernel rounds, so results are held against a bound.
+    Ordinary,
+    /// An ordinary case whose results are those of an `x` with fewer bits, so no bound excuses them.
+    #[serde(skip)]
+    ShortenedX,
 }
 
 impl Case {
@@ -25,7 +44,7 @@ impl Case {
         }
         let count = if rig.job.op == Op::GetRows { shape.ids.iter().product() } else { 0 };
         let ids = (0..count).map(|index| (index % shape.rows) as i32).collect();
-        Self { shape, blocks, ids, x: Vec::new() }
+        Self { shape, blocks, ids, x: Vec::new(), exactness: Exactness::Exact }
     }
 
     /// A mat-vec whose row `r` is block `r` throughout, with `x` zero but for `value` at `column`.
@@ -47,6 +66,22 @@ impl Case {
             self.x.iter().enumerate().filter(|(_, x)| **x != 0.0).map(|(at, _)| at % cols);
         let column = picked.next()?;
         picked.all(|other| other == column).then_some(column)
+    }
+
+    /// A shape without its data.
+    pub fn empty(shape: Shape) -> Self {
+        Self {
+            shape,
+            blocks: Vec::new(),
+            ids: Vec::new(),
+            x: Vec::new(),
+            exactness: Exactness::Exact,
+        }
+    }
+
+    /// The same inputs, to be judged in another way.
+    pub fn judged_as(&self, exactness: Exactness) -> Self {
+        Self { exactness, ..self.clone() }
     }
 
     /// The row of the source, counted over all batches, that `get_rows` must put in output row `row`.

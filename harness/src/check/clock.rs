@@ -1,16 +1,18 @@
 //! Tells the watchdog which time limit applies, and adds up the time spent in the driver.
 
 use std::sync::Mutex;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use qconform_reports::Timings;
 
 use super::{Event, Events, Phase};
 use crate::sync::lock;
 
+const TELLING_ELEMENTS: usize = 1 << 20;
+
 /// The clock of one job.
 pub(crate) struct Clock<'a> {
-    events: Events<'a>,
+    pub(super) events: Events<'a>,
     started: Instant,
     state: Mutex<State>,
 }
@@ -19,12 +21,19 @@ struct State {
     timings: Timings,
     lanes_in_driver: usize,
     entered: Instant,
+    /// The elements of the largest launch so far, and how long it took.
+    largest: (usize, Duration),
 }
 
 impl<'a> Clock<'a> {
     pub fn new(events: Events<'a>) -> Self {
         let started = Instant::now();
-        let state = State { timings: Timings::default(), lanes_in_driver: 0, entered: started };
+        let state = State {
+            timings: Timings::default(),
+            lanes_in_driver: 0,
+            entered: started,
+            largest: (0, Duration::ZERO),
+        };
         Self { events, started, state: Mutex::new(state) }
     }
 
@@ -57,6 +66,18 @@ impl<'a> Clock<'a> {
             (self.events)(Event::Begin(Phase::Host));
         }
         result
+    }
+
+    pub fn note_launch(&self, elements: usize, time: Duration) {
+        let largest = &mut lock(&self.state).largest;
+        *largest = (elements, time).max(*largest);
+    }
+
+    /// How long a launch would take at the rate of the largest so far, if that was large enough
+    /// for fixed costs not to count.
+    pub fn estimate(&self, elements: usize) -> Option<Duration> {
+        let (largest, time) = lock(&self.state).largest;
+        (largest >= TELLING_ELEMENTS).then(|| time.mul_f64(elements as f64 / largest as f64))
     }
 
     /// Time so far. What was not spent in the driver was spent on the host.

@@ -1,11 +1,17 @@
 //! Holds a case's output against the reference, in each operation.
 
+use qconform_reference::internal::{Bounded, BoundedDot, is_within};
 use qconform_reference::judge::{self, Dot, Part};
 use qconform_reference::{Finding, Output};
 
-use super::case::Case;
+use super::case::{Case, Exactness};
 use super::rig::Rig;
 use crate::job::{Item, Op, Tensor};
+
+/// How many decoded elements are judged at a time.
+const STRETCH_ELEMENTS: usize = 1 << 21;
+/// Wrong elements are slow to count, so the rest of a launch with this many is not looked at.
+const ENOUGH_WRONG: u64 = 1 << 26;
 
 /// An output that is not exactly the reference's. In a repack, outputs and sources are bytes.
 #[derive(Clone, Copy, Debug)]
@@ -17,6 +23,7 @@ pub(crate) struct Difference {
     pub source: usize,
     pub expected: u32,
     pub actual: u32,
+    /// `Exact` in an ordinary case means within the bound.
     pub finding: Finding,
 }
 
@@ -38,36 +45,74 @@ impl Rig<'_> {
         let (scheme, kind) = (self.job.scheme, self.call.output);
         let row_bytes = case.shape.row_blocks * scheme.block_bytes;
         let cols = case.shape.row_blocks * scheme.block_len;
-        let mut decoded = |blocks: &[u8], source_of: &dyn Fn(usize) -> usize| {
-            let report = |index: usize, expected, actual, finding| {
-                let finding = self.mildest_allowed(blocks, index, actual, finding);
-                differs(Difference { index, source: source_of(index), expected, actual, finding });
+        let decoded_rows = match self.job.op {
+            Op::Dequant => case.shape.rows * case.shape.batches(),
+            Op::GetRows => case.shape.ids[0] * case.shape.batches(),
+            Op::Repack => return self.compare_bytes(case, output, differs),
+            Op::MatVec | Op::Scales => {
+                match (self.job.op, case.exactness) {
+                    (Op::Scales, _) => self.compare_scales(case, output, differs),
+                    (_, Exactness::Ordinary) => self.compare_rounded_sums(case, output, differs),
+                    _ => self.compare_sums(case, output, differs),
+                }
+                return (output.len() / kind.bytes()) as u64;
+            }
+        };
+        // Rows are often short, and the judge is fastest on long stretches.
+        let (step, mut wrong, mut picked_blocks) = (STRETCH_ELEMENTS.div_ceil(cols), 0, Vec::new());
+        for first in (0..decoded_rows).step_by(step) {
+            if wrong > ENOUGH_WRONG {
+                return (first * cols) as u64;
+            }
+            let rows = first..decoded_rows.min(first + step);
+            let source_row =
+                |row| if self.job.op == Op::GetRows { case.picked_row(row) } else { row };
+            let blocks = if self.job.op == Op::GetRows {
+                picked_blocks.clear();
+                for row in rows.clone().map(source_row) {
+                    picked_blocks.extend_from_slice(&case.blocks[row * row_bytes..][..row_bytes]);
+                }
+                &picked_blocks
+            } else {
+                &case.blocks[rows.start * row_bytes..rows.end * row_bytes]
             };
-            if let Some(counted) = &mut counted {
+            let report = |at: usize, expected, actual, finding| {
+                let block =
+                    &blocks[at / scheme.block_len * scheme.block_bytes..][..scheme.block_bytes];
+                let finding = match case.exactness {
+                    Exactness::Ordinary => self.rounded(block, expected, actual, finding),
+                    _ => self.mildest_allowed(block, at % scheme.block_len, actual, finding),
+                };
+                wrong += u64::from(finding == Finding::Wrong);
+                let source = source_row(first + at / cols) * cols + at % cols;
+                differs(Difference { index: first * cols + at, source, expected, actual, finding });
+            };
+            let output = &output[rows.start * cols * kind.bytes()..rows.end * cols * kind.bytes()];
+            if let Some(counted) =
+                counted.as_mut().filter(|_| case.exactness != Exactness::Ordinary)
+            {
                 let more = judge::tally(scheme, blocks, kind, output, report);
                 counted.zero_signs += more.zero_signs;
                 counted.unjudged += more.unjudged;
             } else {
                 judge::blocks(scheme, blocks, kind, output, report);
             }
-        };
-        match self.job.op {
-            Op::Dequant => decoded(&case.blocks, &|index| index),
-            // Rows are often short, and the judge is fastest on long stretches.
-            Op::GetRows => {
-                let rows = 0..output.len() / (cols * kind.bytes());
-                let picked: Vec<_> = rows.map(|row| case.picked_row(row)).collect();
-                let mut blocks = Vec::with_capacity(picked.len() * row_bytes);
-                for row in &picked {
-                    blocks.extend_from_slice(&case.blocks[row * row_bytes..][..row_bytes]);
-                }
-                decoded(&blocks, &|index| picked[index / cols] * cols + index % cols);
-            }
-            Op::MatVec => self.compare_sums(case, output, differs),
-            Op::Scales => self.compare_scales(case, output, differs),
-            Op::Repack => return self.compare_bytes(case, output, differs),
         }
-        (output.len() / kind.bytes()) as u64
+        (decoded_rows * cols) as u64
+    }
+
+    /// The finding on an element of an ordinary case, where any result within the bound is right.
+    fn rounded(&self, block: &[u8], expected: u32, actual: u32, finding: Finding) -> Finding {
+        let kind = self.call.output;
+        // `expected` has been rounded to the output's type, once more than the bound counts.
+        let half_step =
+            kind.to_f64(expected).abs() / if kind == Output::Bf16 { 256.0 } else { 2048.0 };
+        let error = self.terms().element_error(block) + half_step;
+        match finding {
+            Finding::Unjudged => Finding::Unjudged,
+            _ if is_within(kind.to_f64(expected), error, kind, actual) => Finding::Exact,
+            _ => Finding::Wrong,
+        }
     }
 
     /// Whether a difference fails the kernel.
@@ -104,15 +149,14 @@ impl Rig<'_> {
     }
 
     /// An f16 or bf16 result can have a second explanation, and that one may be allowed.
-    fn mildest_allowed(&self, blocks: &[u8], at: usize, actual: u32, finding: Finding) -> Finding {
+    fn mildest_allowed(&self, block: &[u8], at: usize, actual: u32, finding: Finding) -> Finding {
         let (scheme, kind, allowed) = (self.job.scheme, self.call.output, self.allowance.always);
         if kind.bytes() != 2
             || !matches!(finding, Finding::Deviates(set) if !set.is_subset(allowed))
         {
             return finding;
         }
-        let block = &blocks[at / scheme.block_len * scheme.block_bytes..][..scheme.block_bytes];
-        match judge::element_within(scheme, block, at % scheme.block_len, kind, actual, allowed) {
+        match judge::element_within(scheme, block, at, kind, actual, allowed) {
             Finding::Wrong => finding,
             excused => excused,
         }
@@ -136,6 +180,35 @@ impl Rig<'_> {
         }
     }
 
+    fn compare_rounded_sums(
+        &self,
+        case: &Case,
+        output: &[u8],
+        mut differs: impl FnMut(Difference),
+    ) {
+        let (scheme, kind) = (self.job.scheme, self.call.output);
+        let cols = case.shape.row_blocks * scheme.block_len;
+        let column = case.hot_column().unwrap_or(0);
+        let mut rows = case.blocks.chunks(case.shape.row_blocks * scheme.block_bytes).enumerate();
+        for x in case.x.chunks(cols) {
+            let mut dot = BoundedDot::new(self.terms(), x, kind);
+            for (index, row) in rows.by_ref().take(case.shape.rows) {
+                let actual = kind.read(output, index);
+                let Bounded { exact, finding, .. } = dot.judge(row, actual);
+                let expected = kind.nearest(exact);
+                if finding != Finding::Exact || actual != expected {
+                    differs(Difference {
+                        index,
+                        source: index * cols + column,
+                        expected,
+                        actual,
+                        finding,
+                    });
+                }
+            }
+        }
+    }
+
     fn compare_scales(&self, case: &Case, output: &[u8], mut differs: impl FnMut(Difference)) {
         let (scheme, kind) = (self.job.scheme, self.call.output);
         let parts = self.items().filter_map(|item| match *item {
@@ -151,6 +224,10 @@ impl Rig<'_> {
                     let (expected, finding) =
                         judge::group(scheme, block, element, part, kind, actual);
                     if finding != Finding::Exact {
+                        let finding = match case.exactness {
+                            Exactness::Ordinary => self.rounded(block, expected, actual, finding),
+                            _ => finding,
+                        };
                         let source = number * scheme.block_len + element;
                         differs(Difference { index, source, expected, actual, finding });
                     }
@@ -179,10 +256,15 @@ impl Rig<'_> {
             .flat_map(|(_, field)| field.offset..field.offset + field.size)
             .collect();
         if output != case.blocks {
+            let mut wrong = 0;
             for start in (0..output.len()).step_by(scheme.block_bytes) {
+                if wrong > ENOUGH_WRONG {
+                    return (start / scheme.block_bytes * carried.len()) as u64;
+                }
                 for index in carried.iter().map(|at| start + at) {
                     let (expected, actual) = (case.blocks[index].into(), output[index].into());
                     if expected != actual {
+                        wrong += 1;
                         let finding = Finding::Wrong;
                         differs(Difference { index, source: index, expected, actual, finding });
                     }

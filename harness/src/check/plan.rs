@@ -1,17 +1,21 @@
 //! Plans a job: which blocks go to the kernel, in which shapes, and what has to be left out.
 
+mod model;
+mod sizes;
+mod values;
+
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use qconform_vectors::gguf::Model;
 use qconform_vectors::matvec::Style;
 use qconform_vectors::{DEFAULT_SEED, Profile, Suite, SuiteKind, fixed, suites, varied};
 
+use super::dice::Dice;
 use super::rig::{Rig, Stop};
-use super::series::{Activations, Purpose, Series, Supply};
+use super::series::{Digest, Purpose, Recipe, Series, Supply};
 use super::shape::Shape;
-use super::{ModelInput, shapes};
+use super::shapes;
 use crate::formula::Var;
 use crate::job::Op;
 use crate::mistake::Mistake;
@@ -39,8 +43,31 @@ pub(crate) struct Plan {
     pub series: Vec<Series>,
     /// A whole suite or tensor had to be left out, so the kernel cannot pass.
     pub lacks_values: bool,
-    /// What was left out, by the reason.
-    skipped: BTreeMap<String, Vec<String>>,
+    skipped: Skipped,
+    /// The real sizes and whole tensors that were left out.
+    pub too_large: Skipped,
+}
+
+/// What was left out, by the reason.
+#[derive(Clone, Default)]
+pub(crate) struct Skipped(BTreeMap<String, Vec<String>>);
+
+impl Skipped {
+    pub fn add(&mut self, why: &str, what: &str) {
+        let skipped = self.0.entry(why.to_owned()).or_default();
+        if skipped.last().is_none_or(|last| last != what) {
+            skipped.push(what.to_owned());
+        }
+    }
+
+    /// A sentence for each reason. It names up to `most` cases, or else the first and their number.
+    pub fn sentences(&self, most: usize) -> Vec<String> {
+        let sentence = |(why, what): (&String, &Vec<String>)| match what.len() {
+            count if count <= most => format!("{}: {why}", what.join("; ")),
+            count => format!("{} and {} more cases: {why}", what[0], count - 1),
+        };
+        self.0.iter().map(sentence).collect()
+    }
 }
 
 /// A case's series, and its index there.
@@ -58,10 +85,10 @@ impl Plan {
             supply: Supply::Suite(varied.clone(), (first as u64) << 24),
             blocks: shape.blocks() as u64,
             shape,
-            x: Activations::Dense(Style::Dense),
+            recipe: Recipe::Dense(Style::Dense),
             seed,
+            digest: Digest::First,
         };
-
         for (index, shape) in shapes::small(rig, profile, seed).into_iter().enumerate() {
             let name = if rig.freedom.is_flat()
                 && shape.slack == Shape::matrix(1, 1).slack
@@ -72,7 +99,8 @@ impl Plan {
                 shape.to_string()
             };
             plan.add(
-                rig.layout(&shape).map(|_| single(name.clone(), Purpose::Shape, shape, index)),
+                rig.modest_layout(&shape)
+                    .map(|_| single(name.clone(), Purpose::Shape, shape, index)),
                 &name,
             )?;
         }
@@ -88,8 +116,10 @@ impl Plan {
         }
         plan.add_cut(rig, snapshot, COLS[0], usize::MAX)?;
 
+        plan.add_model_values(rig, &varied, profile, seed)?;
         if profile == Profile::Quick {
             plan.skip("the profile is quick", "launches of over 65,535 blocks or groups");
+            plan.skip("the profile is quick", "the sizes of real models");
         } else {
             let name = "a launch of over 65,536 blocks";
             let shape = shapes::many_blocks(rig);
@@ -112,59 +142,6 @@ impl Plan {
         Ok(plan)
     }
 
-    /// A model's own tensors, each with its own row length where the kernel takes that.
-    pub fn of_model(rig: &Rig<'_>, input: &ModelInput, profile: Profile) -> Result<Self, Stop> {
-        if rig.call.f16_precision {
-            return Err(Stop::Limit(
-                "a model's weights are not exact in f16, in which this kernel computes".into(),
-            ));
-        }
-        let model =
-            Model::open(&input.path).map_err(|error| Mistake::new(error.to_string(), None))?;
-        let (model, scheme) = (Arc::new(model), rig.job.scheme);
-        let selected: std::collections::BTreeSet<_> = input.tensors.iter().collect();
-        let hot_positions = match profile {
-            Profile::Quick => 1,
-            Profile::Default => scheme.block_len.min(4),
-            Profile::Exhaustive => scheme.block_len,
-        };
-        let mut plan = Self::default();
-        for (index, tensor) in model.tensors().iter().enumerate() {
-            if tensor.scheme != Some(scheme)
-                || !selected.contains(&tensor.name)
-                || tensor.blocks == 0
-            {
-                continue;
-            }
-            let series = Series {
-                name: tensor.name.clone(),
-                purpose: Purpose::Bulk,
-                supply: Supply::Tensor(model.clone(), index),
-                blocks: tensor.blocks,
-                shape: Shape::matrix(1, 1),
-                x: Activations::OneHot(0),
-                seed: DEFAULT_SEED,
-            };
-            if rig.job.op != Op::MatVec {
-                plan.add_cut(rig, series, tensor.cols as usize, usize::MAX)?;
-                continue;
-            }
-            for turn in 0..hot_positions {
-                let x = Activations::OneHot(index + turn * scheme.block_len / hot_positions);
-                plan.add_cut(rig, Series { x, ..series.clone() }, 1, ONE_HOT_ROWS)?;
-            }
-        }
-        if rig.job.op == Op::MatVec && hot_positions < scheme.block_len {
-            let what =
-                format!("all but {hot_positions} of each block's {} elements", scheme.block_len);
-            plan.skip(
-                "a one-hot `x` shows one at a time; the exhaustive profile goes through all",
-                &what,
-            );
-        }
-        Ok(plan)
-    }
-
     /// The case of a replay folder. One that was flaky gets many chances to fail.
     pub fn of_replay(rig: &Rig<'_>, folder: &Path) -> Result<Self, Stop> {
         let folder = Folder::open(folder)?;
@@ -182,36 +159,27 @@ impl Plan {
             supply: Supply::Saved(Arc::new(case)),
             blocks: repeats * shape.blocks() as u64,
             shape,
-            x: Activations::Dense(Style::Dense),
+            recipe: Recipe::Dense(Style::Dense),
             seed: folder.seed,
+            digest: Digest::First,
         };
         Ok(Self { series: vec![series], ..Self::default() })
     }
 
-    /// Every case, in order.
+    /// Every case that is not [optional](Purpose::is_optional), in order.
     pub fn cases<'a>(&'a self, rig: &'a Rig<'_>) -> impl Iterator<Item = CaseId> + Send + 'a {
-        let counts: Vec<_> = self.series.iter().map(|series| series.cases(rig)).collect();
+        let count =
+            |series: &Series| if series.purpose.is_optional() { 0 } else { series.cases(rig) };
+        let counts: Vec<_> = self.series.iter().map(count).collect();
         counts
             .into_iter()
             .enumerate()
             .flat_map(|(at, count)| (0..count).map(move |index| (at, index)))
     }
 
-    /// Roughly how many elements the kernel will decode.
-    pub fn elements(&self, rig: &Rig<'_>) -> u64 {
-        self.series
-            .iter()
-            .map(|series| series.cases(rig) * rig.decoded_elements(&series.shape) as u64)
-            .sum()
-    }
-
-    /// What was left out, and why.
+    /// What was left out, and why, but for [`Self::too_large`].
     pub fn not_run(&self) -> Vec<String> {
-        let sentence = |(why, what): (&String, &Vec<String>)| match what.len() {
-            ..=3 => format!("{}: {why}", what.join("; ")),
-            count => format!("{} and {} more cases: {why}", what[0], count - 1),
-        };
-        self.skipped.iter().map(sentence).collect()
+        self.skipped.sentences(3)
     }
 
     fn add_suite(
@@ -249,40 +217,6 @@ impl Plan {
         }
     }
 
-    /// What only a mat-vec needs: a hot entry at every position, and sums that f16 cannot hold.
-    fn add_sums(
-        &mut self,
-        rig: &Rig<'_>,
-        varied: &Suite,
-        profile: Profile,
-        seed: u64,
-    ) -> Result<(), Stop> {
-        const ROWS: usize = 16;
-        let block_len = rig.job.scheme.block_len;
-        let series = |name: &str, blocks: usize| Series {
-            name: name.to_owned(),
-            blocks: blocks as u64,
-            ..whole(varied, Purpose::Bulk, seed)
-        };
-        let positions = if profile == Profile::Quick { block_len.min(8) } else { block_len };
-        let rows = rig.freedom.legal(Shape::matrix(1, ROWS)).rows;
-        self.add_cut(rig, one_hot(series("every position", positions * rows), 0), 1, rows)?;
-        // A wide `x` has few entries that are not zero, so it takes more cases to reach each column.
-        let styles = [
-            (Style::Subnormal, "subnormal scales", 3),
-            (Style::SameSign, "large sums", 3),
-            (Style::Wide, "x of over 11 bits", if profile == Profile::Quick { 4 } else { 32 }),
-        ];
-        for (style, name, cases) in styles {
-            for (cols, cases) in [(256, cases), (4096, 3)] {
-                let name = format!("{name} in rows of {cols}");
-                let series = series(&name, cases * ROWS * usize::div_ceil(cols, block_len));
-                self.add_cut(rig, Series { x: Activations::Dense(style), ..series }, cols, ROWS)?;
-            }
-        }
-        Ok(())
-    }
-
     /// Adds a series in the largest cases that the device takes, of about `cols` by at most `rows`.
     fn add_cut(
         &mut self,
@@ -303,25 +237,13 @@ impl Plan {
         } else {
             cols.div_ceil(block_len)
         };
-        let mut row_blocks = rig.freedom.legal(Shape::matrix(wanted, 1)).row_blocks;
+        let row_blocks = rig.freedom.legal(Shape::matrix(wanted, 1)).row_blocks;
         let taken_by_row = if series.is_one_hot(rig) { 1 } else { row_blocks as u64 };
-        let mut rows = rows.min((elements / block_len).div_ceil(row_blocks));
-        rows = series.blocks.div_ceil(taken_by_row).min(rows as u64) as usize;
-        let most_rows = rows;
-        loop {
-            let shape = rig.freedom.legal(Shape::matrix(row_blocks, rows));
-            match rig.layout(&shape) {
-                Err(Stop::Limit(_) | Stop::Unfit(_)) if rows > 1 => rows /= 2,
-                Err(Stop::Limit(_) | Stop::Unfit(_)) if row_blocks > 1 => {
-                    (row_blocks, rows) = (row_blocks / 2, most_rows);
-                }
-                layout => {
-                    let name = series.name.clone();
-                    self.lacks_values |= layout.is_err();
-                    return self.add(layout.map(|_| Series { shape, ..series }), &name);
-                }
-            }
-        }
+        let rows = rows.min((elements / block_len).div_ceil(row_blocks));
+        let rows = series.blocks.div_ceil(taken_by_row).min(rows as u64) as usize;
+        let (name, shape) = (series.name.clone(), fitting(rig, row_blocks, rows));
+        self.lacks_values |= shape.is_err();
+        self.add(shape.map(|shape| Series { shape, ..series }), &name)
     }
 
     fn add(&mut self, series: Result<Series, Stop>, name: &str) -> Result<(), Stop> {
@@ -336,10 +258,46 @@ impl Plan {
     }
 
     fn skip(&mut self, why: &str, what: &str) {
-        let skipped = self.skipped.entry(why.to_owned()).or_default();
-        if skipped.last().is_none_or(|last| last != what) {
-            skipped.push(what.to_owned());
+        self.skipped.add(why, what);
+    }
+}
+
+/// That shape, or the first that the device takes of those with fewer rows, and then shorter rows.
+fn fitting(rig: &Rig<'_>, mut row_blocks: usize, most_rows: usize) -> Result<Shape, Stop> {
+    let mut rows = most_rows;
+    loop {
+        let shape = rig.freedom.legal(Shape::matrix(row_blocks, rows));
+        match rig.modest_layout(&shape) {
+            Err(Stop::Limit(_) | Stop::Unfit(_)) if rows > 1 => rows /= 2,
+            Err(Stop::Limit(_) | Stop::Unfit(_)) if row_blocks > 1 => {
+                (row_blocks, rows) = (row_blocks / 2, most_rows);
+            }
+            layout => return layout.map(|_| shape),
         }
+    }
+}
+
+/// `cases` launches of varied blocks in one shape.
+fn repeated(
+    varied: &Suite,
+    name: &str,
+    shape: Shape,
+    cases: usize,
+    recipe: Recipe,
+    seed: u64,
+) -> Series {
+    Series {
+        name: name.to_owned(),
+        // Each name has blocks of its own, far from those of any other.
+        supply: Supply::Suite(
+            varied.clone(),
+            Dice::new(seed, name, 0).below(1 << 24) as u64 * (1 << 36),
+        ),
+        blocks: (cases * shape.blocks()) as u64,
+        shape,
+        recipe,
+        digest: Digest::Unportable,
+        ..whole(varied, Purpose::Bulk, seed)
     }
 }
 
@@ -351,11 +309,12 @@ fn whole(suite: &Suite, purpose: Purpose, seed: u64) -> Series {
         supply: Supply::Suite(suite.clone(), 0),
         blocks: suite.len(),
         shape: Shape::matrix(1, 1),
-        x: Activations::Dense(Style::Dense),
+        recipe: Recipe::Dense(Style::Dense),
         seed,
+        digest: Digest::First,
     }
 }
 
 fn one_hot(series: Series, start: usize) -> Series {
-    Series { name: format!("{}, one-hot", series.name), x: Activations::OneHot(start), ..series }
+    Series { name: format!("{}, one-hot", series.name), recipe: Recipe::OneHot(start), ..series }
 }

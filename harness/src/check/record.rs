@@ -1,11 +1,14 @@
 //! Fills in a job's result, stage by stage.
 
 use qconform_reference::Deviation;
-use qconform_reports::internal::JobRecord;
+use qconform_reports::internal::{JobRecord, Reach};
 use qconform_reports::{Device, FamilyCoverage, JobResult, Snapshot, Verdict};
 
 use super::Settings;
+use super::loops::LoopCap;
+use super::omissions::Omissions;
 use super::plan::Plan;
+use super::reach;
 use super::rig::{Rig, Stop};
 use super::sweep::Swept;
 use crate::backend::{Backend, Failure};
@@ -42,10 +45,13 @@ pub(super) fn built(rig: &Rig<'_>, result: &mut JobRecord) {
     if let Some(Err(why)) = &rig.scrubber {
         result.not_run.push(format!("poisoning of workgroup memory: {why}"));
     }
+    if let Some(LoopCap { witness: Err(why), .. }) = &rig.loop_cap {
+        result.not_run.push(format!("the check for endless loops, which this driver ends: {why}"));
+    }
     if rig.call.f16_precision {
-        result.notes.push(
-            "the kernel computes in f16, so only inputs that are exact in f16 were sent".into(),
-        );
+        result
+            .notes
+            .push("the kernel computes in f16, so exact inputs were reduced to suit it".into());
     }
     for binding in rig.interface.bindings.iter().filter(|binding| binding.length_queried) {
         let last = rig.call.bind.value[binding.index].last().filter(|item| item.tensor().is_some());
@@ -60,7 +66,13 @@ pub(super) fn built(rig: &Rig<'_>, result: &mut JobRecord) {
 }
 
 /// What the cases came to.
-pub(super) fn swept(plan: &Plan, swept: &Swept, settings: &Settings, result: &mut JobRecord) {
+pub(super) fn swept(
+    rig: &Rig<'_>,
+    plan: &Plan,
+    swept: &Swept,
+    settings: &Settings,
+    result: &mut JobRecord,
+) {
     let tally = &swept.tally;
     let counted = Deviation::ALL.into_iter().zip(tally.deviations).filter(|(_, count)| *count > 0);
     result.deviations =
@@ -68,11 +80,22 @@ pub(super) fn swept(plan: &Plan, swept: &Swept, settings: &Settings, result: &mu
     result.elements = tally.elements;
     result.mismatches = tally.mismatches;
     result.unjudged = tally.unjudged;
+    result.ordinary = tally.ordinary;
+    if tally.needs_spare_bits {
+        let note = "sums that left no spare bit were rounded, as biased or packed codes cause; sent in parts, they were exact";
+        result.notes.push(note.to_owned());
+    }
     result.first = tally.first.iter().map(|(_, mismatch)| mismatch.clone()).collect();
     let strays = tally.strays.values();
     result.violations =
         strays.map(|(id, stray)| format!("{stray}, with {}", plan.series[id.0].name)).collect();
-    result.not_run.extend(plan.not_run());
+    let omissions = Omissions::of(rig, plan, swept);
+    result.not_run.extend(omissions.not_run.iter().chain(&omissions.too_large).cloned());
+    result.reach = Some(Reach {
+        largest: tally.largest.iter().map(|(name, count)| ((*name).to_owned(), *count)).collect(),
+        left_out: reach::left_out(rig),
+        too_large: omissions.too_large.clone(),
+    });
     result.snapshot = tally.snapshot.map(|(input, output)| Snapshot {
         input: format!("{input:016x}"),
         output: format!("{output:016x}"),
@@ -94,8 +117,8 @@ pub(super) fn swept(plan: &Plan, swept: &Swept, settings: &Settings, result: &mu
         Verdict::Flaky
     } else if tally.has_failed() {
         Verdict::Wrong
-    } else if tally.elements == tally.unjudged || plan.lacks_values {
-        result.log = match plan.not_run().as_slice() {
+    } else if tally.elements == tally.unjudged || omissions.lacks_values {
+        result.log = match [omissions.not_run, omissions.too_large].concat().as_slice() {
             [] => "no element could be judged".to_owned(),
             reasons => format!("too little could be run: {}", reasons.join("\n")),
         };

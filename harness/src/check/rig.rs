@@ -1,32 +1,39 @@
 //! A built kernel together with the way to call it: everything needed to run one case.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
+use std::time::Instant;
 
+use qconform_reference::internal::{Precision, Terms};
 use qconform_reports::Probes;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::allowance::Allowance;
 use super::case::Case;
 use super::clock::Clock;
-use super::freedom::Freedom;
+use super::freedom::{Freedom, lcm};
 use super::guards::{self, Poison, Stray};
 use super::layout::Layout;
+use super::loops::LoopCap;
 use super::scrub::{self, Scrubber};
 use super::shape::Shape;
 use super::view::filled;
 use super::{Events, binding, scalars, transfer};
-use crate::backend::{Binding, Build, Device, Failure, Interface, Lane, Launch, Limits, Program};
+use crate::backend::{
+    Binding, Build, Device, Failure, Interface, Lane, Launch, Limits, LoopWitness, Number, Program,
+};
 use crate::formula::Var;
-use crate::job::{Call, Item, Job, Op, Target};
+use crate::job::{Call, Item, Job, Op, Target, Tensor};
 use crate::mistake::Mistake;
 use crate::plain;
 use crate::source::{Code, Source};
 
-/// Buffers stay under this size, so that workers stay within their memory.
+/// Outside the real sizes, buffers stay under this, so that workers stay within their memory.
 const MOST_HOST_BYTES: u64 = 128 << 20;
 const MOST_GPU_BYTES: u64 = 1 << 30;
-/// Loop iterations that a kernel may spend on one element, where a driver caps them.
-const ITERATIONS_PER_ELEMENT: u64 = 7;
+/// Far above any planned shape, and far below where its sizes could overflow.
+const MOST_BLOCKS: u64 = 1 << 40;
 
 /// A kernel that is ready to be given cases.
 pub(crate) struct Rig<'a> {
@@ -43,7 +50,9 @@ pub(crate) struct Rig<'a> {
     pub keys: Vec<Option<String>>,
     /// An error if the kernel may need one and the device cannot build it.
     pub(super) scrubber: Option<Result<Scrubber<'a>, Failure>>,
-    loop_cap: Option<u64>,
+    pub(super) loop_cap: Option<LoopCap<'a>>,
+    pub(super) keeps_f16_subnormals: bool,
+    terms: OnceLock<Terms>,
     workgroup: usize,
     pub clock: Clock<'a>,
 }
@@ -64,6 +73,17 @@ pub(crate) enum Stop {
     Unfit(Mistake),
     Mistake(Mistake),
     Failure(Failure),
+}
+
+impl Stop {
+    /// The reason alone, without its place.
+    pub fn words(&self) -> String {
+        match self {
+            Self::Limit(why) => why.clone(),
+            Self::Unfit(mistake) | Self::Mistake(mistake) => mistake.message.clone(),
+            Self::Failure(failure) => failure.to_string(),
+        }
+    }
 }
 
 impl From<Mistake> for Stop {
@@ -88,11 +108,25 @@ impl<'a> Rig<'a> {
         events: Events<'a>,
     ) -> Result<Self, Stop> {
         let clock = Clock::new(events);
-        let (program, source) = clock.build(|| compile(job, device))?;
+        let source = match &job.target {
+            Target::Kernel(kernel) => Some(
+                clock
+                    .build(|| Source::load(kernel))
+                    .map_err(|error| Failure::Build(error.to_string()))?,
+            ),
+            Target::Exec { .. } | Target::Library { .. } => None,
+        };
+        let spec = specialisation(job, device.limits())?;
+        let build = Build { target: &job.target, source: source.as_ref(), spec };
+        let program = clock.build(|| device.build(&build))?;
         let interface = program.interface().clone();
         let call = job.call.clone().map_or_else(|| plain::call(&interface, job), Ok)?;
         binding::validate(job, &call, &interface)?;
         let keys = scalars::keys(&interface, &call)?;
+        let loop_cap = probes.loop_cap.map(|iterations| LoopCap {
+            iterations,
+            witness: clock.build(|| LoopWitness::build(device, job.backend(), &build)),
+        });
         let mut rig = Self {
             job,
             program,
@@ -104,7 +138,9 @@ impl<'a> Rig<'a> {
             freedom: Freedom::of(job, &call, &interface, &keys)?,
             allowance: Allowance::new(job, call.output, probes, strict),
             limits: device.limits().clone(),
-            loop_cap: probes.loop_cap,
+            loop_cap,
+            keeps_f16_subnormals: probes.f16_subnormals == Some(true),
+            terms: OnceLock::new(),
             workgroup: 64,
             interface,
             call,
@@ -127,12 +163,23 @@ impl<'a> Rig<'a> {
 
     /// Lays a shape out, if the device can take it.
     pub fn layout(&self, shape: &Shape) -> Result<Layout, Stop> {
+        self.layout_within(shape, self.limits.buffer_bytes)
+    }
+
+    /// As [`Self::layout`], for a shape that needs no more memory than every job may take, and
+    /// no more loop iterations than the driver allows.
+    pub fn modest_layout(&self, shape: &Shape) -> Result<Layout, Stop> {
         let ours = if self.limits.is_gpu { MOST_GPU_BYTES } else { MOST_HOST_BYTES };
-        let most = self.limits.buffer_bytes.min(ours);
+        let layout = self.layout_within(shape, self.limits.buffer_bytes.min(ours))?;
+        self.cap_in_reach(shape, &layout).map_or(Ok(layout), |cap| Err(Stop::Limit(cap.reason())))
+    }
+
+    fn layout_within(&self, shape: &Shape, most: u64) -> Result<Layout, Stop> {
         let too_large = || Stop::Limit(format!("a buffer holds at most {} MiB", most >> 20));
         // In floating point, since the shape of a replay folder can be anything.
         let counts = [shape.row_blocks, shape.rows.max(shape.ids[0]), shape.ne2, shape.ne3];
-        if counts.iter().map(|&count| count as f64).product::<f64>() > most as f64 {
+        if counts.iter().map(|&count| count as f64).product::<f64>() > most.min(MOST_BLOCKS) as f64
+        {
             return Err(too_large());
         }
         let layout = Layout::new(self, shape)?;
@@ -140,16 +187,27 @@ impl<'a> Rig<'a> {
             return Err(too_large());
         }
         let mut groups = layout.groups().into_iter().zip(self.limits.groups);
-        if let Some((_, limit)) = groups.find(|(groups, limit)| groups > limit) {
-            return Err(Stop::Limit(format!("a grid dimension holds at most {limit} groups")));
+        match groups.find(|(groups, limit)| groups > limit) {
+            Some((_, limit)) => {
+                Err(Stop::Limit(format!("a grid dimension holds at most {limit} groups")))
+            }
+            None => Ok(layout),
         }
-        let share = self.decoded_elements(shape) as u64 / layout.wanted;
-        match self.loop_cap {
-            Some(cap) if share * ITERATIONS_PER_ELEMENT > cap => Err(Stop::Limit(format!(
-                "the driver stops an invocation after {cap} loop iterations"
-            ))),
-            _ => Ok(layout),
-        }
+    }
+
+    /// The bytes in one step of a tensor's offset.
+    pub fn offset_step(&self, tensor: Tensor) -> usize {
+        lcm(self.call.item_bytes(self.job.op, tensor), self.freedom.multiple(Var::Offset(tensor)))
+    }
+
+    /// The type that the manifest says the kernel computes in.
+    pub fn precision(&self) -> Precision {
+        if self.call.f16_precision { Precision::F16 } else { Precision::F32 }
+    }
+
+    /// How large the terms can be that the kernel forms.
+    pub fn terms(&self) -> Terms {
+        *self.terms.get_or_init(|| Terms::of(self.job.scheme, self.precision()))
     }
 
     /// Launches the kernel once.
@@ -187,7 +245,9 @@ impl<'a> Rig<'a> {
         poison: Poison,
     ) -> Result<Observation<'lane>, Stop> {
         let launch = self.launch(layout, case, poison);
+        let started = Instant::now();
         let after = self.clock.launch(|| lane.run(&launch))?;
+        self.clock.note_launch(self.decoded_elements(&case.shape), started.elapsed());
         Ok(Observation {
             output: transfer::output(self, layout, case, &after),
             strays: guards::strays(self.job, layout, &launch.buffers, &after),
@@ -248,26 +308,15 @@ impl<'a> Rig<'a> {
     }
 }
 
-/// Builds the job's code.
-pub(crate) fn compile<'a>(
-    job: &Job,
-    device: &'a dyn Device,
-) -> Result<(Box<dyn Program + 'a>, Option<Source>), Stop> {
-    let (mut source, mut spec) = (None, Default::default());
-    if let Target::Kernel(kernel) = &job.target {
-        source = Some(Source::load(kernel).map_err(|error| Failure::Build(error.to_string()))?);
-        let value = |setting| {
-            scalars::number(setting, &|var| constant(job, device.limits(), var)).map_err(
-                |mistake| {
-                    mistake.help("`spec` is fixed at build time, so it cannot depend on the shape")
-                },
-            )
-        };
-        let values = kernel.spec.iter().map(|(key, setting)| Ok((key.clone(), value(setting)?)));
-        spec = values.collect::<Result<_, Mistake>>()?;
-    }
-    let program = device.build(&Build { target: &job.target, source: source.as_ref(), spec })?;
-    Ok((program, source))
+/// The values of the job's specialisation constants.
+fn specialisation(job: &Job, limits: &Limits) -> Result<BTreeMap<String, Number>, Mistake> {
+    let Target::Kernel(kernel) = &job.target else { return Ok(BTreeMap::new()) };
+    let value = |setting| {
+        scalars::number(setting, &|var| constant(job, limits, var)).map_err(|mistake| {
+            mistake.help("`spec` is fixed at build time, so it cannot depend on the shape")
+        })
+    };
+    kernel.spec.iter().map(|(key, setting)| Ok((key.clone(), value(setting)?))).collect()
 }
 
 /// The value of a variable that is the same in all of a job's launches.

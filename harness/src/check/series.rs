@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use qconform_reference::Output;
 use qconform_vectors::gguf::{Model, Tensor};
+use qconform_vectors::internal::{self, Showing};
 use qconform_vectors::matvec::{self, Request, Style};
 use qconform_vectors::{Suite, make_f16_exact};
 
-use super::case::Case;
+use super::case::{Case, Exactness};
 use super::dice::Dice;
 use super::rig::Rig;
 use super::shape::Shape;
@@ -23,9 +25,21 @@ pub(crate) struct Series {
     pub blocks: u64,
     /// The shape of every case but the last, which may have fewer rows.
     pub shape: Shape,
-    /// How a mat-vec's `x` is made.
-    pub x: Activations,
+    pub recipe: Recipe,
     pub seed: u64,
+    pub digest: Digest,
+}
+
+/// Which of a job's digests takes in a series' wrong values. Users pin digests in `[[known]]`, so
+/// the series behind one never change, and new series go behind the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Digest {
+    /// `digest` in `results.json`.
+    First,
+    /// `full_digest`, together with the first.
+    Second,
+    /// None, since wrong values or the shape differ from device to device.
+    Unportable,
 }
 
 /// Why a series is in the plan.
@@ -43,12 +57,21 @@ pub(crate) enum Purpose {
     ManyBlocks,
     /// One launch of over 65,535 groups.
     ManyGroups,
+    /// A size that real models have. It is tried last, and only if all else has passed.
+    RealSize,
+    /// A model's tensor in one launch.
+    WholeTensor,
 }
 
 impl Purpose {
     /// Whether its one launch is many times larger than any other.
     pub fn is_huge(self) -> bool {
-        matches!(self, Self::ManyBlocks | Self::ManyGroups)
+        matches!(self, Self::ManyBlocks | Self::ManyGroups) || self.is_optional()
+    }
+
+    /// Whether it is left out where the machine lacks the memory or the time for it.
+    pub fn is_optional(self) -> bool {
+        matches!(self, Self::RealSize | Self::WholeTensor)
     }
 }
 
@@ -63,13 +86,31 @@ pub(crate) enum Supply {
     Saved(Arc<Case>),
 }
 
-/// The two kinds of `x`.
+/// How a case is made from the blocks of its supply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Activations {
-    /// One entry, which moves from case to case, starting at this position.
+pub(crate) enum Recipe {
+    /// Each block fills a row. `x` has one entry, which moves from case to case, starting at this position.
     OneHot(usize),
-    /// Integers, with the blocks' scales made powers of two.
+    /// `x` holds integers, and scales become powers of two. Without an `x`, blocks stay as they are.
     Dense(Style),
+    /// As `Dense`, with bits to spare.
+    Spare,
+    /// As `Dense`, with `x` multiplied by 2 to this power.
+    Scaled(i32),
+    /// Only a few blocks of each row have a scale.
+    Live(Showing),
+    /// The blocks stay as they are. `x` has one entry, in the first case under the last block.
+    OneColumn,
+    /// `x` is all zeros.
+    Zero,
+    /// Realistic scales, unless the blocks are a model's, and at most this many Gaussian entries.
+    Ordinary(usize),
+    /// For an operation without `x`: scales that are subnormal in f16.
+    SubnormalScales,
+}
+
+impl Recipe {
+    pub const DENSE: Self = Self::Dense(Style::Dense);
 }
 
 /// Coprime to every block length, so that the hot entry visits every position.
@@ -87,7 +128,7 @@ impl Series {
     }
 
     pub fn is_one_hot(&self, rig: &Rig<'_>) -> bool {
-        rig.job.op == Op::MatVec && matches!(self.x, Activations::OneHot(_))
+        rig.job.op == Op::MatVec && matches!(self.recipe, Recipe::OneHot(_))
     }
 
     pub fn tensor(&self) -> Option<&Tensor> {
@@ -116,8 +157,11 @@ impl Series {
         let step = self.step(rig);
         let range = index * step..self.blocks.min((index + 1) * step);
         let taken = (range.end - range.start) as usize;
-        let mut blocks = match &self.supply {
+        let blocks = match &self.supply {
             Supply::Saved(case) => return Ok(Case::clone(case)),
+            Supply::Suite(suite, first) if self.purpose.is_optional() => {
+                suite.blocks(first + range.start..first + range.end)
+            }
             Supply::Suite(suite, first) => {
                 spent.resize(taken * scheme.block_bytes, 0);
                 suite.fill(first + range.start, &mut spent);
@@ -132,50 +176,138 @@ impl Series {
             let rows = taken.div_ceil(step as usize / shape.rows);
             shape = rig.freedom.legal(Shape::matrix(shape.row_blocks, rows));
         }
-        let is_dense = rig.job.op == Op::MatVec && !self.is_one_hot(rig);
-        if rig.call.f16_precision && !is_dense && rig.job.op != Op::Repack {
-            make_f16_exact(scheme, &mut blocks);
-        }
-
         let mut dice = Dice::new(self.seed, &self.name, index);
-        Ok(match (rig.job.op, self.x) {
-            (Op::MatVec, Activations::OneHot(start)) => {
-                let position = (start + index as usize * HOT_STEP) % scheme.block_len;
-                let column = dice.below(shape.row_blocks) * scheme.block_len + position;
-                Case::one_hot(rig, shape, &blocks, column, [1.0, -1.0][dice.below(2)])
-            }
-            (Op::MatVec, Activations::Dense(style)) => {
-                let mut case = Case::filled(rig, shape, blocks);
-                let request = Request {
+        if rig.job.op == Op::MatVec {
+            return Ok(self.product(rig, shape, blocks, index, &mut dice));
+        }
+        let mut case = Case::filled(rig, shape, blocks);
+        match self.recipe {
+            Recipe::SubnormalScales => internal::make_f16_subnormal(scheme, &mut case.blocks),
+            Recipe::Ordinary(_) => {
+                internal::set_ordinary_scales(
                     scheme,
-                    seed: self.seed,
-                    index: dice.below(1 << 30) as u64,
-                    style,
-                    cols: shape.row_blocks * scheme.block_len,
-                    rows: shape.rows,
-                    batches: shape.batches(),
-                    f16_x: rig.call.activations == qconform_reference::Output::F16,
-                    f16_arithmetic: rig.call.f16_precision,
-                };
-                case.x = matvec::make_exact(&request, &mut case.blocks);
-                case
+                    rig.precision(),
+                    self.seed ^ index,
+                    &mut case.blocks,
+                );
+                case.exactness = Exactness::Ordinary;
             }
-            _ => {
-                let mut case = Case::filled(rig, shape, blocks);
-                self.shuffle_ids(&mut case, &mut dice);
-                case
+            _ if rig.call.f16_precision && rig.job.op != Op::Repack => {
+                make_f16_exact(scheme, &mut case.blocks)
             }
-        })
+            _ => {}
+        }
+        self.shuffle_ids(&mut case, &mut dice);
+        Ok(case)
     }
 
-    /// Shape cases pick rows at random, with repeats. The others must show every row.
+    /// Gives the blocks of a mat-vec their `x`.
+    fn product(
+        &self,
+        rig: &Rig<'_>,
+        shape: Shape,
+        mut blocks: Vec<u8>,
+        index: u64,
+        dice: &mut Dice,
+    ) -> Case {
+        let scheme = rig.job.scheme;
+        if rig.call.f16_precision
+            && matches!(self.recipe, Recipe::OneHot(_) | Recipe::OneColumn | Recipe::Zero)
+        {
+            make_f16_exact(scheme, &mut blocks);
+        }
+        if let Recipe::OneHot(start) = self.recipe {
+            let position = (start + index as usize * HOT_STEP) % scheme.block_len;
+            let column = dice.below(shape.row_blocks) * scheme.block_len + position;
+            return Case::one_hot(rig, shape, &blocks, column, [1.0, -1.0][dice.below(2)]);
+        }
+        let mut case = Case::filled(rig, shape, blocks);
+        let random =
+            Request { seed: self.seed, index: dice.below(1 << 30) as u64, ..request(rig, shape) };
+        // These recipes take their turns by the case's number.
+        let in_turn = Request { seed: self.seed ^ random.index, index, ..random };
+        let blocks = &mut case.blocks;
+        (case.x, case.exactness) = match self.recipe {
+            Recipe::Dense(style) => {
+                (matvec::make_exact(&Request { style, ..random }, blocks), Exactness::Tight)
+            }
+            Recipe::Spare if rig.call.f16_precision => {
+                (matvec::make_exact(&random, blocks), Exactness::Tight)
+            }
+            Recipe::Spare => (internal::make_spare(&random, blocks), Exactness::Exact),
+            Recipe::Scaled(power) => {
+                // Under the smallest scales, large activations have sums that any output holds.
+                let is_small = power > 0 && index % 2 == 1;
+                let style = if is_small { Style::Subnormal } else { Style::Dense };
+                let mut x = matvec::make_exact(&Request { style, ..random }, blocks);
+                let factor = internal::power_of_two(power);
+                let largest = if random.f16_x { half::f16::MAX.to_f32() } else { f32::MAX };
+                x.iter_mut().for_each(|x| {
+                    *x = if x.abs() * factor > largest { x.signum() } else { *x } * factor
+                });
+                (x, Exactness::Tight)
+            }
+            Recipe::Live(showing) => {
+                let all_rows = Request { rows: shape.rows * shape.batches(), ..in_turn };
+                let x = showing.make(&all_rows, blocks).repeat(shape.batches());
+                (
+                    x,
+                    if showing == Showing::LowBits {
+                        Exactness::Ordinary
+                    } else {
+                        Exactness::Exact
+                    },
+                )
+            }
+            Recipe::Ordinary(nonzero) if self.tensor().is_some() => {
+                (internal::ordinary_x(&random, nonzero), Exactness::Ordinary)
+            }
+            Recipe::Ordinary(nonzero) => {
+                (internal::make_ordinary(&in_turn, nonzero, blocks), Exactness::Ordinary)
+            }
+            Recipe::OneColumn => {
+                let block =
+                    if index == 0 { shape.row_blocks - 1 } else { dice.below(shape.row_blocks) };
+                let mut x = vec![0.0; random.cols];
+                x[block * scheme.block_len + dice.below(scheme.block_len)] = 1.0;
+                (x.repeat(shape.batches()), Exactness::Exact)
+            }
+            Recipe::Zero | Recipe::OneHot(_) | Recipe::SubnormalScales => {
+                let zeros = (0..random.cols * shape.batches()).map(|_| [0.0, -0.0][dice.below(2)]);
+                (zeros.collect(), Exactness::Exact)
+            }
+        };
+        case
+    }
+
+    /// Shape cases pick rows at random, with repeats. So does a case with fewer indices than rows,
+    /// which also picks its last row. The others must show every row.
     fn shuffle_ids(&self, case: &mut Case, dice: &mut Dice) {
+        let is_sample = self.purpose == Purpose::RealSize && case.shape.ids[0] < case.shape.rows;
         for at in 0..case.ids.len() {
-            if self.purpose == Purpose::Shape {
+            if is_sample && at == 0 {
+                case.ids[at] = case.shape.rows as i32 - 1;
+            } else if is_sample || self.purpose == Purpose::Shape {
                 case.ids[at] = dice.below(case.shape.rows) as i32;
             } else {
                 case.ids.swap(at, dice.below(at + 1));
             }
         }
+    }
+}
+
+/// What the generator must know of a mat-vec case, but for its seed and its index.
+pub(super) fn request(rig: &Rig<'_>, shape: Shape) -> Request {
+    let scheme = rig.job.scheme;
+    Request {
+        scheme,
+        seed: 0,
+        index: 0,
+        style: Style::Dense,
+        cols: shape.row_blocks * scheme.block_len,
+        rows: shape.rows,
+        batches: shape.batches(),
+        f16_x: rig.call.activations == Output::F16,
+        f16_arithmetic: rig.call.f16_precision,
     }
 }

@@ -81,8 +81,9 @@ pub(super) fn many_blocks(rig: &Rig<'_>) -> Result<Shape, Stop> {
         let row_blocks = rig.freedom.legal(Shape::matrix(row_blocks, 1)).row_blocks;
         rig.freedom.legal(Shape::matrix(row_blocks, blocks.div_ceil(row_blocks)))
     };
-    let fitting = [1, 2, 5, 17].map(shape).into_iter().find(|shape| rig.layout(shape).is_ok());
-    fitting.map_or_else(|| rig.layout(&shape(1)).map(|_| shape(1)), Ok)
+    let fitting =
+        [1, 2, 5, 17].map(shape).into_iter().find(|shape| rig.modest_layout(shape).is_ok());
+    fitting.map_or_else(|| rig.modest_layout(&shape(1)).map(|_| shape(1)), Ok)
 }
 
 /// The smallest launch of over 65,535 groups, whichever way the shape has to grow for it.
@@ -111,7 +112,7 @@ pub(super) fn many_groups(rig: &Rig<'_>) -> Result<Shape, Stop> {
 /// `None` if the grid does not grow with `shape`.
 fn grow(rig: &Rig<'_>, shape: &dyn Fn(usize) -> Shape) -> Result<Option<Shape>, Stop> {
     let is_short =
-        |n| rig.layout(&shape(n)).map(|layout| layout.group_count() <= SIXTEEN_BITS as u64);
+        |n| rig.modest_layout(&shape(n)).map(|layout| layout.group_count() <= SIXTEEN_BITS as u64);
     let (mut short, mut enough) = (0, 1 << 28);
     while enough - short > 1 {
         let middle = short + (enough - short) / 2;
@@ -121,5 +122,5 @@ fn grow(rig: &Rig<'_>, shape: &dyn Fn(usize) -> Shape) -> Result<Option<Shape>, 
         return Ok(None);
     }
     // A few more, so that the groups past the limit have more than one item between them.
-    Ok([enough + 66, enough].map(shape).into_iter().find(|shape| rig.layout(shape).is_ok()))
+    Ok([enough + 66, enough].map(shape).into_iter().find(|shape| rig.modest_layout(shape).is_ok()))
 }

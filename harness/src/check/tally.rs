@@ -1,17 +1,18 @@
 //! What the cases of a job add up to. Sums do not depend on the order in which cases finish.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use qconform_reference::{Deviation, Finding, fast, judge};
+use qconform_reference::{Deviation, Finding, Scheme, fast, judge};
 use qconform_reports::Mismatch;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::case::Case;
+use super::case::{Case, Exactness};
 use super::compare::Difference;
 use super::guards::{Poison, Side, Stray};
 use super::plan::CaseId;
+use super::reach;
 use super::rig::{Observation, Rig};
-use super::series::{Purpose, Series};
+use super::series::{Digest, Purpose, Series};
 use super::shape::Shape;
 use super::wording::mismatch;
 use crate::job::Op;
@@ -31,6 +32,14 @@ pub(crate) struct Tally {
     pub elements: u64,
     pub mismatches: u64,
     pub unjudged: u64,
+    /// Elements that were held against a rounding bound.
+    pub ordinary: u64,
+    /// The kernel rounded a tight case, and was right in its parts.
+    pub needs_spare_bits: bool,
+    /// The series in which the driver ended a loop early.
+    pub cut_short: BTreeSet<usize>,
+    /// The largest of each of [`reach::counts`] that was judged.
+    pub largest: BTreeMap<&'static str, u64>,
     /// In the order of [`Deviation::ALL`].
     pub deviations: [u64; Deviation::ALL.len()],
     /// Wrong elements at each position in the block. Dense dot products have no position.
@@ -44,8 +53,8 @@ pub(crate) struct Tally {
     pub first: Vec<(CaseId, Mismatch)>,
     /// The first stray write on each side of each item.
     pub strays: BTreeMap<(String, Side), (CaseId, Stray)>,
-    /// A digest of the wrong values and stray writes, the same on every device.
-    pub wrong_digest: u64,
+    /// Digests of the wrong values and stray writes, for each kind of series that had any.
+    pub wrong_digests: BTreeMap<Digest, u64>,
     /// A digest of which outputs of a single launch are wrong.
     pub wrong_places: u64,
     /// Digests of the snapshot cases' input and output.
@@ -76,13 +85,20 @@ impl Tally {
     /// Judges one launch.
     pub(super) fn of(launched: &Launched<'_>, seen: &Observation<'_>) -> Self {
         let Launched { rig, series, id, case, .. } = *launched;
-        let mut tally = Self::default();
+        let mut tally = Self { largest: reach::counts(rig, &case.shape), ..Self::default() };
+        let mut digest = 0_u64;
         let (mut first, mut blocks) = (Vec::new(), Vec::new());
         let has_positions = rig.job.op != Op::MatVec || series.is_one_hot(rig);
         let salt = xxh3_64_with_seed(series.name.as_bytes(), id.1);
         // Not every device can take the largest shapes.
-        let is_portable = series.purpose != Purpose::ManyGroups
-            && case.shape.row_blocks * rig.job.scheme.block_len <= 8192;
+        let is_portable = match series.digest {
+            Digest::First => {
+                series.purpose != Purpose::ManyGroups
+                    && case.shape.row_blocks * rig.job.scheme.block_len <= 8192
+            }
+            Digest::Second => true,
+            Digest::Unportable => false,
+        };
 
         let mut counted = judge::Tally::default();
         let in_bulk = rig.allowance.always.contains(Deviation::ZeroSign).then_some(&mut counted);
@@ -95,7 +111,9 @@ impl Tally {
                 Finding::Exact | Finding::Wrong => {}
             }
             if rig.is_wrong(&difference) {
-                tally.count_wrong(rig, &difference, has_positions, is_portable.then_some(salt));
+                let own =
+                    tally.count_wrong(rig, &difference, has_positions, is_portable.then_some(salt));
+                digest = digest.wrapping_add(own);
                 if first.len() < FIRST_MISMATCHES {
                     first.push(difference);
                 }
@@ -116,10 +134,16 @@ impl Tally {
             tally.strays.insert((stray.item.clone(), stray.side), (id, stray.clone()));
             if is_portable {
                 let place = xxh3_64_with_seed(stray.item.as_bytes(), salt ^ stray.side as u64);
-                tally.wrong_digest = tally.wrong_digest.wrapping_add(place);
+                digest = digest.wrapping_add(place);
             }
         }
+        if case.exactness == Exactness::Ordinary {
+            tally.ordinary = tally.elements - tally.unjudged;
+        }
         if tally.mismatches > 0 || !seen.strays.is_empty() {
+            // Where wrong values differ from device to device, only the case's name is digested.
+            let digest = if series.digest == Digest::Unportable { salt } else { digest };
+            tally.wrong_digests.insert(series.digest, digest);
             tally
                 .failed
                 .insert(id, Failed { shape: case.shape, blocks, strayed: !seen.strays.is_empty() });
@@ -131,14 +155,12 @@ impl Tally {
             tally.snapshot = Some((xxh3_64(&input.concat()), xxh3_64_with_seed(&output, salt)));
         }
         if series.tensor().is_some() && matches!(rig.job.op, Op::Dequant | Op::GetRows) {
-            let mut weights = vec![0.0; case.shape.blocks() * rig.job.scheme.block_len];
-            fast::decode(rig.job.scheme, &case.blocks, &mut weights);
-            let finite = weights.into_iter().filter(|weight| weight.is_finite());
-            tally.squares.1 = finite.map(|weight| f64::from(weight).powi(2)).sum();
+            tally.squares.1 = squared_weights(rig.job.scheme, &case.blocks);
         }
         tally
     }
 
+    /// Returns the element's share of the digest.
     #[cold]
     fn count_wrong(
         &mut self,
@@ -146,7 +168,7 @@ impl Tally {
         wrong: &Difference,
         has_position: bool,
         salt: Option<u64>,
-    ) {
+    ) -> u64 {
         self.mismatches += 1;
         self.wrong_places ^= xxh3_64(&wrong.index.to_le_bytes());
         if has_position {
@@ -157,15 +179,22 @@ impl Tally {
         let (expected, actual) = (number(wrong.expected), number(wrong.actual));
         self.squares.0 += (expected - actual).powi(2);
         let tiny = |value: f64| value.abs() < DIGEST_FLOOR;
-        if let Some(salt) = salt.filter(|_| !(tiny(expected) && tiny(actual))) {
+        salt.filter(|_| !(tiny(expected) && tiny(actual))).map_or(0, |salt| {
             let canonical = match actual {
                 _ if tiny(actual) => 0,
                 _ if !actual.is_finite() => u64::MAX,
                 _ => actual.to_bits(),
             };
-            let element = xxh3_64_with_seed(&canonical.to_le_bytes(), salt ^ wrong.index as u64);
-            self.wrong_digest = self.wrong_digest.wrapping_add(element);
-        }
+            xxh3_64_with_seed(&canonical.to_le_bytes(), salt ^ wrong.index as u64)
+        })
+    }
+
+    /// What `results.json` calls `digest` and `full_digest`.
+    pub fn digests(&self) -> (u64, Option<u64>) {
+        let of = |kind| self.wrong_digests.get(&kind);
+        let full = of(Digest::First).zip(of(Digest::Second));
+        let first = self.wrong_digests.values().next().copied().unwrap_or(0);
+        (first, full.map(|(first, second)| first.wrapping_add(*second)))
     }
 
     pub fn has_failed(&self) -> bool {
@@ -199,13 +228,34 @@ impl Tally {
                 self.strays.insert(place, found);
             }
         }
-        self.wrong_digest = self.wrong_digest.wrapping_add(other.wrong_digest);
+        for (kind, digest) in other.wrong_digests {
+            let sum = self.wrong_digests.entry(kind).or_default();
+            *sum = sum.wrapping_add(digest);
+        }
+        self.ordinary += other.ordinary;
+        self.needs_spare_bits |= other.needs_spare_bits;
+        self.cut_short.extend(other.cut_short);
+        for (name, count) in other.largest {
+            let largest = self.largest.entry(name).or_default();
+            *largest = count.max(*largest);
+        }
         if let Some((input, output)) = other.snapshot {
             let sums = self.snapshot.get_or_insert_default();
             *sums = (sums.0.wrapping_add(input), sums.1.wrapping_add(output));
         }
         self.squares = (self.squares.0 + other.squares.0, self.squares.1 + other.squares.1);
     }
+}
+
+/// The sum of the squares of the finite weights.
+fn squared_weights(scheme: &Scheme, blocks: &[u8]) -> f64 {
+    let of_stretch = |blocks: &[u8]| {
+        let mut weights = vec![0.0; blocks.len() / scheme.block_bytes * scheme.block_len];
+        fast::decode(scheme, blocks, &mut weights);
+        let finite = weights.into_iter().filter(|weight| weight.is_finite());
+        finite.map(|weight| f64::from(weight).powi(2)).sum::<f64>()
+    };
+    blocks.chunks((1 << 16) / scheme.block_len * scheme.block_bytes).map(of_stretch).sum()
 }
 
 /// The output, with all that may differ between right kernels and devices made the reference's.

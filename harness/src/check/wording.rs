@@ -1,11 +1,13 @@
 //! Puts a wrong element into words and numbers.
 
+use qconform_reference::internal::BoundedDot;
 use qconform_reference::{Output, Scheme};
 use qconform_reports::Mismatch;
 
-use super::case::Case;
+use super::case::{Case, Exactness};
 use super::compare::Difference;
 use super::rig::Rig;
+use super::shape::Shape;
 use super::tally::Launched;
 use crate::job::{Item, Op};
 
@@ -21,8 +23,9 @@ pub(super) fn mismatch(launched: &Launched<'_>, difference: &Difference) -> Mism
         let element = block * scheme.block_len as u64 + within;
         mismatch.block = block;
         mismatch.tensor = Some(tensor.name.clone());
-        (mismatch.row, mismatch.column) =
-            (Some(element / tensor.cols), Some(element % tensor.cols));
+        let is_sum = mismatch.row.is_some() && mismatch.column.is_none();
+        mismatch.row = Some(element / tensor.cols);
+        mismatch.column = (!is_sum).then_some(element % tensor.cols);
     }
     // One byte of a repack is too little to tell poison from chance.
     let is_poison = |buffer| {
@@ -57,7 +60,10 @@ pub(crate) fn describe(rig: &Rig<'_>, case: &Case, difference: &Difference) -> M
         }
         (Op::MatVec, None) => {
             column = None;
-            format!("a sum of {} products, exact in any order", row_blocks * scheme.block_len)
+            sum(rig, case, difference)
+        }
+        (Op::MatVec, Some(_)) if case.exactness == Exactness::Ordinary => {
+            sum(rig, case, difference)
         }
         (Op::MatVec, Some(hot)) => {
             format!("({}) * x {:?}", explain(scheme, bytes, position), case.x[hot])
@@ -85,6 +91,26 @@ pub(crate) fn describe(rig: &Rig<'_>, case: &Case, difference: &Difference) -> M
         actual_value: number(rig.output_type(), difference.actual),
         formula,
         is_half: rig.output_type().is_some_and(|kind| kind.bytes() == 2),
+    }
+}
+
+/// What a row's sum is made of, and how far it may round.
+fn sum(rig: &Rig<'_>, case: &Case, difference: &Difference) -> String {
+    let (scheme, Shape { row_blocks, rows, .. }) = (rig.job.scheme, case.shape);
+    let (cols, row_bytes) = (row_blocks * scheme.block_len, row_blocks * scheme.block_bytes);
+    match case.exactness {
+        Exactness::Exact | Exactness::Tight => {
+            format!("a sum of {cols} products, exact in any order")
+        }
+        Exactness::ShortenedX => {
+            format!("a sum of {cols} products, in which every bit of x counts")
+        }
+        Exactness::Ordinary => {
+            let x = &case.x[difference.index / rows * cols..][..cols];
+            let row = &case.blocks[difference.index * row_bytes..][..row_bytes];
+            let error = BoundedDot::new(rig.terms(), x, rig.call.output).judge(row, 0).error;
+            format!("a sum of {cols} products, which rounding can move by {error:.2e} at most")
+        }
     }
 }
 

@@ -1,7 +1,6 @@
 //! The launches of a diagnosis. All else in this module only decides what to launch.
 
 use qconform_reference::judge::Part;
-use qconform_vectors::matvec::Style;
 use qconform_vectors::varied;
 
 use super::SEED;
@@ -12,7 +11,7 @@ use crate::check::compare::Difference;
 use crate::check::guards::{Poison, Stray};
 use crate::check::layout::Layout;
 use crate::check::rig::{Rig, Stop};
-use crate::check::series::{Activations, Purpose, Series, Supply};
+use crate::check::series::{Digest, Purpose, Recipe, Series, Supply};
 use crate::check::shape::Shape;
 use crate::check::transfer;
 use crate::job::{Item, Op};
@@ -28,6 +27,8 @@ pub(super) struct Lab<'a> {
     pub row_blocks: usize,
     /// Whether it gives every block the same neighbours.
     pub spaced: bool,
+    /// Whether the kernel has been seen to round where there is no spare bit.
+    pub may_round: bool,
 }
 
 /// What one launch came to.
@@ -54,7 +55,7 @@ impl Images {
 
 impl<'a> Lab<'a> {
     pub fn new(rig: &'a Rig<'a>) -> Result<Self, Stop> {
-        Ok(Self { rig, lane: rig.program.lane()?, row_blocks: 1, spaced: false })
+        Ok(Self { rig, lane: rig.program.lane()?, row_blocks: 1, spaced: false, may_round: false })
     }
 
     /// Whether each launch starts a program, so that launches must be few.
@@ -68,8 +69,15 @@ impl<'a> Lab<'a> {
 
     pub fn run(&mut self, case: &Case, poison: Poison) -> Result<Seen, Stop> {
         let seen = self.rig.run(&mut *self.lane, case, poison)?;
-        let wrong = self.rig.mismatches(case, &seen.output);
-        Ok(Seen { output: seen.output.into_owned(), wrong, strays: seen.strays })
+        let (output, strays) = (seen.output.into_owned(), seen.strays);
+        let mut wrong = self.rig.mismatches(case, &output);
+        if !wrong.is_empty()
+            && self.may_round
+            && self.rig.only_rounds(&mut *self.lane, case, &output)?
+        {
+            wrong.clear();
+        }
+        Ok(Seen { output, wrong, strays })
     }
 
     /// Launches a case after `edit` has had its way with the buffers.
@@ -93,15 +101,16 @@ impl<'a> Lab<'a> {
     }
 
     /// Varied blocks in a shape. Each `turn` gives others. The first index picks the last row.
-    pub fn case(&self, shape: Shape, style: Style, turn: u64) -> Result<Case, Stop> {
+    pub fn case(&self, shape: Shape, recipe: Recipe, turn: u64) -> Result<Case, Stop> {
         let series = Series {
             name: "diagnosis".to_owned(),
             purpose: Purpose::Shape,
             supply: Supply::Suite(varied(self.rig.job.scheme, SEED), (turn + 1) << 24),
             blocks: shape.blocks() as u64,
             shape,
-            x: Activations::Dense(style),
+            recipe,
             seed: SEED + turn,
+            digest: Digest::Unportable,
         };
         let mut case = series.case(self.rig, 0)?;
         for (at, id) in case.ids.iter_mut().enumerate() {
@@ -190,7 +199,7 @@ impl Decoder for Lab<'_> {
             filler[0],
         );
         let mut case = self.showing(&sent, 0);
-        if let Err(Stop::Limit(_) | Stop::Unfit(_)) = self.rig.layout(&case.shape)
+        if let Err(Stop::Limit(_) | Stop::Unfit(_)) = self.rig.modest_layout(&case.shape)
             && blocks.len() > 1
         {
             let (front, back) = blocks.split_at(blocks.len() / 2);

@@ -9,19 +9,18 @@ mod slip;
 mod strays;
 pub(super) mod sums;
 
-use qconform_vectors::matvec::Style;
-
 use self::memory::Previous;
 pub(super) use self::shapes::{Shapes, Symptom};
 use super::Diagnosis;
 use super::block::Spec;
 use super::lab::Lab;
 use crate::check::rig::Stop;
+use crate::check::series::Recipe;
 use crate::check::shape::Shape;
 use crate::job::Op;
 
 /// A shape that failed in the plan, and how its `x` was made.
-pub(super) type Planned = (Shape, Style);
+pub(super) type Planned = (Shape, Recipe);
 
 /// The smallest shape with the symptom, starting from the first planned one in which fresh blocks
 /// show it too.
@@ -31,14 +30,14 @@ pub(super) fn smallest<'a, 'b>(
     planned: &[Planned],
 ) -> Result<Option<(Shapes<'a, 'b>, Shape)>, Stop> {
     let mut start = None;
-    for &(shape, style) in planned.iter().take(4) {
-        if Shapes::new(lab, symptom, style).fails(shape)? == Some(true) {
-            start = Some((shape, style));
+    for &(shape, recipe) in planned.iter().take(4) {
+        if Shapes::new(lab, symptom, recipe).fails(shape)? == Some(true) {
+            start = Some((shape, recipe));
             break;
         }
     }
-    let Some((shape, style)) = start else { return Ok(None) };
-    let mut shapes = Shapes::new(lab, symptom, style);
+    let Some((shape, recipe)) = start else { return Ok(None) };
+    let mut shapes = Shapes::new(lab, symptom, recipe);
     shapes.fails(shape)?;
     let smallest = shapes.shrink(shape)?;
     Ok(Some((shapes, smallest)))

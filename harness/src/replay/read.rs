@@ -16,8 +16,8 @@ use crate::mistake::Mistake;
 use crate::{manifest, source};
 
 const MOST_RECORD_BYTES: u64 = 1 << 20;
-/// The largest planned launch takes less than a fifth of this.
-const MOST_INPUT_BYTES: u64 = 128 << 20;
+/// A larger launch is saved without its case.
+pub(super) const MOST_INPUT_BYTES: u64 = 128 << 20;
 /// How compiler options that name no file start.
 const HARMLESS_OPTIONS: [&str; 9] =
     ["-cl-", "-D", "-O", "-W", "-w", "-g", "-std=", "--target-env=", "--target-spv="];
@@ -164,6 +164,7 @@ impl Folder {
         };
         let case = Case {
             shape,
+            exactness: case.exactness,
             blocks: input(BLOCKS, shape.blocks() * self.scheme.block_bytes)?,
             ids: input(IDS, 4 * ids)?
                 .as_chunks()

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::check::case::Exactness;
 use crate::check::shape::{Shape, Slack};
 use crate::job::Tensor;
 
@@ -52,6 +53,8 @@ pub(crate) struct Case {
     /// By tensor: the room before it, then that added to each stride, in steps of its items.
     #[serde(default)]
     pub slack: BTreeMap<String, [u32; 5]>,
+    #[serde(default)]
+    pub exactness: Exactness,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -76,7 +79,7 @@ pub(crate) struct Buffer {
 }
 
 impl Case {
-    pub(super) fn of(shape: &Shape) -> Self {
+    pub(super) fn of(shape: &Shape, exactness: Exactness) -> Self {
         let room = |tensor: Tensor| {
             let Slack { offset, gaps: [a, b, c, d] } = shape.slack(tensor);
             (tensor.name().to_owned(), [offset, a, b, c, d].map(|count| count as u32))
@@ -85,6 +88,7 @@ impl Case {
             extents: [shape.row_blocks, shape.rows, shape.ne2, shape.ne3].map(|count| count as u32),
             ids: shape.ids.map(|count| count as u32),
             slack: Tensor::ALL.into_iter().map(room).filter(|(_, room)| *room != [0; 5]).collect(),
+            exactness,
         }
     }
 
@@ -92,7 +96,7 @@ impl Case {
     pub(super) fn shape(&self) -> Result<Shape, String> {
         /// Bounds far above any planned shape, and far below where sizes could overflow.
         const MOST_ITEMS: f64 = (1 << 28) as f64;
-        const MOST_OFFSET: u32 = 1 << 16;
+        const MOST_OFFSET: u32 = 1 << 25;
         const MOST_GAP: u32 = 64;
 
         let [row_blocks, rows, ne2, ne3] = self.extents.map(|count| count as usize);

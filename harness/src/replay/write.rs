@@ -6,6 +6,7 @@ use std::{fs, io};
 use qconform_reports::internal::JobRecord;
 use qconform_reports::{Device, Mismatch};
 
+use super::read::MOST_INPUT_BYTES;
 use super::record::{self, FORMAT, Record};
 use super::{BLOCKS, IDS, MANIFEST, RECORD, X, manifest, readme};
 use crate::check::Settings;
@@ -43,7 +44,8 @@ pub(crate) fn save_case(
     let used = |name: &str| rig.keys.iter().flatten().any(|key| key == name);
     let Some(mut draft) = Draft::of(rig.job, &used, device, settings, result) else { return };
     // Without its launch, the folder still runs the whole job.
-    if draft.add_case(rig, case).is_ok() || settings.model.is_none() {
+    let fits = case.blocks.len() as u64 <= MOST_INPUT_BYTES;
+    if fits && draft.add_case(rig, case).is_ok() || settings.model.is_none() {
         draft.write(&settings.out, result);
     }
 }
@@ -170,7 +172,7 @@ impl Draft {
             .zip(&layout.scalars)
             .zip(&rig.keys)
             .filter(|(_, key)| key.is_some());
-        self.record.case = Some(record::Case::of(&case.shape));
+        self.record.case = Some(record::Case::of(&case.shape, case.exactness));
         self.record.launch = Some(record::Launch {
             entry: rig.interface.entry.clone(),
             threads: layout.threads,

@@ -2,7 +2,7 @@
 
 use super::quantity::{Quantity, Search, flush_of};
 use crate::fast::{Path, on_path};
-use crate::{Deviation, Deviations, Finding, Output, ScaleClass, Scheme};
+use crate::{Deviation, Deviations, Finding, Output, ScaleClass, ScaleFormat, Scheme};
 
 /// Judges the dot products of one `x` with one row after another.
 ///
@@ -57,7 +57,7 @@ impl<'a> Dot<'a> {
     }
 
     /// No sum rounds, so the order is free, and many at once use vector instructions.
-    fn sum(&mut self, row: &[u8]) -> f64 {
+    pub(super) fn sum(&mut self, row: &[u8]) -> f64 {
         const AT_ONCE: usize = 16;
         let path = Path::best();
         path.decode(self.scheme, row, &mut self.weights);
@@ -82,19 +82,8 @@ impl<'a> Dot<'a> {
         let mut search = Search { output, actual, allowed: Deviations::ALL, mildest: None };
         let scales: Vec<_> = scheme.scales().collect();
         match scales.first().and_then(|&(_, format)| flush_of(format)) {
-            // A kernel reads a scale the same way in every block, but may read the minimum another way.
             Some(Deviation::F16Flush) => {
-                for chosen in 1..1_u32 << scales.len() {
-                    let mut row = row.to_vec();
-                    for block in row.chunks_exact_mut(scheme.block_bytes) {
-                        for (n, (scale, format)) in scales.iter().enumerate() {
-                            if chosen >> n & 1 == 1
-                                && format.class(scale.get(block)) == ScaleClass::Subnormal
-                            {
-                                scale.set(block, 0);
-                            }
-                        }
-                    }
+                for row in with_flushed_scales(scheme, row) {
                     search.sum(self.sum(&row), 0.0, Deviation::F16Flush.into());
                 }
             }
@@ -118,6 +107,23 @@ impl<'a> Dot<'a> {
         }
         search.mildest.map_or(Finding::Wrong, Finding::Deviates)
     }
+}
+
+/// The row as each kernel sees it that reads subnormal f16 scales as zero. A kernel reads a scale
+/// the same way in every block, but may read the minimum another way.
+pub(super) fn with_flushed_scales(scheme: &Scheme, row: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+    let scales = scheme.scales().filter(|(_, format)| *format == ScaleFormat::F16);
+    (1..1_u32 << scales.clone().count()).map(move |chosen| {
+        let mut row = row.to_vec();
+        for block in row.chunks_exact_mut(scheme.block_bytes) {
+            for (n, (scale, format)) in scales.clone().enumerate() {
+                if chosen >> n & 1 == 1 && format.class(scale.get(block)) == ScaleClass::Subnormal {
+                    scale.set(block, 0);
+                }
+            }
+        }
+        row
+    })
 }
 
 #[cfg(test)]

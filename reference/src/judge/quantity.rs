@@ -287,7 +287,7 @@ impl Search {
 }
 
 /// The numbers just below and just above a finite 16-bit float.
-fn neighbours(output: Output, bits: u32) -> (f64, f64) {
+pub(super) fn neighbours(output: Output, bits: u32) -> (f64, f64) {
     let magnitude = bits & 0x7fff;
     let outer = output.to_f64(magnitude + 1);
     let inner = magnitude.checked_sub(1).map_or(-outer, |inner| output.to_f64(inner));

@@ -22,6 +22,7 @@ pub(super) fn sections(page: &Page) -> Vec<Section> {
     let sections = [
         ("tensors", "Tensors", page.run.model.as_ref().map(tensors)),
         ("not-run", "Not run", not_run(page)),
+        ("reach", "Reach", reach(page)),
         ("deviations", "Deviations", deviations(page)),
         ("devices", "Devices", devices(&page.run.devices)),
         ("coverage", "Coverage", coverage(page)),
@@ -93,11 +94,30 @@ fn not_run(page: &Page) -> Option<Markup> {
     })
 }
 
+fn reach(page: &Page) -> Option<Markup> {
+    let reach = page.run.reach();
+    let rows = html! {
+        @for (phrase, jobs) in &reach {
+            @let entries = jobs.iter().take(LINKS).filter_map(|job| {
+                page.by_id[job.id.as_str()].iter().map(|&index| &page.entries[index]).find(|entry| std::ptr::eq(entry.job, *job))
+            });
+            tr {
+                td .prose { (clean(phrase)) }
+                td .number { (grouped(jobs.len() as u64)) }
+                td { @for entry in entries { div { (entry.link()) } } }
+            }
+        }
+    };
+    (!reach.is_empty()).then(|| table(&["How far a pass reaches", "#Jobs", "Such as"], rows))
+}
+
 fn deviations(page: &Page) -> Option<Markup> {
     let mut kinds: BTreeMap<&str, Vec<(&Entry, u64)>> = BTreeMap::new();
     for entry in &page.entries {
         let counts = entry.job.deviations.iter().map(|(name, &count)| (name.as_str(), count));
-        for (name, count) in counts.chain([("unjudged", entry.job.unjudged)]) {
+        for (name, count) in
+            counts.chain([("ordinary", entry.job.ordinary), ("unjudged", entry.job.unjudged)])
+        {
             if count > 0 {
                 kinds.entry(name).or_default().push((entry, count));
             }
@@ -126,6 +146,9 @@ fn meaning(deviation: &str) -> &'static str {
         "output-rounding" => "an f16 or bf16 neighbour that is not the nearest even one",
         "output-flush" => "zero for a subnormal f16 or bf16",
         "f16-flush" => "what reading a subnormal f16 scale as zero gives",
+        "ordinary" => {
+            "no deviation: within the worst-case rounding error, on inputs that are not exact"
+        }
         "unjudged" => "left undefined by the APIs, as under a NaN or infinite scale",
         _ => "",
     }

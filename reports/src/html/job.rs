@@ -5,6 +5,7 @@ use std::path::Path;
 use maud::{Markup, html};
 
 use super::{Entry, Page, table};
+use crate::describe::largest_sizes;
 use crate::text::{clean, counted, grouped, head, inline, percent};
 use crate::{JobRecord, Mismatch, Outcome};
 
@@ -106,15 +107,22 @@ fn facts(job: &JobRecord) -> Markup {
         ("inputs", job.inputs.clone()),
         ("coverage", coverage),
         ("deviations", Some(job.deviation_list()).filter(|list| !list.is_empty())),
+        ("within the rounding bound", (job.ordinary > 0).then(|| counted(job.ordinary, "element"))),
         ("unjudged", (job.unjudged > 0).then(|| counted(job.unjudged, "element"))),
         ("squared error", job.squared_error.filter(|_| failed).map(|error| format!("{error:.3e}"))),
         ("digest", job.digest.clone()),
+        ("full digest", job.full_digest.clone()),
         ("time", Some(format!("{:.2} s", job.seconds))),
     ];
     html! {
         dl .facts {
             @for (name, value) in facts {
                 @if let Some(value) = value { dt { (name) } dd { (inline(&value)) } }
+            }
+            @if let Some(reach) = job.reach.as_ref().filter(|_| job.verdict.passes()) {
+                @let sizes = largest_sizes([reach].into_iter());
+                dt { "reach" }
+                dd { (clean(&sizes.into_iter().chain(reach.left_out.clone()).collect::<Vec<_>>().join("\n"))) }
             }
             @if !job.not_run.is_empty() {
                 dt { "not run" }

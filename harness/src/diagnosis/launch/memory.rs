@@ -1,12 +1,11 @@
 //! What a result depends on besides its input: earlier launches, the output's previous content,
 //! and the bytes around the inputs.
 
-use qconform_vectors::matvec::Style;
-
 use crate::check::case::Case;
 use crate::check::guards::Poison;
 use crate::check::layout::{Layout, Region};
 use crate::check::rig::Stop;
+use crate::check::series::Recipe;
 use crate::diagnosis::lab::Lab;
 
 /// Launches of other blocks, each followed by the case twice.
@@ -20,7 +19,7 @@ pub(in crate::diagnosis) fn is_steady(lab: &mut Lab<'_>, case: &Case) -> Result<
     };
     let first = wrong(lab)?;
     for turn in 0..INTERRUPTIONS {
-        let other = lab.case(case.shape, Style::Dense, 100 + turn)?;
+        let other = lab.case(case.shape, Recipe::DENSE, 100 + turn)?;
         lab.output(&other, Poison::Nan)?;
         if wrong(lab)? != first || wrong(lab)? != first {
             return Ok(false);

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use qconform_vectors::matvec::Style;
-
 use super::knob::{Knob, Test};
 use crate::check::case::Case;
 use crate::check::guards::Poison;
 use crate::check::rig::Stop;
+use crate::check::series::Recipe;
 use crate::check::shape::Shape;
 use crate::diagnosis::lab::{Lab, Seen};
 use crate::job::Op;
@@ -31,18 +30,18 @@ pub(in crate::diagnosis) enum Symptom {
 pub(in crate::diagnosis) struct Shapes<'a, 'b> {
     pub lab: &'b mut Lab<'a>,
     symptom: Symptom,
-    style: Style,
+    recipe: Recipe,
     /// Whether each shape so far has failed, with the number of outputs before the first wrong one.
     tried: BTreeMap<Shape, Option<usize>>,
 }
 
 impl<'a, 'b> Shapes<'a, 'b> {
-    pub fn new(lab: &'b mut Lab<'a>, symptom: Symptom, style: Style) -> Self {
-        Self { lab, symptom, style, tried: BTreeMap::new() }
+    pub fn new(lab: &'b mut Lab<'a>, symptom: Symptom, recipe: Recipe) -> Self {
+        Self { lab, symptom, recipe, tried: BTreeMap::new() }
     }
 
     pub fn case(&self, shape: Shape) -> Result<Case, Stop> {
-        self.lab.case(shape, self.style, 0)
+        self.lab.case(shape, self.recipe, 0)
     }
 
     pub fn launch(&mut self, shape: Shape) -> Result<(Case, Seen), Stop> {
@@ -65,7 +64,10 @@ impl<'a, 'b> Shapes<'a, 'b> {
             if self.lab.rig.layout(&shape).is_err() {
                 return Ok(None);
             }
-            let (_, seen) = self.launch(shape)?;
+            let (case, seen) = self.launch(shape)?;
+            if !seen.wrong.is_empty() && self.lab.rig.is_cut_short(&case)? {
+                return Ok(None);
+            }
             let first = match self.symptom {
                 Symptom::WrongOutput => seen.wrong.first().map(|wrong| wrong.index),
                 Symptom::StrayWrite => seen.strays.first().map(|_| 0),

@@ -6,12 +6,13 @@ use qconform_vectors::matvec::Style;
 use crate::check::case::Case;
 use crate::check::guards::Poison;
 use crate::check::rig::Stop;
+use crate::check::series::Recipe;
 use crate::check::shape::Shape;
 use crate::diagnosis::lab::Lab;
 use crate::diagnosis::text::{self, counted};
 
-/// Entries of `x` that f16 and bf16 do not hold, or hold only just.
-const ENTRIES: [f32; 6] = [2049.0, -2051.0, 4103.0, 257.0, 3.0, -1.0];
+/// Entries of `x` that f16, bf16 and integers do not hold, or hold only just.
+const ENTRIES: [f32; 9] = [2049.0, -2051.0, 4103.0, 257.0, 3.0, -1.0, 2.75, -2.75, 1.25];
 const ROWS: usize = 16;
 /// Longer rows are not scanned column by column.
 const MOST_COLUMNS: usize = 1536;
@@ -19,7 +20,7 @@ const MOST_COLUMNS: usize = 1536;
 /// A way to change `x`, and the words for it.
 type Change = (fn(f32) -> f32, &'static str);
 
-const CHANGES: [Change; 6] = [
+const CHANGES: [Change; 9] = [
     (|x| half::f16::from_f32(x).to_f32(), "x is rounded to f16: 2049 counts as 2048"),
     (
         |x| f32::from_bits(x.to_bits() & !0x1fff),
@@ -30,6 +31,9 @@ const CHANGES: [Change; 6] = [
         |x| f32::from_bits(x.to_bits() & !0xffff),
         "x is cut off to the 8 bits of a bf16: 257 counts as 256",
     ),
+    (f32::trunc, "x is cut off to a whole number: -2.75 counts as -2"),
+    (f32::floor, "x is rounded down to a whole number: -2.75 counts as -3"),
+    (f32::round, "x is rounded to a whole number: 2.75 counts as 3"),
     (f32::abs, "x loses its sign"),
     (|x| x.max(0.0), "negative entries of x count as zero"),
 ];
@@ -40,7 +44,7 @@ pub(in crate::diagnosis) fn changed_x(lab: &mut Lab<'_>) -> Result<Option<(Strin
     if rig.call.activations != Output::F32 || rig.call.f16_precision {
         return Ok(None);
     }
-    let dense = lab.case(rig.freedom.legal(Shape::matrix(1, ROWS)), Style::Dense, 0)?;
+    let dense = lab.case(rig.freedom.legal(Shape::matrix(1, ROWS)), Recipe::DENSE, 0)?;
     let hot = |case: &Case, column: usize, entry: f32| {
         let mut case = Case { x: vec![0.0; case.x.len()], ..case.clone() };
         case.x[column % rig.job.scheme.block_len] = entry;
@@ -77,12 +81,12 @@ pub(in crate::diagnosis) fn narrow_sum(lab: &mut Lab<'_>) -> Result<Option<Strin
     let (rig, kind) = (lab.rig, lab.rig.call.output);
     let shape =
         rig.freedom.legal(Shape::matrix(usize::div_ceil(256, rig.job.scheme.block_len), 2 * ROWS));
-    if kind != Output::F32 || rig.call.f16_precision || rig.layout(&shape).is_err() {
+    if kind != Output::F32 || rig.call.f16_precision || rig.modest_layout(&shape).is_err() {
         return Ok(None);
     }
     let mut sums = Vec::new();
     for style in [Style::Dense, Style::SameSign] {
-        let seen = lab.run(&lab.case(shape, style, 0)?, Poison::Nan)?;
+        let seen = lab.run(&lab.case(shape, Recipe::Dense(style), 0)?, Poison::Nan)?;
         sums.extend(
             seen.wrong.iter().map(|sum| (kind.to_f64(sum.expected), kind.to_f64(sum.actual))),
         );

@@ -1,0 +1,147 @@
+//! Exact mat-vec inputs that leave spare bits, for kernels that bias their codes or leave them packed.
+//!
+//! Spare bits leave a row room for few terms. So in a long row only a few blocks are *live*, and the
+//! others have scales of zero. Each row has other live blocks, and together the rows show them all.
+
+use std::ops::RangeInclusive;
+
+use qconform_reference::internal::{Precision, Terms};
+
+use crate::anatomy::{Anatomy, overlap};
+use crate::draw::{Draw, Key};
+use crate::lively::Lively;
+use crate::matvec::{Request, make_within};
+use crate::narrow::{F16_SUBNORMAL_EXPONENT, make_f16_exact};
+
+/// Payloads with no zero code that one case draws its live blocks from.
+const LIVELY_PAYLOADS: usize = 8;
+
+/// What the live blocks of a case are there to show.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Showing {
+    /// That every column reaches the sum. In f16 there is room for one column of each block.
+    Columns,
+    /// Every bit of every block's scales.
+    Mantissas,
+    /// That small activations survive beside huge ones. Each block's have a magnitude of their own.
+    Outliers,
+    /// Scales that are subnormal in f16.
+    Subnormals,
+    /// All 24 bits of an activation. These products alone are not exact, but each sum has one term.
+    LowBits,
+}
+
+/// The type that the request's kernel computes in.
+pub(crate) fn precision(request: &Request) -> Precision {
+    if request.f16_arithmetic { Precision::F16 } else { Precision::F32 }
+}
+
+/// As [`make_exact`](crate::matvec::make_exact), with spare bits. It is for f32 arithmetic.
+pub fn make_spare(request: &Request, blocks: &mut [u8]) -> Vec<f32> {
+    make_within(request, blocks, Terms::of(request.scheme, Precision::F32).budget())
+}
+
+impl Showing {
+    /// How many rows it takes for every block of a row to be live once.
+    pub fn rows(self, request: &Request) -> usize {
+        let Request { scheme, cols, .. } = *request;
+        let budget = Terms::of(scheme, precision(request)).budget() as usize;
+        let format = &Anatomy::of(scheme).format;
+        // One term alone is a weight, which has to be exact in any case.
+        let live = match self {
+            Self::Columns | Self::Subnormals => budget / self.columns_in_block(request),
+            Self::Mantissas => budget >> (format.mantissa_bits + 1 - format.spare_bits),
+            Self::Outliers | Self::LowBits => 1,
+        };
+        (cols / scheme.block_len).div_ceil(live.max(1))
+    }
+
+    /// Rewrites the blocks of one batch, and returns its `x`. A case whose index is one higher goes
+    /// on with the live blocks where this one ends.
+    pub fn make(self, request: &Request, blocks: &mut [u8]) -> Vec<f32> {
+        let Request { scheme, cols, rows, .. } = *request;
+        let anatomy = Anatomy::of(scheme);
+        let mut draw = Key::new(request.seed, scheme, &format!("{self:?}")).stream(request.index);
+        let lively = Lively::new(anatomy, request.seed ^ request.index, LIVELY_PAYLOADS);
+        let period = self.rows(request);
+        let row_bytes = cols / scheme.block_len * scheme.block_bytes;
+        for (number, row) in
+            (request.index as usize * rows..).zip(blocks.chunks_exact_mut(row_bytes))
+        {
+            let exponent = draw.within(self.scale_exponents(request, anatomy));
+            for (place, block) in row.chunks_exact_mut(scheme.block_bytes).enumerate() {
+                if place % period == number % period {
+                    if self.columns_in_block(request) == 1 {
+                        lively.copy(&mut draw, block);
+                    }
+                    if request.f16_arithmetic {
+                        make_f16_exact(scheme, block);
+                    }
+                    self.set_scales(anatomy, exponent, &mut draw, block);
+                } else {
+                    silence(anatomy, block);
+                }
+                scheme.derive(block);
+            }
+        }
+        let mut x = vec![0.0; cols];
+        x.chunks_mut(scheme.block_len).for_each(|x| self.set_x(request, &mut draw, x));
+        x
+    }
+
+    fn columns_in_block(self, request: &Request) -> usize {
+        match self {
+            Self::Columns | Self::Outliers if !request.f16_arithmetic => request.scheme.block_len,
+            _ => 1,
+        }
+    }
+
+    fn scale_exponents(self, request: &Request, anatomy: &Anatomy) -> RangeInclusive<i32> {
+        let wanted = match self {
+            Self::Subnormals => return F16_SUBNORMAL_EXPONENT..=F16_SUBNORMAL_EXPONENT,
+            _ if request.f16_arithmetic => -4..=-1,
+            _ => -11..=-2,
+        };
+        overlap(&wanted, &anatomy.format.exponents)
+    }
+
+    fn set_scales(self, anatomy: &Anatomy, exponent: i32, draw: &mut Draw, block: &mut [u8]) {
+        let format = &anatomy.format;
+        for scale in anatomy.scales {
+            let last_bit = 1 << (32 - (format.mantissa_bits - format.spare_bits).max(1));
+            let fraction = if self == Self::Mantissas { draw.word() | last_bit } else { 0 };
+            scale.set(block, format.compose(draw.coin(), exponent, fraction));
+        }
+    }
+
+    /// Fills in the activations of one block.
+    fn set_x(self, request: &Request, draw: &mut Draw, x: &mut [f32]) {
+        let size = match self {
+            Self::Outliers if request.f16_arithmetic => power_of_two(draw.within(-6..=1)),
+            Self::Outliers if request.f16_x => power_of_two(draw.within(-14..=15)),
+            Self::Outliers => power_of_two(draw.within(-24..=24)),
+            Self::LowBits => f32::from_bits(1_f32.to_bits() | draw.bits(23) | 1),
+            Self::Columns | Self::Mantissas | Self::Subnormals => 1.0,
+        };
+        let count = self.columns_in_block(request);
+        let first = draw.below(x.len() - count + 1);
+        x[first..][..count].fill_with(|| if draw.coin() { -size } else { size });
+    }
+}
+
+/// Makes every weight of a block zero: by its scales if they can be zero, and else by its codes,
+/// under a scale so small that no bias of theirs reaches the sum.
+fn silence(anatomy: &Anatomy, block: &mut [u8]) {
+    let can_be_zero = anatomy.scales[0].number(0) == 0.0;
+    if !can_be_zero {
+        block.fill(0);
+    }
+    let least = anatomy.format.compose(false, *anatomy.format.exponents.start(), 0);
+    let raw = if can_be_zero { 0 } else { least };
+    anatomy.scales.iter().for_each(|scale| scale.set(block, raw));
+}
+
+/// 2^n as a normal f32.
+pub fn power_of_two(n: i32) -> f32 {
+    f32::from_bits(((127 + n) as u32) << 23)
+}
