@@ -64,3 +64,13 @@ impl From<FileError> for Error {
         Self(Kind::File(error))
     }
 }
+
+/// A list for a message, which stays short: `a, b, c, d, e and 7 more`.
+pub(crate) fn some_of(names: &[impl AsRef<str>]) -> String {
+    const SHOWN: usize = 5;
+    let shown = names.iter().take(SHOWN).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
+    match names.len().saturating_sub(SHOWN) {
+        0 => shown,
+        rest => format!("{shown} and {rest} more"),
+    }
+}

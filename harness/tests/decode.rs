@@ -83,6 +83,18 @@ fn a_models_tensor_is_found_by_name() {
 }
 
 #[test]
+fn a_forks_model_gives_the_tensors_that_we_know_and_names_the_others() {
+    let sandbox = Sandbox::new();
+    let (blocks, answer) = blocks_and_answer("q8_0");
+    let model = Gguf::new().tensor("theirs", &[512, 16], 42, &[7; 2176]);
+    sandbox.write("m.gguf", model.tensor("b", &[256, 1025], 8, &blocks).bytes());
+    let decoded = run(&sandbox, "decode m.gguf --tensor b --out out");
+    decoded.exits(0).says("unknown type 42, sized unlike q2_0: theirs");
+    assert!(fs::read(sandbox.join("out")).unwrap() == answer);
+    run(&sandbox, "decode m.gguf --tensor theirs --block 0").exits(2).says("is of type 42");
+}
+
+#[test]
 fn a_block_is_explained_however_its_bytes_are_written() {
     let sandbox = Sandbox::new();
     let plain = sandbox.run(["decode", "--scheme", "q4_0", "--explain", "--hex", HEX]);

@@ -1,7 +1,9 @@
 //! A model's own tensors, read from a GGUF file or from the parts of a split one.
 
 mod error;
+mod fork;
 mod header;
+mod layout;
 mod split;
 
 use std::fs::File;
@@ -34,6 +36,7 @@ pub struct Tensor {
     /// The row length comes first.
     pub dims: Vec<u64>,
     /// The scheme's name, that of another plain type such as `f64`, or `type 77` for an unknown id.
+    /// An id that a fork has reused is unknown too: `type 42, sized unlike q2_0`.
     pub type_name: String,
     /// `None` for a type that qconform does not decode.
     pub scheme: Option<&'static Scheme>,
@@ -97,13 +100,21 @@ impl Model {
 
     /// Counts the subnormal and non-finite scales of a tensor, streaming it.
     pub fn scale_census(&self, tensor: &Tensor) -> Result<Census, GgufError> {
+        self.scale_census_until(tensor, || false)
+    }
+
+    fn scale_census_until(
+        &self,
+        tensor: &Tensor,
+        stop: impl Fn() -> bool,
+    ) -> Result<Census, GgufError> {
         let mut census = Census::default();
         let Some(scheme) = tensor.scheme.filter(|s| s.values()[0].scale_format().is_some()) else {
             return Ok(census);
         };
         let Anatomy { format, scales, .. } = Anatomy::of(scheme);
         let step = CENSUS_BYTES / scheme.block_bytes;
-        for first in (0..tensor.blocks).step_by(step) {
+        for first in (0..tensor.blocks).step_by(step).take_while(|_| !stop()) {
             let bytes = self.read(tensor, first..tensor.blocks.min(first + step as u64))?;
             match scheme.block_bytes {
                 // Plain floats are all scale, so reading them must keep up with the disk.
@@ -116,6 +127,26 @@ impl Model {
             }
         }
         Ok(census)
+    }
+}
+
+/// What the `qconform` crate shares with this module. It can change in any release.
+#[doc(hidden)]
+pub mod internal {
+    use super::{Census, GgufError, Model, Tensor};
+
+    /// As [`Model::scale_census`], but it ends early, with a part of the count, once `stop` is true.
+    pub fn scale_census_until(
+        model: &Model,
+        tensor: &Tensor,
+        stop: impl Fn() -> bool,
+    ) -> Result<Census, GgufError> {
+        model.scale_census_until(tensor, stop)
+    }
+
+    /// Whether nothing is known of the tensor's type, not even its size.
+    pub fn is_of_unknown_type(tensor: &Tensor) -> bool {
+        tensor.type_name.starts_with("type ")
     }
 }
 

@@ -14,6 +14,8 @@ use tempfile::TempDir;
 const F16: u32 = 1;
 const Q4_0: u32 = 2;
 const MXFP4: u32 = 39;
+/// 64 elements in 18 bytes, and something else in a fork.
+const Q2_0: u32 = 42;
 
 fn counting(bytes: usize) -> Vec<u8> {
     (0..bytes).map(|i| i as u8).collect()
@@ -142,7 +144,7 @@ fn a_wrong_file_is_refused_with_the_cause() {
         (record("odd", &[0], 0), "two tensors named \"odd\""),
         (record("t", &[33], 0), "not a whole number of q4_0 blocks"),
         (record("t", &[32], 7), "not a multiple of the alignment"),
-        (record("t", &[32], 32), "overlap"),
+        (record("t", &[32], 96), "overlap"),
         (record("t", &[32; 9], 0), "the rank is 9"),
         (record("t", &[1 << 40, 1 << 40], 0), "overflows"),
         (record("\x1b[2J", &[1 << 40], 0), "the data of tensor \"\\u{1b}[2J\" needs"),
@@ -201,6 +203,99 @@ fn parts_that_do_not_belong_together_are_refused() {
     check_refused(&with_second(part(0, "b")), "not those of part 2");
     check_refused(&with_second(part(1, "a")), "two tensors named \"a\"");
     check_refused(&with_second(Gguf::new().part(1, 2, 2).bytes()), "the parts hold 1");
+}
+
+/// A file padded as the tools do it, which states `stated` whatever its real alignment is.
+fn padded(stated: Option<u32>, real: usize, file: impl Fn(Gguf) -> Gguf) -> Vec<u8> {
+    let mut start = Gguf::new();
+    start.alignment = real;
+    if let Some(stated) = stated {
+        start = start.entry("general.alignment", 4, &stated.to_le_bytes());
+    }
+    let mut bytes = file(start).bytes();
+    bytes.resize(bytes.len().next_multiple_of(real), 0);
+    bytes
+}
+
+#[test]
+fn parts_are_read_at_the_alignment_that_they_were_written_with() {
+    // The Python package pads all parts as the first one states, and gguf-split pads them to 32.
+    for (stated, real) in [(64, 64), (64, 32), (4096, 4096), (4096, 32), (8, 8), (8, 32)] {
+        // The names' length moves the end of the header through every remainder.
+        for (letters, blocks) in (1..=64).zip((1..=5).cycle()) {
+            let data = &counting(1 + 18 * blocks)[1..];
+            let part = |no: u16, count, stated| {
+                padded(stated, real, |file| {
+                    let (name, dims) = (no.to_string().repeat(letters), [32, blocks as u64]);
+                    let file = file.part(no, count, 4).tensor(&name, &dims, Q4_0, data);
+                    file.tensor(&format!("last {no}"), &dims, Q4_0, data)
+                })
+            };
+            let split = [(SECOND, part(1, 2, None)), (FIRST, part(0, 2, Some(stated)))];
+            let merged = [("m.gguf", part(0, 0, Some(stated)))];
+            for files in [&split[..], &merged] {
+                let (_folder, model) = open_among(files);
+                let model = model.unwrap();
+                for tensor in model.tensors() {
+                    let found = model.read(tensor, 0..tensor.blocks).unwrap();
+                    assert_eq!(found, data, "{stated}, {real}: {}", tensor.name);
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn a_part_whose_length_shows_no_alignment_is_refused() {
+    let part = |no, stated| {
+        padded(stated, 256, |file| file.part(no, 2, 2).tensor(&no.to_string(), &[1], F16, &[1; 2]))
+    };
+    let second = [part(1, None), vec![0; 1000]].concat();
+    check_refused(&[(FIRST, part(0, Some(256))), (SECOND, second)], "states no alignment");
+}
+
+fn types(model: &Model) -> Vec<&str> {
+    model.tensors().iter().map(|tensor| tensor.type_name.as_str()).collect()
+}
+
+#[test]
+fn a_type_id_that_a_fork_reuses_is_unknown_and_the_other_tensors_are_read() {
+    const UNKNOWN: &str = "type 42, sized unlike q2_0";
+    // As Q2_0, 16 rows of 512 elements take 2,304 bytes.
+    for (cols, bytes, expected) in
+        [(512, 2304, "q2_0"), (512, 2176, UNKNOWN), (512, 3584, UNKNOWN), (32, 160, UNKNOWN)]
+    {
+        let theirs = |file: Gguf| file.tensor("t", &[cols, 16], Q2_0, &vec![7; bytes]);
+        let ours = |file: Gguf| file.tensor("b", &[64], Q4_0, &counting(36));
+        for (file, index) in [(ours(theirs(Gguf::new())), 0), (theirs(ours(Gguf::new())), 1)] {
+            let (_folder, model) = open(file.bytes());
+            let model = model.unwrap();
+            let tensor = &model.tensors()[index];
+            assert_eq!(tensor.type_name, expected, "{cols}, {bytes}, {index}");
+            assert_eq!(tensor.scheme.is_some(), expected == "q2_0");
+            assert_eq!(model.read(&model.tensors()[1 - index], 0..2).unwrap(), counting(36));
+        }
+    }
+}
+
+#[test]
+fn one_tensor_of_a_reused_type_gives_away_those_that_fit_by_chance() {
+    let first = Gguf::new().part(0, 2, 3).tensor("small", &[64], Q2_0, &[7; 32]);
+    let second = Gguf::new().part(1, 2, 3).tensor("large", &[512, 16], Q2_0, &[7; 2176]);
+    let second = second.tensor("b", &[32], Q4_0, &[0; 18]);
+    let (_folder, model) = open_among(&[(FIRST, first.bytes()), (SECOND, second.bytes())]);
+    let model = model.unwrap();
+    assert!(types(&model)[..2].iter().all(|name| name.starts_with("type 42")), "{model:?}");
+}
+
+#[test]
+fn a_file_that_is_cut_or_extended_is_not_taken_for_a_forks() {
+    let tensor = |file: Gguf, name| file.tensor(name, &[512, 16], Q2_0, &[7; 2304]);
+    let bytes = tensor(tensor(Gguf::new(), "a"), "b").bytes();
+    check_refused(&[("m.gguf", bytes[..bytes.len() - 128].to_vec())], "truncated");
+    assert_eq!(types(&open([bytes, vec![1; 128]].concat()).1.unwrap()), ["q2_0"; 2]);
+    let alone = tensor(Gguf::new(), "a").bytes();
+    check_refused(&[("m.gguf", alone[..alone.len() - 100].to_vec())], "truncated");
 }
 
 proptest! {

@@ -1,5 +1,6 @@
 //! `qconform decode`: the reference's answer for raw blocks or a model's tensor.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Cursor, Read, Write};
 use std::path::{Path, PathBuf};
@@ -9,10 +10,10 @@ use std::{process, thread};
 
 use qconform_reference::{Finding, Output, Scheme, fast, judge};
 use qconform_reports::{Exit, terminal, write_atomic_with};
-use qconform_vectors::gguf::{Model, Tensor};
+use qconform_vectors::gguf::{self, Model, Tensor};
 
 use super::schemes::columns;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, some_of};
 use crate::mistake::nearest;
 
 /// Elements decoded at a time: whole blocks of any scheme.
@@ -147,10 +148,11 @@ impl Input {
         };
         let scheme = tensor.scheme.ok_or_else(|| {
             refuse(format!(
-                "tensor `{name}` is of {}, which qconform does not decode",
+                "qconform does not decode tensor `{name}`, which is of {}",
                 tensor.type_name
             ))
         })?;
+        note_unknown_types(&model);
         Ok(Self { scheme, name: path.display().to_string(), source: Source::Tensor(model, tensor) })
     }
 
@@ -221,6 +223,18 @@ impl Input {
             }
             _ => Ok(found),
         }
+    }
+}
+
+/// Such types show that a fork wrote the file, which whoever compares values will want to know.
+fn note_unknown_types(model: &Model) {
+    let mut names = BTreeMap::<_, Vec<_>>::new();
+    for tensor in model.tensors().iter().filter(|tensor| gguf::internal::is_of_unknown_type(tensor))
+    {
+        names.entry(&tensor.type_name).or_default().push(tensor.name.as_str());
+    }
+    for (type_name, names) in names {
+        super::remark(format_args!("note: unknown {type_name}: {}", some_of(&names)));
     }
 }
 

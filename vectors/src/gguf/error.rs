@@ -37,6 +37,12 @@ pub(super) enum Problem {
     Limit { place: String, at: u64, what: &'static str, found: u64, limit: u64 },
     #[error("{place}, before byte {at}: {cause}")]
     Invalid { place: String, at: u64, cause: String },
+    #[error("tensor {name:?}: offset {offset} is not a multiple of the alignment, {alignment}")]
+    Misaligned { name: String, offset: u64, alignment: u64 },
+    #[error(
+        "cannot tell where the data starts: this part states no alignment, and its length fits neither the first part's, {0}, nor the default, {1}; it may be truncated"
+    )]
+    UnknownAlignment(u64, u64),
     #[error("the data of tensors {0:?} and {1:?} overlap: a shape, type or offset is wrong")]
     Overlap(String, String),
     #[error("there are two tensors named {0:?}")]

@@ -1,4 +1,4 @@
-//! Reads the header of one GGUF file, and holds every claim in it against the file's length.
+//! Reads the header of one GGUF file, and holds every count in it against the file's length.
 
 use std::fs::{self, File};
 use std::io::{BufReader, Read};
@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use qconform_reference::Scheme;
 
-use super::Tensor;
 use super::error::Problem;
+use super::{Tensor, fork};
 
 /// Over all parts of a model.
 pub(super) const MAX_TENSORS: u64 = 1 << 18;
@@ -20,7 +20,6 @@ const MAX_NESTING: u64 = 8;
 /// Strings and arrays inside arrays have to be walked one by one.
 const MAX_WALKED_ITEMS: u64 = 1 << 24;
 
-const DEFAULT_ALIGNMENT: u64 = 32;
 const STRING: u32 = 8;
 const ARRAY: u32 = 9;
 
@@ -30,14 +29,30 @@ const OTHER_TYPES: [(u32, &str, u64); 4] =
 
 /// What one file says of itself.
 pub(super) struct Header {
+    pub(super) file: Arc<PathBuf>,
+    /// The length of the whole file.
+    pub(super) len: u64,
     pub(super) keys: Keys,
+    /// Their `bytes` are counted from the start of the data section.
     pub(super) tensors: Vec<Tensor>,
+    /// Where the last tensor record ends.
+    end: u64,
+}
+
+impl Header {
+    pub(super) fn data_start(&self, alignment: u64) -> u64 {
+        self.end.next_multiple_of(alignment)
+    }
+
+    pub(super) fn data_len(&self, alignment: u64) -> u64 {
+        self.len.saturating_sub(self.data_start(alignment))
+    }
 }
 
 /// The metadata that decides where tensors are. The rest is skipped.
 #[derive(Default)]
 pub(super) struct Keys {
-    alignment: Option<u64>,
+    pub(super) alignment: Option<u64>,
     pub(super) split_no: Option<u64>,
     pub(super) split_count: Option<u64>,
     pub(super) split_tensors: Option<u64>,
@@ -60,34 +75,10 @@ pub(super) fn read(path: &Path) -> Result<Header, Problem> {
     let tensor_count = reader.count("the tensor count", MAX_TENSORS)?;
     let entry_count = reader.count("the metadata count", MAX_ENTRIES)?;
     let keys = reader.metadata(entry_count)?;
-    let alignment = keys.alignment.unwrap_or(DEFAULT_ALIGNMENT);
-
     let file = Arc::new(path.to_owned());
-    let mut tensors = (0..tensor_count)
-        .map(|index| reader.tensor(index, alignment, &file))
-        .collect::<Result<Vec<_>, _>>()?;
-    locate(&mut tensors, reader.at.next_multiple_of(alignment), reader.len)?;
-    Ok(Header { keys, tensors })
-}
-
-/// Turns offsets in the data section into places in the file, which must exist and be disjoint.
-fn locate(tensors: &mut [Tensor], data: u64, len: u64) -> Result<(), Problem> {
-    for tensor in tensors.iter_mut().filter(|tensor| !tensor.bytes.is_empty()) {
-        let at = data.saturating_add(tensor.bytes.start);
-        let end = data.saturating_add(tensor.bytes.end);
-        if end > len {
-            let place = format!("the data of tensor {:?}", tensor.name);
-            let needed = (tensor.bytes.end - tensor.bytes.start).into();
-            return Err(Problem::Truncated { place, at, needed, len });
-        }
-        tensor.bytes = at..end;
-    }
-    let mut sorted: Vec<_> = tensors.iter().filter(|tensor| !tensor.bytes.is_empty()).collect();
-    sorted.sort_by_key(|tensor| tensor.bytes.start);
-    match sorted.windows(2).find(|pair| pair[0].bytes.end > pair[1].bytes.start) {
-        Some(pair) => Err(Problem::Overlap(pair[0].name.clone(), pair[1].name.clone())),
-        None => Ok(()),
-    }
+    let tensors =
+        (0..tensor_count).map(|index| reader.tensor(index, &file)).collect::<Result<_, _>>()?;
+    Ok(Header { file, len: reader.len, keys, tensors, end: reader.at })
 }
 
 struct Reader {
@@ -185,13 +176,7 @@ impl Reader {
         Ok(())
     }
 
-    /// The tensor's `bytes` are still counted from the start of the data section.
-    fn tensor(
-        &mut self,
-        index: u64,
-        alignment: u64,
-        file: &Arc<PathBuf>,
-    ) -> Result<Tensor, Problem> {
+    fn tensor(&mut self, index: u64, file: &Arc<PathBuf>) -> Result<Tensor, Problem> {
         self.place = format!("tensor record {index}");
         let name = self.string("the name's length", MAX_NAME_BYTES)?;
         self.place = format!("tensor {name:?}");
@@ -199,10 +184,6 @@ impl Reader {
         self.limit("the rank", rank, MAX_RANK)?;
         let dims = (0..rank).map(|_| self.u64()).collect::<Result<Vec<_>, _>>()?;
         let (type_id, offset) = (self.u32()?, self.u64()?);
-        if !offset.is_multiple_of(alignment) {
-            let cause = format!("offset {offset} is not a multiple of the alignment, {alignment}");
-            return Err(self.invalid(cause));
-        }
 
         let scheme = Scheme::with_ggml_id(type_id);
         let other = OTHER_TYPES.iter().find(|(id, ..)| *id == type_id);
@@ -212,7 +193,7 @@ impl Reader {
             (None, None) => (format!("type {type_id}"), 1, 0),
         };
         let cols = dims.first().copied().unwrap_or(1);
-        if !cols.is_multiple_of(block_len) {
+        if !cols.is_multiple_of(block_len) && !scheme.is_some_and(fork::may_be_reused) {
             return Err(self.invalid(format!(
                 "a row of {cols} elements is not a whole number of {type_name} blocks of {block_len}"
             )));

@@ -4,17 +4,17 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::header::{self, Header, MAX_TENSORS};
-use super::{GgufError, Problem, Tensor};
+use super::{GgufError, Problem, Tensor, layout};
 
 /// The tensors of the model that `path` is, or is a part of.
 pub(super) fn tensors(path: &Path) -> Result<Vec<Tensor>, GgufError> {
     let refuse = |problem| GgufError::new(path, problem);
     let given = header::read(path).map_err(refuse)?;
     // Merging the parts leaves the keys behind, with a count of zero.
-    let tensors = match given.keys.split_count {
-        Some(count @ 2..) => join(path, &given, count)?,
-        _ => given.tensors,
-    };
+    let tensors = layout::locate(match given.keys.split_count {
+        Some(count @ 2..) => parts(path, &given, count)?,
+        _ => vec![given],
+    })?;
     let mut names = HashSet::new();
     if let Some(again) = tensors.iter().find(|tensor| !names.insert(&tensor.name)) {
         return Err(GgufError::new(&again.file, Problem::Duplicate(again.name.clone())));
@@ -22,7 +22,7 @@ pub(super) fn tensors(path: &Path) -> Result<Vec<Tensor>, GgufError> {
     Ok(tensors)
 }
 
-fn join(path: &Path, given: &Header, count: u64) -> Result<Vec<Tensor>, GgufError> {
+fn parts(path: &Path, given: &Header, count: u64) -> Result<Vec<Header>, GgufError> {
     let refuse = |path: &Path, cause| GgufError::new(path, Problem::Split(cause));
     let Some(own) = given.keys.split_no.filter(|&no| no < count) else {
         return Err(refuse(
@@ -40,7 +40,7 @@ fn join(path: &Path, given: &Header, count: u64) -> Result<Vec<Tensor>, GgufErro
         return Err(refuse(path, cause));
     };
 
-    let mut tensors = Vec::new();
+    let (mut parts, mut found) = (Vec::new(), 0);
     for no in 0..count {
         let part: PathBuf = path.with_file_name(format!("{stem}{}", suffix(no, count)));
         if !part.exists() {
@@ -55,18 +55,18 @@ fn join(path: &Path, given: &Header, count: u64) -> Result<Vec<Tensor>, GgufErro
             let cause = format!("its split keys are not those of part {} of {name}", no + 1);
             return Err(refuse(&part, cause));
         }
-        tensors.extend(header.tensors);
-        if tensors.len() as u64 > MAX_TENSORS {
+        found += header.tensors.len() as u64;
+        parts.push(header);
+        if found > MAX_TENSORS {
             return Err(refuse(path, format!("the parts hold more than {MAX_TENSORS} tensors")));
         }
     }
     match given.keys.split_tensors {
-        Some(promised) if promised != tensors.len() as u64 => {
-            let found = tensors.len();
+        Some(promised) if promised != found => {
             let cause = format!("split.tensors.count is {promised}, but the parts hold {found}");
             Err(refuse(path, cause))
         }
-        _ => Ok(tensors),
+        _ => Ok(parts),
     }
 }
 

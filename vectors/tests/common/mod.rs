@@ -3,7 +3,7 @@
 /// A GGUF file in the making. Tensor data is laid out as ggml does it.
 pub struct Gguf {
     pub version: u32,
-    alignment: usize,
+    pub alignment: usize,
     entries: Vec<Vec<u8>>,
     records: Vec<Vec<u8>>,
     data: Vec<u8>,
