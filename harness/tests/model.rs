@@ -58,9 +58,9 @@ fn right_kernels_pass_every_operation_and_the_tensors_are_described() {
         .map(|t| (t.name.as_str(), t.scales, t.subnormal, t.non_finite, t.covered))
         .collect();
     let expected = [
-        ("blk.0.q8", 15, 0, 0, false),
+        ("blk.0.q8", 0, 0, 0, false),
         ("blk.0.q4", 15, 0, 1, true),
-        ("blk.1.q8", 15, 1, 0, false),
+        ("blk.1.q8", 0, 0, 0, false),
         ("other", 0, 0, 0, false),
     ];
     assert_eq!(found, expected);

@@ -85,6 +85,14 @@ impl RunRecord {
         if ours.path.rsplit(['/', '\\']).next() != theirs.path.rsplit(['/', '\\']).next() {
             return Err(JoinError::Models(ours.path.clone(), theirs.path.clone()));
         }
+        // A part counts the scales of only those tensors that its own jobs read.
+        let counted: BTreeMap<_, _> =
+            theirs.tensors.iter().filter(|t| t.scales > 0).map(|t| (&t.name, t)).collect();
+        for tensor in ours.tensors.iter_mut().filter(|tensor| tensor.scales == 0) {
+            if let Some(counted) = counted.get(&tensor.name) {
+                tensor.clone_from(counted);
+            }
+        }
         ours.tensors.extend(theirs.tensors.iter().cloned());
         let covered = ours.tensors.iter().filter(|tensor| tensor.covered);
         let covered: BTreeSet<_> = covered.map(|tensor| tensor.name.clone()).collect();

@@ -10,6 +10,7 @@ use super::plan::globs;
 use crate::check::ModelInput;
 use crate::error::{Error, Result};
 use crate::job::Job;
+use crate::worker::{self, Stop};
 
 /// A GGUF file, and the tensors chosen from it.
 pub(super) struct Model {
@@ -80,11 +81,19 @@ impl Model {
         ModelInput { path: self.path.clone(), tensors }
     }
 
-    /// Reads every chosen tensor, to count its scales.
-    pub fn census(&self) -> Result<qconform_reports::Model> {
+    /// Lists every chosen tensor, and counts the scales of those that `jobs` will read anyway.
+    pub fn census(&self, jobs: &[Job]) -> Result<qconform_reports::Model> {
         let describe = |&index: &usize| {
             let tensor = &self.file.tensors()[index];
-            let census = self.file.scale_census(tensor).map_err(Error::new)?;
+            let census = if jobs.iter().any(|job| tensor.scheme == Some(job.scheme)) {
+                gguf::internal::scale_census_until(&self.file, tensor, worker::is_interrupted)
+                    .map_err(Error::new)?
+            } else {
+                gguf::Census::default()
+            };
+            if worker::is_interrupted() {
+                return Err(Stop::Cancelled.into());
+            }
             Ok(qconform_reports::Tensor {
                 name: tensor.name.clone(),
                 scheme: tensor.type_name.to_lowercase(),

@@ -86,7 +86,7 @@ impl<'a> Record<'a> {
         let replays = record.run.results.iter().filter_map(|result| result.replay.as_ref());
         record.spared =
             Some(replays.map(|replay| options.out.join(replay)).chain(kernels).collect());
-        record.run.model = plan.model.as_ref().map(|model| model.census()).transpose()?;
+        record.run.model = plan.model.as_ref().map(|model| model.census(&plan.jobs)).transpose()?;
         Ok(record)
     }
 
