@@ -9,12 +9,14 @@ mod replay;
 mod report;
 mod run;
 mod schemes;
+mod usage;
 mod values;
 mod vectors;
 mod watch;
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -22,6 +24,7 @@ use qconform_reference::Scheme;
 use qconform_reports::{Exit, terminal};
 
 use crate::error::{Error, Result};
+use crate::runner::Paths;
 
 /// Checks GGUF quantisation kernels bit for bit.
 #[derive(Parser)]
@@ -64,7 +67,14 @@ impl Command {
 /// The entry point of the `qconform` binary.
 pub fn main() -> ExitCode {
     crate::serve_if_worker();
-    let exit = Cli::parse().command.run().unwrap_or_else(|error| {
+    let cli = Cli::try_parse().unwrap_or_else(|error| {
+        // clap also answers `--help` and `--version` with an error.
+        if error.use_stderr() {
+            usage::report(&error);
+        }
+        error.exit()
+    });
+    let exit = cli.command.run().unwrap_or_else(|error| {
         complain(&error);
         Exit::NotJudged
     });
@@ -90,6 +100,14 @@ fn remark(text: impl Display) {
 
 fn complain(error: &Error) {
     remark(format_args!("error: {error}"));
+}
+
+/// Puts `error` in place of an earlier run's `--junit` and `--summary`.
+fn report_failed_start(paths: Paths<'_>, inputs: impl IntoIterator<Item = PathBuf>, error: &Error) {
+    match paths.report_failed_start(inputs, error) {
+        Err(further) if further.to_string() != error.to_string() => complain(&further),
+        _ => {}
+    }
 }
 
 /// The scheme that a `--scheme` flag names, for clap's `value_parser`.

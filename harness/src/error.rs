@@ -65,6 +65,16 @@ impl From<FileError> for Error {
     }
 }
 
+/// Paths reach a worker as JSON, which holds only text.
+pub(crate) fn require_utf8(path: &Path) -> Result<()> {
+    match path.to_str() {
+        Some(_) => Ok(()),
+        None => {
+            Err(Error::new(format!("the path {path:?} is not UTF-8; rename it, or use another")))
+        }
+    }
+}
+
 /// A list for a message, which stays short: `a, b, c, d, e and 7 more`.
 pub(crate) fn some_of(names: &[impl AsRef<str>]) -> String {
     const SHOWN: usize = 5;

@@ -24,6 +24,7 @@ mod formula;
 mod job;
 mod manifest;
 mod mistake;
+mod output;
 mod plain;
 mod probe;
 mod replay;

@@ -5,6 +5,7 @@ mod attempt;
 mod builtin;
 mod changed;
 pub(crate) mod devices;
+mod files;
 mod known;
 mod model;
 mod out;
@@ -15,20 +16,21 @@ mod record;
 mod shard;
 mod unused;
 
-use std::path::PathBuf;
+use std::path::{self, PathBuf};
 
 use qconform_reference::Scheme;
 use qconform_reports::internal::{JobRecord, RunRecord};
 use qconform_vectors::{DEFAULT_SEED, Profile};
 
 use self::devices::Spares;
+pub(crate) use self::files::Paths;
 pub(crate) use self::out::Out;
 pub(crate) use self::plan::{Plan, files_of};
 use self::record::Record;
 pub(crate) use self::shard::Shard;
 use crate::backend::Backend;
 use crate::check::Settings;
-use crate::error::Result;
+use crate::error::{Error, Result, require_utf8};
 use crate::job::{Op, Target};
 use crate::worker::Limits;
 
@@ -92,6 +94,12 @@ impl Default for Options {
     }
 }
 
+impl Options {
+    pub fn paths(&self) -> Paths<'_> {
+        Paths { out: &self.out, junit: self.junit.as_deref(), summary: self.summary.as_deref() }
+    }
+}
+
 /// Follows a run as it goes.
 pub(crate) trait Observer {
     /// Another run has the output folder.
@@ -113,6 +121,11 @@ pub(crate) fn run(
     kept: Vec<JobRecord>,
     observer: &mut dyn Observer,
 ) -> Result<RunRecord> {
+    let out = path::absolute(&options.out).map_err(Error::io("write to", &options.out))?;
+    plan.paths_for_workers()
+        .chain(options.replay.as_deref())
+        .chain([&*out])
+        .try_for_each(require_utf8)?;
     let mut record = Record::begin(plan, options, kept, observer)?;
     let spares = Spares::default();
     let mut tasks = devices::assign(plan, options, &spares, &mut record.run);

@@ -133,4 +133,11 @@ fn the_action_passes_its_inputs_on_as_text() {
     assert!(sandbox.read("summary").starts_with("## qconform: failed"));
     assert!(sandbox.join("my out/junit.xml").exists() && !sandbox.join("made").exists());
     action("\n").exits(2).says("'paths' is empty");
+    assert!(!sandbox.read("my out/junit.xml").contains("k/q4_0"));
+    action("absent").exits(2);
+    assert!(sandbox.read("summary").contains("cannot read absent"));
+    sandbox.write("my out/junit.xml", "mine");
+    action("\n").exits(2);
+    action(folder).exits(2).says("junit.xml is not a JUnit file from qconform");
+    assert_eq!(sandbox.read("my out/junit.xml"), "mine");
 }

@@ -63,11 +63,18 @@ impl RunRecord {
         Ok(run)
     }
 
+    /// What `results.json` holds.
+    pub fn json(&self) -> serde_json::Result<Vec<u8>> {
+        let mut json = serde_json::to_vec(self)?;
+        json.push(b'\n');
+        Ok(json)
+    }
+
     /// Replaces `path` with this record, atomically.
     pub fn write(&self, path: &Path) -> Result<(), FileError> {
-        let mut json = serde_json::to_vec(self)
+        let json = self
+            .json()
             .map_err(|error| FileError::Write { path: path.into(), cause: error.into() })?;
-        json.push(b'\n');
         write_atomic(path, &json)
     }
 

@@ -11,7 +11,11 @@ const CELL_CHARS: usize = 240;
 pub fn markdown(run: &RunRecord) -> String {
     let mut parts = vec![
         format!("## qconform: {}", run.exit().words().to_lowercase()),
-        escaped(&format!("{} ({})", run.tally(), run.scope())),
+        // A run that never started has no inputs to speak of.
+        match run.profile.is_empty() {
+            true => escaped(&run.tally()),
+            false => escaped(&format!("{} ({})", run.tally(), run.scope())),
+        },
     ];
     parts.extend(list("Could not be judged", run.problems()));
     let jobs = run.notable().into_iter().map(|job| {

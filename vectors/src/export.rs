@@ -1,6 +1,8 @@
 //! Writes blocks and their decoded values to a folder, for test suites that do not run qconform.
 
 mod index;
+#[doc(hidden)]
+pub mod internal;
 
 use std::fs;
 use std::io::{self, Write};
@@ -41,7 +43,8 @@ pub enum ExportError {
 /// Writes `<scheme>.blocks` and `<scheme>.f32` for each scheme, and `index.json`.
 ///
 /// Nothing is replaced until every file is complete, and setting `stop` before then leaves no trace.
-/// Undefined scales are left out, since they have no right answer.
+/// Undefined scales are left out, since they have no right answer. Whatever has one of those names
+/// is replaced.
 pub fn write(
     dir: &Path,
     schemes: &[&'static Scheme],
@@ -49,10 +52,9 @@ pub fn write(
     seed: u64,
     stop: &AtomicBool,
 ) -> Result<Index, ExportError> {
-    let mut plan: Vec<_> = schemes.iter().map(|&s| (s, suites(s, profile, seed))).collect();
+    let plan: Vec<_> = schemes.iter().map(|&s| (s, exported_suites(s, profile, seed))).collect();
     let mut bytes = 0;
-    for (scheme, suites) in &mut plan {
-        suites.retain(|suite| suite.kind() != SuiteKind::Undefined);
+    for (scheme, suites) in &plan {
         let blocks: u64 = suites.iter().map(Suite::len).sum();
         bytes += blocks * (scheme.block_bytes + size_of::<f32>() * scheme.block_len) as u64;
     }
@@ -65,7 +67,7 @@ pub fn write(
     let (schemes, files): (Vec<_>, Vec<_>) = written.collect::<Result<_, _>>()?;
     let index = Index { format: FORMAT, generator: GENERATOR_VERSION, profile, seed, schemes };
 
-    let mut index_file = Pending::new(dir, "index.json".into())?;
+    let mut index_file = Pending::new(dir, internal::INDEX.into())?;
     let json = serde_json::to_string_pretty(&index).expect("an index is plain data");
     index_file.append(format!("{json}\n").as_bytes())?;
     for file in files.into_iter().flatten().chain([index_file]) {
@@ -74,14 +76,27 @@ pub fn write(
     Ok(index)
 }
 
+fn exported_suites(scheme: &'static Scheme, profile: Profile, seed: u64) -> Vec<Suite> {
+    let mut suites = suites(scheme, profile, seed);
+    suites.retain(|suite| suite.kind() != SuiteKind::Undefined);
+    suites
+}
+
+/// The elements of whole blocks, as little-endian f32.
+fn decoded(scheme: &'static Scheme, blocks: &[u8]) -> Vec<u8> {
+    let mut elements = vec![0.0; blocks.len() / scheme.block_bytes * scheme.block_len];
+    fast::decode(scheme, blocks, &mut elements);
+    elements.iter().flat_map(|element| element.to_le_bytes()).collect()
+}
+
 fn write_scheme(
     dir: &Path,
     scheme: &'static Scheme,
     suites: &[Suite],
     stop: &AtomicBool,
 ) -> Result<(SchemeEntry, [Pending; 2]), ExportError> {
-    let mut input = Pending::new(dir, format!("{}.blocks", scheme.name))?;
-    let mut expected = Pending::new(dir, format!("{}.f32", scheme.name))?;
+    let [input, expected] = internal::file_names(scheme).map(|name| Pending::new(dir, name));
+    let (mut input, mut expected) = (input?, expected?);
     let mut coverage = Coverage::new(scheme, Reach::Elements);
     let (mut entries, mut total) = (Vec::new(), 0);
     let step = CHUNK_ELEMENTS / scheme.block_len;
@@ -93,11 +108,9 @@ fn write_scheme(
                 return Err(ExportError::Interrupted);
             }
             let blocks = suite.blocks(first..suite.len().min(first + step as u64));
-            let mut elements = vec![0.0; blocks.len() / scheme.block_bytes * scheme.block_len];
-            fast::decode(scheme, &blocks, &mut elements);
             coverage.observe(&blocks, Seen::All);
             input.append(&blocks)?;
-            expected.append(&elements.iter().flat_map(|y| y.to_le_bytes()).collect::<Vec<_>>())?;
+            expected.append(&decoded(scheme, &blocks))?;
         }
     }
     let coverage = (coverage.summary().into_iter())
@@ -142,9 +155,13 @@ impl Pending {
     }
 
     fn entry(&self) -> FileEntry {
-        let sha256 = self.digest.clone().finalize().iter().map(|b| format!("{b:02x}")).collect();
+        let sha256 = hex(self.digest.clone());
         FileEntry { file: self.name.clone(), bytes: self.bytes, sha256 }
     }
+}
+
+fn hex(digest: Sha256) -> String {
+    digest.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 fn at(path: &Path) -> impl Fn(io::Error) -> ExportError {

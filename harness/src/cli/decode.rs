@@ -9,12 +9,13 @@ use std::time::Duration;
 use std::{process, thread};
 
 use qconform_reference::{Finding, Output, Scheme, fast, judge};
-use qconform_reports::{Exit, terminal, write_atomic_with};
+use qconform_reports::{Exit, terminal};
 use qconform_vectors::gguf::{self, Model, Tensor};
 
 use super::schemes::columns;
 use crate::error::{Error, Result, some_of};
 use crate::mistake::nearest;
+use crate::output::{Content, Guard};
 
 /// Elements decoded at a time: whole blocks of any scheme.
 const CHUNK: usize = 1 << 18;
@@ -61,18 +62,13 @@ impl Args {
                 input.pass(Some((&mut io::stdout().lock(), Path::new("standard output"))), None)?
             }
             Some(out) => {
-                if let (Some(Ok(file)), Ok(out)) =
-                    (self.file.as_deref().map(Path::canonicalize), out.canonicalize())
-                    && file == out
-                    && file.is_file()
-                {
-                    return Err(Error::new(format!(
-                        "--out would replace the input, {}",
-                        input.name
-                    )));
-                }
+                let read = self
+                    .file
+                    .clone()
+                    .map(|file| if file == Path::new("-") { "/dev/stdin".into() } else { file });
+                let output = Guard::new(read).claim(out, Content::Elements)?;
                 stop_on_interrupt()?;
-                write_atomic_with(out, |file| input.pass(Some((file, out)), explained))?
+                output.write_with(|file| input.pass(Some((file, out)), explained))?
             }
         };
         if let (Some(index), Some(block)) = (explained, block) {

@@ -1,15 +1,15 @@
 //! `qconform init`: a first manifest for a kernel.
 
-use std::fs::{self, File};
-use std::io::Write;
+use std::fs;
 use std::path::PathBuf;
 
 use qconform_reference::{Scheme, schemes};
 use qconform_reports::Exit;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, require_utf8};
 use crate::job::{Kernel, Op, Target};
 use crate::manifest::draft::Draft;
+use crate::output::{Content, Guard};
 use crate::{manifest, worker};
 
 /// Write a commented manifest beside a kernel, from its bindings and scalars
@@ -52,23 +52,13 @@ impl Args {
             ..manifest::bare_kernel(&path)?
         };
         let out = path.with_extension("toml");
-        if out.exists() {
-            return Err(Error::new(format!(
-                "{} exists already, and is left as it is",
-                out.display()
-            )));
-        }
+        let output = Guard::new([path]).claim(&out, Content::Manifest)?;
+        kernel.include.iter().chain([&kernel.path]).try_for_each(|path| require_utf8(path))?;
         // The scheme plays no part in a build.
         let job = manifest::plain_job(Target::Kernel(kernel.clone()), schemes()[0]);
         let interface = worker::reflect(&job)?;
         let text = Draft::new(&kernel, &interface, self.scheme, self.op).to_string();
-
-        let mut file = File::create_new(&out).map_err(Error::io("create", &out))?;
-        if let Err(cause) = file.write_all(text.as_bytes()) {
-            // Half a manifest would stand in the way of the next attempt.
-            let _ = fs::remove_file(&out);
-            return Err(Error::io("write", &out)(cause));
-        }
+        output.write(text.as_bytes())?;
         let out = qconform_reports::terminal::clean(&out.to_string_lossy());
         super::print(format_args!(
             "Wrote {out}. Check its guesses and fill in each \"?\", then: qconform run {out}\n"

@@ -6,12 +6,12 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use qconform_reports::Exit;
 use qconform_reports::internal::RunRecord;
-use qconform_reports::{Exit, write_atomic};
 
 use self::replays::Replays;
 use crate::error::{Error, Result};
-use crate::runner::Out;
+use crate::runner::{Out, Paths};
 
 const RESULTS: &str = "results.json";
 /// How far below a named folder results are looked for. CI puts each artifact in a folder.
@@ -36,6 +36,19 @@ pub(super) struct Args {
 
 impl Args {
     pub fn run(self) -> Result<Exit> {
+        let paths = Paths {
+            out: &self.out,
+            junit: self.junit.as_deref(),
+            summary: self.summary.as_deref(),
+        };
+        let failed = |error: &Error| super::report_failed_start(paths, self.results.clone(), error);
+        let run = self.join(paths).inspect_err(failed)?;
+        super::run::print_results(&run, &self.out)?;
+        Ok(run.exit())
+    }
+
+    /// Joins the runs, and writes the report.
+    fn join(&self, paths: Paths<'_>) -> Result<RunRecord> {
         let own_results = self.out.join(RESULTS).canonicalize().ok();
         let mut replays = Replays::default();
         let mut runs = Vec::new();
@@ -57,20 +70,16 @@ impl Args {
         }
         let mut run = RunRecord::join(runs).map_err(Error::new)?;
 
+        // The last report in --out may be among the inputs, since the new one holds all that it did.
+        let files =
+            paths.claim(seen.into_iter().filter(|file| Some(file) != own_results.as_ref()))?;
         let mut waiting = || super::remark("waiting for another run to finish with --out");
         let mut out = Out::take(&self.out, &mut waiting)?;
         replays.carry(&mut run, &mut out)?;
-        for (path, view) in [
-            (&self.junit, qconform_reports::internal::junit as fn(&RunRecord) -> String),
-            (&self.summary, qconform_reports::internal::markdown),
-        ] {
-            if let Some(path) = path {
-                write_atomic(path, view(&run).as_bytes())?;
-            }
-        }
-        run.write_folder(&self.out)?;
-        super::run::print_results(&run, &self.out)?;
-        Ok(run.exit())
+        files.write_for_ci(&run, true)?;
+        files.write_page(&run)?;
+        files.write_results(&run)?;
+        Ok(run)
     }
 
     /// The files that the arguments name. A search leaves out the last report in `--out`.

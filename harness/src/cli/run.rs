@@ -150,7 +150,12 @@ impl Args {
         if watching {
             return watch::watch(&selection, &options);
         }
-        Ok(run_aloud(&Plan::new(&selection)?, &options, Vec::new())?.exit())
+        let failed = |plan, error: &Error| report_failed_start(&selection, plan, &options, error);
+        let plan = Plan::new(&selection).inspect_err(|error| failed(None, error))?;
+        let run = run_aloud(&plan, &options, Vec::new())
+            .inspect_err(|error| failed(Some(&plan), error))?;
+        print_results(&run, &options.out)?;
+        Ok(run.exit())
     }
 
     fn split(self) -> (Selection, Options) {
@@ -200,11 +205,20 @@ impl LimitArgs {
     }
 }
 
-/// Runs a plan, and prints its progress, its failures and its summary.
+/// Runs a plan, and prints its progress. An error means that no job has started.
 pub(super) fn run_aloud(plan: &Plan, options: &Options, kept: Vec<JobRecord>) -> Result<RunRecord> {
-    let run = runner::run(plan, options, kept, &mut Progress::new(&options.out))?;
-    print_results(&run, &options.out)?;
-    Ok(run)
+    runner::run(plan, options, kept, &mut Progress::new(&options.out))
+}
+
+/// Puts `error` in place of an earlier run's `--junit` and `--summary`.
+pub(super) fn report_failed_start(
+    selection: &Selection,
+    plan: Option<&Plan>,
+    options: &Options,
+    error: &Error,
+) {
+    let inputs = plan.into_iter().flat_map(Plan::inputs).chain(selection.paths.clone());
+    super::report_failed_start(options.paths(), inputs, error);
 }
 
 /// Prints the failures and the summary of a run that has been written to `out`.

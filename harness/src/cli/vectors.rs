@@ -4,12 +4,13 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use qconform_reference::schemes;
+use qconform_reference::{Scheme, schemes};
 use qconform_reports::{Exit, terminal};
 use qconform_vectors::{DEFAULT_SEED, Profile, export};
 
 use super::values::{Schemes, scheme_or_all, seed};
 use crate::error::{Error, Result};
+use crate::output::{Content, Guard};
 
 /// Write test vectors: blocks, their decoded f32 values and an index
 #[derive(clap::Args)]
@@ -36,6 +37,7 @@ impl Args {
         } else {
             Schemes::union(&self.schemes)
         };
+        self.claim_files(&chosen)?;
         static STOP: AtomicBool = AtomicBool::new(false);
         ctrlc::set_handler(|| STOP.store(true, Ordering::Relaxed)).map_err(Error::new)?;
         let index = export::write(&self.out, &chosen, self.profile, self.seed, &STOP)
@@ -56,5 +58,16 @@ impl Args {
             self.seed,
         ))?;
         Ok(Exit::Passed)
+    }
+
+    fn claim_files(&self, schemes: &[&'static Scheme]) -> Result<()> {
+        let mut guard = Guard::new([]);
+        guard.claim(&self.out.join(export::internal::INDEX), Content::Index)?;
+        for &scheme in schemes {
+            for name in export::internal::file_names(scheme) {
+                guard.claim(&self.out.join(name), Content::Vectors(scheme))?;
+            }
+        }
+        Ok(())
     }
 }

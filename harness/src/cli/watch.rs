@@ -11,7 +11,7 @@ use qconform_reports::Exit;
 use qconform_reports::internal::RunRecord;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
-use super::run::run_aloud;
+use super::run::{print_results, report_failed_start, run_aloud};
 use super::{complain, remark};
 use crate::error::{Error, Result};
 use crate::runner::{Options, Plan, Selection, files_of};
@@ -28,7 +28,9 @@ type Digests = BTreeMap<String, u64>;
 /// Goes on until Ctrl-C, and then gives the exit code of the last round.
 pub(super) fn watch(selection: &Selection, options: &Options) -> Result<Exit> {
     if selection.paths.is_empty() && selection.decoders.is_empty() {
-        return Err(Error::new("--watch needs a PATH: the built-in kernels do not change"));
+        let error = Error::new("--watch needs a PATH: the built-in kernels do not change");
+        report_failed_start(selection, None, options, &error);
+        return Err(error);
     }
     let mut stamps = Stamps::new();
     let mut last: Option<(Digests, RunRecord)> = None;
@@ -43,10 +45,18 @@ pub(super) fn watch(selection: &Selection, options: &Options) -> Result<Exit> {
         if stamps.len() > watched {
             continue;
         }
-        match plan.and_then(|plan| round(&plan, options, &mut last, complaint.is_some())) {
+        let (plan, ended) = match plan {
+            Ok(plan) => {
+                let ended = round(&plan, options, &mut last, complaint.is_some());
+                (Some(plan), ended)
+            }
+            Err(error) => (None, Err(error)),
+        };
+        match ended {
             Ok(()) => complaint = None,
             Err(error) if complaint == Some(error.to_string()) => {}
             Err(error) => {
+                report_failed_start(selection, plan.as_ref(), options, &error);
                 complain(&error);
                 remark(WAITING);
                 complaint = Some(error.to_string());
@@ -75,7 +85,9 @@ fn round(
         run.results.retain(|result| before.get(&result.id) == now.get(&result.id));
         run.results
     });
-    *last = Some((now, run_aloud(plan, options, kept.unwrap_or_default())?));
+    let run = run_aloud(plan, options, kept.unwrap_or_default())?;
+    print_results(&run, &options.out)?;
+    *last = Some((now, run));
     remark(WAITING);
     Ok(())
 }

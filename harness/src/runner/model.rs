@@ -14,7 +14,7 @@ use crate::worker::{self, Stop};
 
 /// A GGUF file, and the tensors chosen from it.
 pub(super) struct Model {
-    path: PathBuf,
+    pub path: PathBuf,
     file: gguf::Model,
     /// Indices into the file's tensors.
     chosen: Vec<usize>,

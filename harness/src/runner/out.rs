@@ -1,4 +1,4 @@
-//! The output folder: one run at a time, and nothing removed or replaced that we did not write.
+//! The output folder: one run at a time, and no replay file removed that we did not write.
 //!
 //! `.qconform/` holds the lock, a ledger of the replay files that we wrote, and the staging folder
 //! in which workers write. A replay folder is moved from there when its job has ended.
@@ -10,7 +10,6 @@ use std::path::{self, Component, Path, PathBuf};
 use std::thread;
 use std::time::Duration;
 
-use qconform_reports::internal::RunRecord;
 use qconform_reports::write_atomic;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -30,10 +29,11 @@ pub(crate) struct Out {
 impl Out {
     /// Takes the folder, and calls `waiting` if another run has to finish with it first.
     pub fn take(folder: &Path, waiting: &mut dyn FnMut()) -> Result<Self> {
-        refuse_foreign_report(folder)?;
         let private = folder.join(PRIVATE);
         let lock = fs::create_dir_all(&private)
-            .and_then(|()| File::create(private.join("lock")))
+            .and_then(|()| {
+                File::options().write(true).create(true).truncate(false).open(private.join("lock"))
+            })
             .map_err(Error::io("write to", folder))?;
         let mut waiting = Some(waiting);
         // On a file system without locks, the files are still replaced atomically.
@@ -126,22 +126,6 @@ impl Out {
 impl Drop for Out {
     fn drop(&mut self) {
         self.clear_staging();
-    }
-}
-
-/// `--out docs` must not cost anyone their `index.html`.
-fn refuse_foreign_report(folder: &Path) -> Result<()> {
-    let results = folder.join("results.json");
-    let present =
-        [results.clone(), folder.join("index.html")].into_iter().find(|file| file.exists());
-    match present {
-        Some(file) if !folder.join(PRIVATE).exists() && RunRecord::read(&results).is_err() => {
-            let file = file.display();
-            Err(Error::new(format!(
-                "{file} is not from qconform; move it, or choose another --out"
-            )))
-        }
-        _ => Ok(()),
     }
 }
 

@@ -1,7 +1,7 @@
 //! From a selection to the jobs that it means. No driver is needed for this.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use globset::{Glob, GlobSet};
 
@@ -83,6 +83,25 @@ impl Plan {
             model,
             built_in,
         })
+    }
+
+    /// Every file that the jobs are known to be made of.
+    pub fn inputs(&self) -> BTreeSet<PathBuf> {
+        self.jobs.iter().flat_map(files_of).collect()
+    }
+
+    /// The paths that the jobs and the model take to a worker.
+    pub(super) fn paths_for_workers(&self) -> impl Iterator<Item = &Path> {
+        let of_jobs = self.jobs.iter().flat_map(|job| {
+            let (path, include) = match &job.target {
+                Target::Kernel(kernel) => (&kernel.path, &kernel.include[..]),
+                Target::Exec { program: path, .. } | Target::Library { path, .. } => {
+                    (path, &[][..])
+                }
+            };
+            job.place.iter().map(|place| &place.file).chain([path]).chain(include)
+        });
+        of_jobs.chain(self.model.iter().map(|model| &model.path)).map(PathBuf::as_path)
     }
 }
 

@@ -2,16 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
-use std::path::{MAIN_SEPARATOR, Path, PathBuf};
+use std::path::{MAIN_SEPARATOR, PathBuf};
 use std::time::{Duration, Instant};
 use std::{env, fs};
 
 use qconform_reference::Scheme;
 use qconform_reports::internal::{JobRecord, RunRecord};
-use qconform_reports::{FieldLayout, SchemeLayout, write_atomic};
+use qconform_reports::{FieldLayout, SchemeLayout};
 use qconform_vectors::GENERATOR_VERSION;
 
 use super::devices::Task;
+use super::files::Files;
 use super::out::Out;
 use super::{Observer, Options, Plan};
 use crate::error::Result;
@@ -22,9 +23,9 @@ use crate::worker;
 const SAVE_INTERVAL: Duration = Duration::from_secs(1);
 
 /// A run's record, and the files that show it.
-pub(super) struct Record<'a> {
+pub(super) struct Record {
     pub run: RunRecord,
-    options: &'a Options,
+    files: Files,
     out: Out,
     /// Each task's place among the results, by job id and device.
     order: BTreeMap<(String, String), usize>,
@@ -38,14 +39,15 @@ pub(super) struct Record<'a> {
     broken: bool,
 }
 
-impl<'a> Record<'a> {
+impl Record {
     /// Takes the output folder, and replaces whatever an earlier run claimed there.
     pub fn begin(
         plan: &Plan,
-        options: &'a Options,
+        options: &Options,
         kept: Vec<JobRecord>,
         observer: &mut dyn Observer,
     ) -> Result<Self> {
+        let files = options.paths().claim(plan.inputs())?;
         let out = Out::take(&options.out, &mut || observer.waiting())?;
         let used = |scheme: &&&Scheme| plan.jobs.iter().any(|job| job.scheme == **scheme);
         let run = RunRecord {
@@ -66,7 +68,7 @@ impl<'a> Record<'a> {
         let order = BTreeMap::new();
         let mut record = Self {
             run,
-            options,
+            files,
             out,
             order,
             spared: None,
@@ -76,7 +78,7 @@ impl<'a> Record<'a> {
             broken: false,
         };
         record.save()?;
-        record.save_extras(|path| path.is_file() || !path.exists())?;
+        record.files.write_for_ci(&record.run, false)?;
 
         // A kernel under test may itself lie in an old replay folder.
         let kernels = plan.jobs.iter().filter_map(|job| match &job.target {
@@ -148,8 +150,12 @@ impl<'a> Record<'a> {
         }
         self.settle();
         self.run.blame_across_devices();
-        self.save_extras(|_| true).unwrap_or_else(|error| self.fail(error));
+        self.files.write_for_ci(&self.run, true).unwrap_or_else(|error| self.fail(error));
         self.save().unwrap_or_else(|error| self.fail(error));
+        if self.broken {
+            // They may have been written as a pass before another file failed.
+            self.files.write_for_ci(&self.run, false).unwrap_or_else(|error| self.fail(error));
+        }
         self.run
     }
 
@@ -162,25 +168,13 @@ impl<'a> Record<'a> {
     fn save(&mut self) -> Result<()> {
         let started = Instant::now();
         self.settle();
-        let page = qconform_reports::internal::html(&self.run);
-        let page = write_atomic(&self.options.out.join("index.html"), page.as_bytes());
+        let page = self.files.write_page(&self.run);
         if let Err(error) = &page {
             self.error(error);
         }
-        self.run.write(&self.options.out.join("results.json")).and(page)?;
+        self.files.write_results(&self.run).and(page)?;
         self.unsaved = false;
         self.next_save = Instant::now() + SAVE_INTERVAL.max(20 * started.elapsed());
-        Ok(())
-    }
-
-    /// Writes `--junit` and `--summary`. A stream such as `/dev/stdout` takes only the last version.
-    fn save_extras(&self, is_due: impl Fn(&Path) -> bool) -> Result<()> {
-        if let Some(path) = self.options.junit.as_deref().filter(|path| is_due(path)) {
-            write_atomic(path, qconform_reports::internal::junit(&self.run).as_bytes())?;
-        }
-        if let Some(path) = self.options.summary.as_deref().filter(|path| is_due(path)) {
-            write_atomic(path, qconform_reports::internal::markdown(&self.run).as_bytes())?;
-        }
         Ok(())
     }
 }
