@@ -15,7 +15,7 @@ inputs:
     description: K/N, to run one part of the jobs
     default: ""
   changed:
-    description: A git revision, to run only the jobs whose files differ from it
+    description: A git revision, to run only the jobs whose files differ from it; `REV...` is the merge base
     default: ""
   out:
     description: The folder for the report
@@ -43,7 +43,7 @@ runs:
       id: version
       shell: bash
       run: '"$GITHUB_ACTION_PATH/action/install.sh" key'
-    - uses: actions/cache/restore@v4
+    - uses: actions/cache/restore@v6
       id: cache
       with:
         path: ${{ runner.temp }}/qconform
@@ -53,7 +53,7 @@ runs:
       shell: bash
       run: '"$GITHUB_ACTION_PATH/action/install.sh" build'
     # Saved now, because a post step would not save it when a kernel fails.
-    - uses: actions/cache/save@v4
+    - uses: actions/cache/save@v6
       if: steps.cache.outputs.cache-hit != 'true'
       with:
         path: ${{ runner.temp }}/qconform
@@ -69,7 +69,7 @@ runs:
         INPUT_CHANGED: ${{ inputs.changed }}
         INPUT_OUT: ${{ inputs.out }}
       run: '"$GITHUB_ACTION_PATH/action/run.sh"'
-    - uses: actions/upload-artifact@v4
+    - uses: actions/upload-artifact@v7
       if: always() && inputs.artifact != '' && steps.run.outputs.exit-code != ''
       with:
         name: ${{ inputs.artifact }}

@@ -9,8 +9,15 @@ case "$1" in
     apt=(env DEBIAN_FRONTEND=noninteractive apt-get --yes --quiet)
     [ "$(id -u)" = 0 ] || apt=(sudo "${apt[@]}")
     "${apt[@]}" update
-    "${apt[@]}" install --no-install-recommends \
-      mesa-vulkan-drivers libvulkan1 pocl-opencl-icd ocl-icd-libopencl1 glslc
+    packages=(mesa-vulkan-drivers libvulkan1 pocl-opencl-icd ocl-icd-libopencl1)
+    # Only GLSL needs glslc, so its absence must not stop the other kernels.
+    if [ -n "$(apt-cache show glslc 2>/dev/null)" ]; then
+      packages+=(glslc)
+    elif ! command -v glslc >/dev/null; then
+      echo "::warning::apt has no glslc package here (Ubuntu 22.04 has none), so GLSL kernels" \
+        "cannot be checked. Use ubuntu-24.04, or put the Vulkan SDK's glslc on PATH first."
+    fi
+    "${apt[@]}" install --no-install-recommends "${packages[@]}"
     ;;
   key)
     # A tag can move, so the key is a digest of the sources.

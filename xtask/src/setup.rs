@@ -164,6 +164,13 @@ pub(crate) fn require(needs: &[Need], install: bool) -> Result<()> {
             (false, _) => format!("There is no apt here. Debian calls the packages: {packages}"),
         });
     }
+    if missing.contains(&Need::Glslc) && apt_lacks_glslc() {
+        lines.push(
+            "apt has no glslc package here (Ubuntu 22.04 has none): put the glslc of the Vulkan \
+             SDK, or of conda-forge's shaderc, on PATH."
+                .to_owned(),
+        );
+    }
     if conda().is_none() && sources.iter().any(|source| matches!(source, Source::Conda(..))) {
         lines.push(
             "actionlint and lavapipe 26 come from conda-forge: put micromamba, mamba or conda on \
@@ -189,7 +196,17 @@ fn apt_packages(needs: &[Need]) -> Vec<&'static str> {
         Source::Apt(packages) => packages,
         _ => &[],
     });
-    packages.copied().collect()
+    // One unknown name would make apt install none of them.
+    packages.copied().filter(|&package| package != "glslc" || !apt_lacks_glslc()).collect()
+}
+
+/// Before its first update apt knows no package, so one that every release has is asked for too.
+fn apt_lacks_glslc() -> bool {
+    let knows = |package| {
+        let shown = Command::new("apt-cache").args(["show", package]).output();
+        shown.is_ok_and(|shown| !shown.stdout.is_empty())
+    };
+    knows("mesa-vulkan-drivers") && !knows("glslc")
 }
 
 /// Installs what it has the means to. The caller looks again, and reports the rest.
@@ -204,6 +221,8 @@ fn add(missing: &[Need]) -> Result<()> {
         if let Err(error) = util::run(apt_get()?.arg("update")) {
             eprintln!("warning: {error:#}");
         }
+        // Asked again, since the update may have shown that there is no glslc.
+        let packages = apt_packages(missing);
         util::run(apt_get()?.args(["install", "--no-install-recommends"]).args(packages))?;
     }
     for (name, source) in missing.iter().map(|need| need.describe()) {
