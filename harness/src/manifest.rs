@@ -4,7 +4,7 @@
 mod bind;
 mod call;
 pub(crate) mod draft;
-mod folder;
+pub(crate) mod folder;
 mod keys;
 mod known;
 mod node;

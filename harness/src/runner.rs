@@ -6,6 +6,7 @@ mod builtin;
 mod changed;
 pub(crate) mod devices;
 mod files;
+mod git;
 mod known;
 mod model;
 mod out;

@@ -59,6 +59,103 @@ fn a_known_failure_passes_the_gate_only_as_recorded() {
 }
 
 #[test]
+fn a_known_failure_without_a_verdict_warns_of_a_kernel_that_no_longer_builds() {
+    for (places, keys, warns) in [
+        ("vec2(j,,", "", true),
+        ("vec2(j,,", "verdict = 'build-failed'", false),
+        (WRONG, "", false),
+    ] {
+        let sandbox = Sandbox::new();
+        kernel(&sandbox, "k", places, &format!("[[known]]\nreason = 'not mended yet'\n{keys}"));
+        quick(&sandbox, &["k.toml", "--out=first"]).exits(0);
+        // The warning must also outlast the joining of shards.
+        let mut report = sandbox.command();
+        report.args(["report", "first", "--summary=s.md"]).env("GITHUB_ACTIONS", "true");
+        let ended = Ended::from(report.output().unwrap());
+        let warning = "k.wgsl (1 job) did not build, which passes only because";
+        for (text, label) in [
+            (&ended.exits(0).stdout, "\nwarning: "),
+            (&ended.stdout, "\n::warning title=qconform::"),
+            (&sandbox.read("s.md"), "**Warnings**\n\n- "),
+            (&sandbox.read("first/index.html"), "<li>Warning: "),
+        ] {
+            assert_eq!(text.contains(&format!("{label}{warning}")), warns, "{label} {keys}");
+        }
+    }
+}
+
+#[test]
+fn a_folder_run_passes_over_the_replay_folders_that_runs_left_in_it() {
+    for out in ["report", "."] {
+        let sandbox = Sandbox::new();
+        kernel(&sandbox, "failures/of/mine/k", WRONG, "");
+        for _ in 0..2 {
+            sandbox
+                .run(["run", ".", "--profile=quick", "--out", out])
+                .exits(1)
+                .says("1 job: 1 failed");
+        }
+        let results = Run::read(&sandbox.join(out).join("results.json")).unwrap().results;
+        let replay = format!("{out}/{}", results[0].replay.as_ref().unwrap());
+        // As it comes out of an artifact, and named by itself.
+        fs::remove_dir_all(sandbox.join(out).join(".qconform")).unwrap();
+        for path in [".", out, &replay] {
+            assert_eq!(listed(&sandbox, &[path]).len(), 1, "{path}");
+        }
+        fs::rename(sandbox.join(replay), sandbox.join("kept")).unwrap();
+        assert_eq!(listed(&sandbox, &["."]).len(), 2);
+    }
+}
+
+#[test]
+fn a_manifest_under_a_header_stops_a_folder_run_and_other_tools_tables_do_not() {
+    for (text, code) in [
+        ("[kernel]\nkernel = 'k.wgsl'\nscheme = 'q4_0'", 2),
+        ("[kernel]\npath = 'k.wgsl'", 2),
+        ("[Kernel]\nscheme = ['Q4_0']", 2),
+        ("[[kernels]]\nfile = 'k.wgsl'", 2),
+        ("[tool.qconform.first]\nkernel = 'k.wgsl'", 2),
+        ("[decoder]\nexec = 'cat'\nscheme = { f32 = 0 }", 2),
+        ("[kernel]\nimage = 'vmlinuz'\nthreads = 4", 0),
+        ("[server]\nscheme = 'https'\nbind = '::1'\nthreads = 4", 0),
+        ("[quantise]\nscheme = 'q4_0'\nthreads = 4", 0),
+        ("[shader]\npath = 'k.wgsl'\nentry = 'main'", 0),
+    ] {
+        let sandbox = Sandbox::new();
+        kernel(&sandbox, "k", RIGHT, "");
+        sandbox.write("other.toml", text);
+        let ended = sandbox.run(["run", "--list", "."]);
+        assert_eq!(
+            (ended.code, ended.stderr.contains("other.toml:")),
+            (Some(code), code == 2),
+            "{text}"
+        );
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_path_that_is_not_utf_8_is_named() {
+    use std::ffi::OsStr;
+    use std::os::unix::ffi::OsStrExt;
+
+    let sandbox = Sandbox::new();
+    kernel(&sandbox, "good/k", RIGHT, "");
+    kernel(&sandbox, "bad/k", RIGHT, "");
+    fs::rename(sandbox.join("bad"), sandbox.join(OsStr::from_bytes(b"caf\xe9"))).unwrap();
+    for line in [
+        &b"run ."[..],
+        b"run caf\xe9/k.wgsl --scheme=q4_0",
+        b"run good --include caf\xe9",
+        b"run good --out caf\xe9/out",
+        b"run --exec caf\xe9/program --scheme=f32",
+    ] {
+        let words = line.split(|&byte| byte == b' ').map(OsStr::from_bytes);
+        sandbox.run(words).exits(2).says("caf\\xE9").says("is not UTF-8");
+    }
+}
+
+#[test]
 fn a_recorded_digest_lets_no_other_fault_through() {
     let sandbox = Sandbox::new();
     kernel(&sandbox, "k", WRONG, "");
@@ -215,6 +312,93 @@ fn changed_says_what_it_left_out_and_no_change_is_a_pass() {
     quick(&sandbox, &["--changed=HEAD"]).exits(2).says("needs a PATH");
     kernel(&sandbox, "second", RIGHT, "");
     quick(&sandbox, &[".", "--changed=HEAD"]).exits(0).says("1 of 2 jobs left out");
+}
+
+#[test]
+fn changed_sees_a_submodule_move_when_the_first_path_lies_in_it() {
+    let sandbox = Sandbox::new();
+    kernel(&sandbox, "sub/k", RIGHT, "");
+    let in_submodule = |args: &[&str]| git(&sandbox, &[&["-C", "sub"], args].concat());
+    for args in [&["init"][..], &["add", "."], &["commit", "-m", "Right"], &["tag", "inner"]] {
+        in_submodule(args);
+    }
+    git(&sandbox, &["init"]);
+    git(&sandbox, &["submodule", "add", "./sub"]);
+    commit(&sandbox);
+    git(&sandbox, &["tag", "base"]);
+    assert!(listed(&sandbox, &["sub", "--changed=base"]).is_empty());
+
+    kernel(&sandbox, "sub/k", WRONG, "");
+    in_submodule(&["commit", "-am", "Wrong"]);
+    // The submodule's own `base` is the broken commit.
+    in_submodule(&["tag", "base"]);
+    commit(&sandbox);
+    quick(&sandbox, &["sub", "--changed=base"]).exits(1);
+    let (elsewhere, sub) = (Sandbox::new(), sandbox.join("sub"));
+    assert_eq!(listed(&elsewhere, &[sub.to_str().unwrap(), "--changed=base"]).len(), 1);
+    sandbox.run(["run", "--list", "sub", "--changed=inner"]).exits(0).says("every job runs");
+
+    let mut inside = sandbox.command();
+    inside.current_dir(sub).args(["run", "--list", ".", "--changed=base"]);
+    Ended::from(inside.output().unwrap()).exits(0).says("no change since base");
+}
+
+#[test]
+fn changed_takes_three_dots_for_the_merge_base() {
+    let sandbox = Sandbox::new();
+    kernel(&sandbox, "ours", RIGHT, "");
+    kernel(&sandbox, "theirs", RIGHT, "");
+    commit(&sandbox);
+    git(&sandbox, &["checkout", "-b", "trunk"]);
+    kernel(&sandbox, "theirs", WRONG, "");
+    commit(&sandbox);
+    git(&sandbox, &["checkout", "-b", "topic", "HEAD~"]);
+    kernel(&sandbox, "ours", WRONG, "");
+    commit(&sandbox);
+    assert_eq!(listed(&sandbox, &[".", "--changed=trunk"]).len(), 2);
+    for revision in ["trunk...", "trunk...HEAD"] {
+        assert_eq!(
+            listed(&sandbox, &[".", "--changed", revision]),
+            ["wgpu/dequant/ours.wgsl/q4_0"]
+        );
+    }
+    quick(&sandbox, &[".", "--changed=nowhere..."]).exits(2).says("no commit \"nowhere\"");
+    quick(&sandbox, &[".", "--changed=trunk..HEAD"]).exits(2).says("`BRANCH...`");
+    git(&sandbox, &["checkout", "--orphan", "apart"]);
+    commit(&sandbox);
+    quick(&sandbox, &[".", "--changed=trunk..."]).exits(2).says("no commit in common");
+}
+
+#[test]
+fn changed_warns_of_lost_manifests_and_of_kernels_that_nothing_covers() {
+    let sandbox = Sandbox::new();
+    for name in ["k/kept", "k/deleted", "k/emptied", "k/filtered"] {
+        kernel(&sandbox, name, RIGHT, "");
+    }
+    sandbox.write("rustfmt.toml", "max_width = 100");
+    commit(&sandbox);
+    for name in ["k/deleted.toml", "rustfmt.toml"] {
+        fs::remove_file(sandbox.join(name)).unwrap();
+    }
+    let saved = ["out/results.json", "out/failures/a/b/replay.json", "out/failures/a/b/kernel.cl"];
+    for name in ["k/emptied.toml", "src/new.comp"].iter().chain(&saved) {
+        sandbox.write(name, "");
+    }
+    sandbox.write("k/filtered.wgsl", sandbox.read("k/kept.wgsl"));
+    quick(&sandbox, &["k", "--changed=HEAD", "--id=*kept*"])
+        .exits(0)
+        .says("warning: manifests that are gone since HEAD, and their jobs with them: k/deleted.toml, k/emptied.toml\n")
+        .says("no manifest of this run covers: src/new.comp\n");
+}
+
+#[test]
+fn changed_runs_a_program_whose_manifest_git_does_not_hold() {
+    let sandbox = Sandbox::new();
+    sandbox.write(".gitignore", "ignored.toml");
+    sandbox.write("ignored.toml", "exec = 'cat'\nscheme = 'f32'");
+    sandbox.write("tracked.toml", "exec = 'cat'\nscheme = 'i32'");
+    commit(&sandbox);
+    assert_eq!(listed(&sandbox, &[".", "--changed=HEAD"]), ["exec/dequant/cat/f32"]);
 }
 
 #[test]

@@ -104,6 +104,54 @@ fn bad_results_are_exit_2_with_the_file_and_the_cause() {
     assert!(!sandbox.join("qconform.out").exists());
 }
 
+#[test]
+fn every_file_is_annotated_before_any_is_annotated_twice() {
+    let job = |(file, index): (&str, usize)| JobResult {
+        id: format!("{file}/{index}"),
+        path: Some(file.into()),
+        verdict: Verdict::Wrong,
+        outcome: Outcome::Fail,
+        ..JobResult::default()
+    };
+    let results = (0..20).map(|index| ("a.cl", index)).chain([("b.cl", 0), ("c.cl", 0)]).map(job);
+    let errors = (0..20).map(|index| format!("problem {index}")).collect();
+    let run = Run { complete: true, results: results.collect(), errors, ..Run::default() };
+    let all = qconform_reports::annotations(&run);
+    let starts: Vec<_> = all.lines().map(|line| line.split(',').next().unwrap()).collect();
+    let problem = "::error title=qconform::problem 0";
+    assert_eq!(
+        starts[..4],
+        [problem, "::error file=a.cl", "::error file=b.cl", "::error file=c.cl"]
+    );
+    assert_eq!(starts.len(), 42);
+}
+
+#[cfg(unix)]
+#[test]
+fn the_action_installs_the_drivers_where_apt_has_no_glslc() {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    for (apt_cache, has_glslc) in [("echo Package: glslc", true), ("exit 100", false)] {
+        // A PATH on which apt only prints its arguments.
+        let sandbox = Sandbox::new();
+        for (name, script) in
+            [("apt-get", "echo \"$@\""), ("apt-cache", apt_cache), ("id", "echo 0")]
+        {
+            let path = sandbox.write(name, format!("#!/bin/sh\n{script}"));
+            std::fs::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap();
+        }
+        for name in ["bash", "dirname", "env"] {
+            symlink(which::which(name).unwrap(), sandbox.join(name)).unwrap();
+        }
+        let mut script = std::process::Command::new(common::root().join("action/install.sh"));
+        let ended =
+            Ended::from(script.arg("drivers").env("PATH", sandbox.path()).output().unwrap());
+        let installed = ended.exits(0).says("mesa-vulkan-drivers").stdout.lines().last().unwrap();
+        assert_eq!(installed.ends_with(" glslc"), has_glslc, "{ended}");
+        assert_eq!(ended.stdout.contains("::warning::apt has no glslc"), !has_glslc, "{ended}");
+    }
+}
+
 #[cfg(unix)]
 #[test]
 fn the_action_passes_its_inputs_on_as_text() {

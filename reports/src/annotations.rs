@@ -1,24 +1,44 @@
 //! Workflow commands that make GitHub Actions show failures on the kernel's file.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use crate::text::{clean, inline};
 use crate::{JobRecord, Outcome, RunRecord, Verdict, lines};
 
-/// One line for each problem, failure and known failure, for a step's standard output.
+/// One line for each problem, failure, warning and known failure, for a step's standard output.
+///
+/// GitHub shows only a step's first 10 annotations of each level. So every file gets its first
+/// before any gets a second, and the run's own problems count as one file.
 pub fn annotations(run: &RunRecord) -> String {
-    let problems = run.problems();
-    let problems =
-        problems.iter().map(|problem| command("error", &[("title", "qconform")], problem));
-    problems.chain(run.notable().into_iter().filter_map(annotation)).collect()
+    let of_run =
+        |level| move |text: String| (level, None, command(level, &[("title", "qconform")], &text));
+    let problems = run.problems().into_iter().map(of_run("error"));
+    let warnings = run.warnings().into_iter().map(of_run("warning"));
+    let jobs = run.notable().into_iter().filter_map(|job| {
+        let level = level(job.outcome)?;
+        Some((level, Some(job.path.as_ref().unwrap_or(&job.kernel)), annotation(level, job)))
+    });
+    let mut counts = BTreeMap::<_, usize>::new();
+    let mut lines = Vec::new();
+    for (level, file, line) in problems.chain(jobs).chain(warnings) {
+        let turn = counts.entry((level, file)).or_default();
+        *turn += 1;
+        lines.push(((level, *turn), line));
+    }
+    lines.sort_by_key(|&(place, _)| place);
+    lines.into_iter().map(|(_, line)| line).collect()
 }
 
-fn annotation(job: &JobRecord) -> Option<String> {
-    let level = match job.outcome {
-        Outcome::Fail | Outcome::UnexpectedPass => "error",
-        Outcome::Known => "notice",
-        Outcome::Pass | Outcome::Unsupported => return None,
-    };
+fn level(outcome: Outcome) -> Option<&'static str> {
+    match outcome {
+        Outcome::Fail | Outcome::UnexpectedPass => Some("error"),
+        Outcome::Known => Some("notice"),
+        Outcome::Pass | Outcome::Unsupported => None,
+    }
+}
+
+fn annotation(level: &str, job: &JobRecord) -> String {
     let title = format!("qconform: {} on {}", job.scheme, job.place());
     let line = error_line(job).unwrap_or(1).to_string();
     let mut properties = Vec::new();
@@ -26,7 +46,7 @@ fn annotation(job: &JobRecord) -> Option<String> {
         properties.extend([("file", path.trim_start_matches("./")), ("line", &line)]);
     }
     properties.push(("title", &title));
-    Some(command(level, &properties, &lines::failure(job, Path::new(""))))
+    command(level, &properties, &lines::failure(job, Path::new("")))
 }
 
 /// The line of the kernel's own file that the compiler names first, as in `q4_0.comp:12: error`.

@@ -22,6 +22,7 @@ mod snapshot;
 mod text;
 mod triage;
 mod verdict;
+mod warnings;
 
 pub use device::{Device, DeviceKind, Probes};
 pub use file::{FileError, write_atomic, write_atomic_with};
@@ -43,6 +44,7 @@ pub mod internal {
     pub use crate::junit::junit;
     pub use crate::markdown::markdown;
     pub use crate::record::{JobRecord, Reach, RunRecord};
+    pub use crate::warnings::WARNING;
 
     pub mod terminal {
         pub use crate::lines::{failure, line, summary};

@@ -68,7 +68,8 @@ pub fn summary(run: &RunRecord) -> String {
         let each = |(reason, jobs)| format!("{reason} ({})", counted(jobs, "job"));
         lines.extend(listed(not_run.into_iter().map(each)));
     }
-    lines.extend(run.notes.iter().map(|note| format!("note: {}", continued(note, 4))));
+    lines.extend(run.plain_notes().iter().map(|note| format!("note: {}", continued(note, 4))));
+    lines.extend(run.warnings().iter().map(|text| format!("warning: {}", continued(text, 7))));
     lines.extend(run.problems().iter().map(|problem| format!("error: {}", continued(problem, 5))));
     if run.devices.len() > 1 {
         lines.extend(run.devices.iter().filter_map(|device| {

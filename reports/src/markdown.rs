@@ -18,6 +18,7 @@ pub fn markdown(run: &RunRecord) -> String {
         },
     ];
     parts.extend(list("Could not be judged", run.problems()));
+    parts.extend(list("Warnings", run.warnings()));
     let jobs = run.notable().into_iter().map(|job| {
         let (outcome, gist) = (job.outcome.words().to_owned(), job.gist().unwrap_or_default());
         [outcome, job.title(), job.scheme.clone(), job.place(), job.headline(), gist]
@@ -48,7 +49,7 @@ pub fn markdown(run: &RunRecord) -> String {
     });
     let columns = ["Backend", "Device", "Driver", "Passed", "Failed", "Known", "Unsupported"];
     parts.extend(table(columns, devices));
-    parts.extend(list("Notes", run.notes.clone()));
+    parts.extend(list("Notes", run.plain_notes()));
     parts.join("\n\n") + "\n"
 }
 

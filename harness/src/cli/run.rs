@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use qconform_reports::Exit;
-use qconform_reports::internal::{JobRecord, RunRecord, terminal};
+use qconform_reports::internal::{JobRecord, RunRecord, WARNING, terminal};
 use qconform_vectors::{DEFAULT_SEED, Profile};
 
 use super::progress::Progress;
@@ -46,7 +46,7 @@ pub(super) struct Args {
     /// Part of a device's name, its index, or `all` [default: each backend's best]
     #[arg(long, value_name = "NAME|INDEX", help_heading = JOBS)]
     device: Vec<String>,
-    /// Only the jobs whose manifest, kernel or includes differ from this revision
+    /// Only the jobs whose manifest, kernel or includes differ from this revision; `main...` is the merge base
     #[arg(long, value_name = "GIT_REV", help_heading = JOBS)]
     changed: Option<String>,
     /// Only part K of N, for a CI matrix
@@ -241,7 +241,8 @@ fn list_jobs(plan: &Plan) -> Result<Exit> {
         print(format_args!("{}\n", terminal::clean(&job.id)))?;
     }
     for note in &plan.notes {
-        super::remark(format_args!("note: {note}"));
+        let label = if note.starts_with(WARNING) { "" } else { "note: " };
+        super::remark(format_args!("{label}{note}"));
     }
     Ok(Exit::Passed)
 }

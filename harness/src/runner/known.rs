@@ -1,7 +1,7 @@
 //! Known failures: from a verdict and a manifest's `[[known]]` entries to an outcome.
 
-use qconform_reports::internal::JobRecord;
-use qconform_reports::{Expectation, Outcome};
+use qconform_reports::internal::{JobRecord, WARNING};
+use qconform_reports::{Expectation, Outcome, Verdict};
 
 use crate::job::Known;
 
@@ -30,6 +30,26 @@ pub(super) fn apply(entries: &[Known], on_model: bool, result: &mut JobRecord) {
         let difference = difference(entry, on_model, result);
         result.notes.extend(difference);
     }
+    let is_expected = covering.iter().any(|entry| entry.verdict == Some(result.verdict));
+    if result.outcome == Outcome::Known && !is_expected {
+        let warning = unstated_verdict(result.verdict);
+        result.notes.extend(warning);
+    }
+}
+
+/// An entry with no `verdict` is usually written for wrong values. It then also accepts a later
+/// syntax error or crash, after which nothing of the kernel is checked.
+fn unstated_verdict(verdict: Verdict) -> Option<String> {
+    let event = match verdict {
+        Verdict::BuildFailed => "did not build",
+        Verdict::Crashed => "crashed",
+        Verdict::TimedOut => "timed out",
+        _ => return None,
+    };
+    Some(format!(
+        "{WARNING}{event}, which passes only because its [[known]] entry has no `verdict`; \
+         add `verdict = \"wrong\"` to fail on this, or `verdict = \"{verdict}\"` to expect it"
+    ))
 }
 
 /// How a result differs from the failure that an entry records.

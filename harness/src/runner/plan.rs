@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use globset::{Glob, GlobSet};
 
+use super::Selection;
 use super::builtin::BuiltIn;
+use super::changed::Changed;
 use super::model::Model;
-use super::{Selection, changed};
 use crate::error::{Error, Result};
 use crate::job::{Job, Target};
 use crate::{manifest, source};
@@ -58,18 +59,15 @@ impl Plan {
             *manifest_sizes.entry(place.file.clone()).or_default() += 1;
         }
 
-        let mut notes = filter(&mut jobs, selection)?;
+        let since = |revision| Changed::since(revision, &selection.paths, built_in.as_ref());
+        let changed = selection.changed.as_deref().map(since).transpose()?;
+        let mut notes: Vec<_> =
+            changed.iter().flat_map(|changed| changed.warnings(&jobs)).collect();
+        notes.extend(filter(&mut jobs, selection)?);
         if let Some(model) = &mut model {
             notes.extend(model.select(&mut jobs)?);
         }
-        if let Some(revision) = &selection.changed {
-            notes.extend(changed::select(
-                &mut jobs,
-                revision,
-                &selection.paths,
-                built_in.as_ref(),
-            )?);
-        }
+        notes.extend(changed.iter().flat_map(|changed| changed.select(&mut jobs)));
         let unchanged = jobs.is_empty();
         let shard = selection.shard.map(|shard| shard.select(&mut jobs));
         let backends_optional = built_in.is_some() && selection.backends.is_empty();

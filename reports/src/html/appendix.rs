@@ -75,7 +75,7 @@ fn not_run(page: &Page) -> Option<Markup> {
     for entry in &page.entries {
         entry.job.not_run.iter().for_each(|reason| reasons.entry(reason).or_default().push(entry));
     }
-    let notes = &page.run.notes;
+    let notes = &page.run.plain_notes();
     let rows = html! {
         @for (reason, entries) in &reasons {
             tr {

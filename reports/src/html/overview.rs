@@ -46,7 +46,8 @@ fn verdict(run: &RunRecord) -> Markup {
         Exit::Failed => "fail",
         Exit::NotJudged => "not-judged",
     };
-    let problems = run.problems();
+    let warnings = run.warnings().into_iter().map(|warning| format!("Warning: {warning}"));
+    let problems: Vec<_> = run.problems().into_iter().chain(warnings).collect();
     html! {
         section #verdict class=(state) {
             span class={ "mark " (state) } aria-hidden="true" {}

@@ -36,7 +36,7 @@ fn alignment(part: &Header, of_model: u64) -> Result<u64, Problem> {
         let data_bytes = part.tensors.iter().map(|tensor| tensor.bytes.end).max().unwrap_or(0);
         let padding = part.data_len(alignment).checked_sub(data_bytes);
         padding.is_some_and(|padding| {
-            padding < alignment && (part.len % alignment == 0 || padding == 0)
+            padding < alignment && (part.len.is_multiple_of(alignment) || padding == 0)
         })
     };
     let mut possible = choices.into_iter().filter(divides);
