@@ -256,6 +256,7 @@ fn no_old_pass_stands_after_a_failed_start() {
     sandbox.write("docs/index.html", MINE);
     for (command, cause) in [
         ("run bad.toml", "not valid TOML"),
+        ("run bad.toml", "bad.toml:1:10"),
         ("run --seed=x", "invalid value"),
         ("run --no-such-flag", "unexpected argument"),
         ("run --op=scales --scheme=f32", "no job to run"),

@@ -54,9 +54,15 @@ pub fn markdown(run: &RunRecord) -> String {
 }
 
 fn list(title: &str, items: Vec<String>) -> Option<String> {
-    let lines = items.iter().take(ROWS).map(|item| format!("\n- {}", escaped(item)));
+    let lines = items.iter().take(ROWS).map(|item| format!("\n- {}", escaped(&on_one_line(item))));
     let lines: String = lines.collect();
     (!items.is_empty()).then(|| format!("**{title}**\n{lines}{}", rest(items.len())))
+}
+
+/// Joins the lines that have words, and so drops the rules and carets around a manifest's excerpt.
+fn on_one_line(text: &str) -> String {
+    let lines = text.lines().filter(|line| line.contains(char::is_alphanumeric));
+    lines.map(str::trim).collect::<Vec<_>>().join(" ")
 }
 
 fn table<const N: usize>(
