@@ -133,6 +133,17 @@ fn a_manifest_under_a_header_stops_a_folder_run_and_other_tools_tables_do_not() 
     }
 }
 
+#[test]
+fn a_kernels_blank_manifest_stops_a_folder_run() {
+    let sandbox = Sandbox::new();
+    kernel(&sandbox, "first", RIGHT, "");
+    kernel(&sandbox, "second", RIGHT, "");
+    sandbox.write("rustfmt.toml", "");
+    assert_eq!(listed(&sandbox, &["."]).len(), 2);
+    sandbox.write("second.toml", "\n");
+    sandbox.run(["run", "--list", "."]).exits(2).says("second.toml");
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn a_path_that_is_not_utf_8_is_named() {
@@ -382,7 +393,7 @@ fn changed_warns_of_lost_manifests_and_of_kernels_that_nothing_covers() {
     }
     let saved = ["out/results.json", "out/failures/a/b/replay.json", "out/failures/a/b/kernel.cl"];
     for name in ["k/emptied.toml", "src/new.comp"].iter().chain(&saved) {
-        sandbox.write(name, "");
+        sandbox.write(name, "# Nothing");
     }
     sandbox.write("k/filtered.wgsl", sandbox.read("k/kept.wgsl"));
     quick(&sandbox, &["k", "--changed=HEAD", "--id=*kept*"])

@@ -86,7 +86,15 @@ pub(crate) fn has_manifest_name(path: &Path) -> bool {
 
 /// In doubt the answer is yes, so that a broken manifest is reported rather than passed over.
 pub(crate) fn may_be_manifest(path: &Path) -> bool {
-    source::read_text(path).map_or(true, |text| reads_as_manifest(&text))
+    // A blank file could be any tool's, unless it has the name that `init` gives a kernel's manifest.
+    let is_its_kernel =
+        |file: PathBuf| file.file_stem() == path.file_stem() && source::backend_of(&file).is_some();
+    let has_kernel = || {
+        let beside = path.parent().and_then(|folder| folder.read_dir().ok()).into_iter().flatten();
+        beside.flatten().any(|entry| is_its_kernel(entry.path()))
+    };
+    source::read_text(path)
+        .map_or(true, |text| reads_as_manifest(&text) || text.trim().is_empty() && has_kernel())
 }
 
 pub(crate) fn reads_as_manifest(text: &str) -> bool {
