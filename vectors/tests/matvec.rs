@@ -1,7 +1,9 @@
 //! The exact constructions: no order or factoring rounds, and every wrong weight shows.
 
 use half::f16;
-use qconform_reference::{Role, Scheme, fast, schemes};
+use qconform_reference::internal::{BoundedDot, Precision, Terms};
+use qconform_reference::{Finding, Output, Role, Scheme, fast, schemes};
+use qconform_vectors::internal::{Showing, make_ordinary, make_spare};
 use qconform_vectors::matvec::{Request, Style, make_exact};
 use qconform_vectors::{Profile, make_f16_exact, suites, varied};
 use sha2::{Digest, Sha256};
@@ -217,4 +219,107 @@ fn rewritten_bytes_are_pinned() {
         digest.update(&blocks);
     }
     assert_eq!(u32::from_be_bytes(digest.finalize()[..4].try_into().unwrap()), 0xb0b5_d005);
+}
+
+/// Each product as a kernel forms it that carries codes in a byte: `(w + bias) x - bias x`.
+fn biased_terms(scheme: &'static Scheme, row: &[u8], x: &[f32]) -> Vec<f64> {
+    let steps = Terms::of(scheme, Precision::F32).largest_weight / largest_code(scheme);
+    let scale = |block| scheme.values()[0].number(scheme.values()[0].get(block)).abs();
+    let biases = row
+        .chunks(scheme.block_bytes)
+        .flat_map(|block| vec![128.0 * steps * scale(block); scheme.block_len]);
+    let products = weights(scheme, row).into_iter().zip(biases).zip(x);
+    products.flat_map(|((w, bias), &x)| [(w + bias) * f64::from(x), -bias * f64::from(x)]).collect()
+}
+
+fn largest_code(scheme: &Scheme) -> f64 {
+    [("q4_0", 8.0), ("q8_0", 128.0), ("q4_k", 15.0), ("q6_k", 32.0), ("iq4_xs", 127.0)]
+        .into_iter()
+        .find_map(|(name, code)| (name == scheme.name).then_some(code))
+        .unwrap()
+}
+
+#[test]
+fn spare_bits_keep_a_biased_kernel_exact_where_tight_inputs_do_not() {
+    for name in ["q4_0", "q8_0", "q4_k", "q6_k", "iq4_xs"] {
+        let scheme = Scheme::named(name).unwrap();
+        let request = Request { rows: 1, batches: 1, ..request(scheme, Style::Dense, 8192) };
+        let is_exact = |make: &dyn Fn(&mut [u8]) -> Vec<f32>| {
+            let mut row = random_blocks(&request);
+            let x = make(&mut row);
+            let exact = dot(&weights(scheme, &row), &x);
+            sums(&biased_terms(scheme, &row, &x), to_f32).iter().all(|&sum| sum == exact)
+        };
+        assert!(is_exact(&|row| make_spare(&request, row)), "{name}");
+        assert!(is_exact(&|row| Showing::Columns.make(&request, row)), "{name}");
+        assert!(name != "q4_0" || !is_exact(&|row| make_exact(&request, row)));
+    }
+}
+
+#[test]
+fn live_blocks_are_exact_and_together_show_every_block() {
+    let showings = [Showing::Columns, Showing::Mantissas, Showing::Outliers];
+    let f16_showings = [Showing::Columns, Showing::Outliers];
+    let kinds = showings.map(|s| (s, false)).into_iter().chain(f16_showings.map(|s| (s, true)));
+    for (showing, f16_arithmetic) in kinds {
+        for &scheme in schemes().iter().filter(|scheme| scheme.is_quantised()) {
+            let one = Request {
+                rows: 1,
+                batches: 1,
+                f16_arithmetic,
+                ..request(scheme, Style::Dense, 1280)
+            };
+            let mut shown = vec![false; one.cols / scheme.block_len];
+            for index in 0..showing.rows(&one) as u64 {
+                let request = Request { index, ..one };
+                let mut row = random_blocks(&request);
+                let x = showing.make(&request, &mut row);
+                let round = if f16_arithmetic { to_f16 } else { to_f32 };
+                assert!(is_exact(scheme, &row, &x, round), "{showing:?} {request:?}");
+                for (column, weight) in weights(scheme, &row).into_iter().enumerate() {
+                    shown[column / scheme.block_len] |= weight != 0.0;
+                }
+            }
+            assert!(shown.iter().all(|&is_shown| is_shown), "{showing:?} {one:?}");
+        }
+    }
+}
+
+#[test]
+fn ordinary_sums_round_but_stay_within_the_bound_in_any_order() {
+    for &scheme in schemes().iter().filter(|scheme| scheme.is_quantised()) {
+        for (precision, round) in
+            [(Precision::F32, to_f32 as fn(f64) -> f64), (Precision::F16, to_f16)]
+        {
+            let mut has_rounded = false;
+            for index in 0..8 {
+                let f16_arithmetic = precision == Precision::F16;
+                let request = Request {
+                    index,
+                    f16_arithmetic,
+                    rows: 1,
+                    batches: 1,
+                    ..request(scheme, Style::Dense, 512)
+                };
+                let mut row = random_blocks(&request);
+                let x = make_ordinary(&request, if index < 4 { 8 } else { 512 }, &mut row);
+                let mut judge = BoundedDot::new(Terms::of(scheme, precision), &x, Output::F32);
+                for parts in factorings(scheme, &row) {
+                    let terms = parts
+                        .iter()
+                        .flat_map(|part| part.iter().zip(&x).map(|(w, &x)| w * f64::from(x)));
+                    for sum in sums(&terms.collect::<Vec<_>>(), round) {
+                        let judged = judge.judge(&row, (sum as f32).to_bits());
+                        assert_eq!(
+                            judged.finding,
+                            Finding::Exact,
+                            "{request:?}: {sum}, {judged:?}"
+                        );
+                        has_rounded |= sum != judged.exact;
+                    }
+                }
+            }
+            assert!(has_rounded, "{scheme} in {precision:?}");
+        }
+    }
 }

@@ -55,12 +55,21 @@ fn unstated_verdict(verdict: Verdict) -> Option<String> {
 /// How a result differs from the failure that an entry records.
 fn difference(entry: &Known, on_model: bool, result: &JobRecord) -> Option<String> {
     let found = result.digest.as_deref().unwrap_or("none");
+    let full = result.full_digest.as_deref().unwrap_or(found);
     match (entry.verdict, &entry.digest) {
         (Some(verdict), _) if verdict != result.verdict => {
             Some(format!("[[known]] records the verdict {verdict}, but it is {}", result.verdict))
         }
-        (_, Some(digest)) if !on_model && !digest.eq_ignore_ascii_case(found) => {
-            Some(format!("[[known]] records the digest {digest}, but it is {found}"))
+        (_, Some(digest))
+            if !on_model
+                && !digest.eq_ignore_ascii_case(found)
+                && !digest.eq_ignore_ascii_case(full) =>
+        {
+            let also = result.full_digest.iter().map(|full| format!(", or in full {full}"));
+            Some(format!(
+                "[[known]] records the digest {digest}, but it is {found}{}",
+                String::from_iter(also)
+            ))
         }
         _ => None,
     }

@@ -179,6 +179,13 @@ impl Bench {
             .map(|result| ((result.kernel.split('.').next(), &*result.scheme), result))
             .collect();
         let verdict = |trial: &Trial| {
+            // A driver that ends endless loops leaves such a job without a verdict. Others time out.
+            let job = format!("/{}.", trial.label());
+            let is_endless =
+                |error: &String| error.contains(&job) && error.contains("may never end");
+            if run.errors.iter().any(is_endless) {
+                return Ok(Verdict::TimedOut);
+            }
             let result = by_job.get(&(Some(&*trial.label()), trial.witness.scheme)).copied();
             let result = result.filter(|result| result.verdict != Verdict::Unsupported);
             let result = result.with_context(|| {
