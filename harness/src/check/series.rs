@@ -237,7 +237,7 @@ impl Series {
             Recipe::Spare => (internal::make_spare(&random, blocks), Exactness::Exact),
             Recipe::Scaled(power) => {
                 // Under the smallest scales, large activations have sums that any output holds.
-                let is_small = power > 0 && index % 2 == 1;
+                let is_small = power > 0 && power % 2 == 0;
                 let style = if is_small { Style::Subnormal } else { Style::Dense };
                 let mut x = matvec::make_exact(&Request { style, ..random }, blocks);
                 let factor = internal::power_of_two(power);

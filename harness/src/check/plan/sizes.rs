@@ -116,7 +116,11 @@ impl Sizes<'_, '_> {
                 self.add_largest(&name, MANY_IDS, &|ids| repeating(1, ids))?;
             }
         } else {
-            self.add_largest(&name, MAX_ROWS, &|rows| Shape::matrix(1, rows))?;
+            // Rows this long make it a launch of over 2^24 elements as well.
+            let row_blocks = FLOAT_INDEX_LIMIT.div_ceil(MAX_ROWS * self.rig.job.scheme.block_len);
+            let wide = self.rig.freedom.legal(Shape::matrix(row_blocks, MAX_ROWS));
+            let row_blocks = if refusal(self.rig, &wide).is_none() { row_blocks } else { 1 };
+            self.add_largest(&name, MAX_ROWS, &|rows| Shape::matrix(row_blocks, rows))?;
         }
         if self.rig.freedom.mentions(Var::Ne2) {
             let with_batches = |ne2| Shape { ne2, ids: [2, ne2, 1], ..Shape::matrix(1, 3) };

@@ -23,8 +23,9 @@ const LONG: usize = 8448;
 pub(super) const SPARSE: usize = 32;
 /// Blocks in the rows that show an activation's low bits, each of which has one activation.
 const LOW_BITS_BLOCKS: usize = 33;
-/// How many magnitudes of `x` the quick profile tries, about.
-const QUICK_MAGNITUDES: usize = 12;
+/// The quick profile tries every so many powers of two. It is coprime to the turns that the row
+/// lengths and the styles of scale take.
+const QUICK_STEP: usize = 7;
 
 impl Plan {
     /// What only a mat-vec needs: a hot entry at every position, and sums that f16 cannot hold.
@@ -100,14 +101,14 @@ impl Values<'_, '_> {
     /// Whole activations times a power of two, for every magnitude that leaves the sums normal.
     fn magnitudes(&mut self) -> Result<(), Stop> {
         let powers = self.powers();
-        let step = if self.is_quick { 1 + powers.clone().count() / QUICK_MAGNITUDES } else { 1 };
+        let step =
+            if self.is_quick && powers.clone().count() > QUICK_STEP { QUICK_STEP } else { 1 };
         let ends = [*powers.start(), -1, *powers.end()];
         let powers = powers
             .filter(|power| *power != 0 && (power % step as i32 == 0 || ends.contains(power)));
         for power in powers {
-            let (cols, rows) =
-                [(MEDIUM, 4), (SHORT, 8), (SHORT, 8), (LONG, 2)][power.rem_euclid(4) as usize];
-            self.add(&format!("x in steps of 2^{power}"), cols, rows, 2, Recipe::Scaled(power))?;
+            let (cols, rows) = [(MEDIUM, 4), (SHORT, 8), (LONG, 2)][power.rem_euclid(3) as usize];
+            self.add(&format!("x in steps of 2^{power}"), cols, rows, 1, Recipe::Scaled(power))?;
         }
         self.add("x of zeros", MEDIUM, ROWS, 1, Recipe::Zero)
     }
