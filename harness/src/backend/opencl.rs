@@ -4,6 +4,7 @@
 mod arguments;
 mod compile;
 mod launch;
+mod optional;
 
 use std::sync::{Arc, Mutex};
 

@@ -1,10 +1,12 @@
 //! The Vulkan backend, for GLSL and SPIR-V. The loader is opened at run time.
 #![expect(unsafe_code)]
 
+mod constant;
 mod features;
 mod glslc;
 mod gpu;
 mod launch;
+mod load;
 mod memory;
 mod pipeline;
 mod reflect;
@@ -20,6 +22,7 @@ use ash::vk;
 pub(super) use self::glslc::version as compiler;
 pub(super) use self::gpu::find;
 use self::gpu::{Gpu, Physical};
+use self::load::LoadError;
 use self::pipeline::Pipeline;
 use super::devices::Transfer;
 use super::session::{Built, Dispatch, Driver};
@@ -55,8 +58,19 @@ impl Vulkan {
             Code::Spirv(bytes) => (bytes.clone(), String::new()),
             Code::Text(text) => glslc::compile(kernel, source, text, self.gpu.physical.version())?,
         };
-        let module = spirv::Module::parse(&bytes).map_err(|fault| {
-            Failure::Build(format!("{}: not valid SPIR-V: {fault}", source.files[0].display()))
+        let file = source.files[0].display();
+        let module = spirv::Module::parse(&bytes).map_err(|error| match (error, &source.code) {
+            (LoadError::Unreadable(why), _) => Failure::Unsupported(format!(
+                "{file}: qconform cannot read this SPIR-V: {why}\nIf `spirv-val` accepts it, build it \
+                 for an older target, or use a newer qconform"
+            )),
+            (LoadError::Invalid(why), Code::Spirv(_)) => {
+                Failure::Build(format!("{file}: not valid SPIR-V: {why}"))
+            }
+            (LoadError::Invalid(why), Code::Text(_)) => Failure::Usage(format!(
+                "{} turned {file} into invalid SPIR-V: {why}; install it again",
+                glslc::version()
+            )),
         })?;
         Ok((module, log))
     }
@@ -72,7 +86,7 @@ impl Driver for Vulkan {
     }
 
     fn build(&self, build: &Build<'_>) -> Result<Built<Pipeline>, Failure> {
-        let (kernel, version) = (build.kernel()?.0, self.gpu.physical.version());
+        let ((kernel, source), version) = (build.kernel()?, self.gpu.physical.version());
         let (mut module, log) = self.module(build)?;
         let reflection = reflect::kernel(&module, kernel.entry.as_deref(), &build.spec)?;
         let features = &self.gpu.features;
@@ -87,7 +101,14 @@ impl Driver for Vulkan {
                 notes.push(format!("the device does not offer {mode:?} for f{width}"));
             }
         }
-        let code = Pipeline::new(&self.gpu, &module.words(), &reflection, kernel.subgroup)?;
+        // A driver must take valid SPIR-V that needs no extension, and `glslc` writes valid SPIR-V.
+        let may_be_valid = matches!(source.code, Code::Text(_)) || module.has_extensions();
+        let code = match Pipeline::new(&self.gpu, &module.words(), &reflection, kernel.subgroup) {
+            Err(Failure::Build(why)) if may_be_valid => Err(Failure::Unsupported(format!(
+                "{why}; it may lack an extension that the kernel uses, so try another device"
+            ))),
+            made => made,
+        }?;
         Ok(Built { code, interface: reflection.interface, log, notes })
     }
 

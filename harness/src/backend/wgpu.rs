@@ -5,6 +5,7 @@
 
 mod launch;
 mod reflect;
+mod unimplemented;
 mod witness;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -159,10 +160,16 @@ impl Wgpu {
         built.map_err(|trouble| match trouble {
             // Reflection has shown the kernel to be valid on a device that has everything.
             Trouble::Refused(why) => Failure::Unsupported(why.trim().into()),
-            Trouble::Internal(why) => Failure::Build(why.trim().into()),
+            Trouble::Internal(why) => untranslatable(&why),
             Trouble::Device(why) => Failure::Crashed(why),
         })
     }
+}
+
+/// The failure for an error inside naga or the driver's compiler, which no kernel deserves.
+fn untranslatable(why: &str) -> Failure {
+    let (why, remedy) = (why.trim(), "wgpu can run it only if it is written another way");
+    Failure::Unsupported(format!("{COMPILER} or the driver fails on this kernel; {remedy}\n{why}"))
 }
 
 enum Trouble {
@@ -183,9 +190,8 @@ impl Driver for Wgpu {
     fn build(&self, build: &Build<'_>) -> Result<Built<Pipeline>, Failure> {
         check_subgroup(build.kernel()?.0, self.fixed_subgroup)?;
         let reflect::Reflection { interface, constants, used, immediate_bytes } =
-            catch_unwind(AssertUnwindSafe(|| reflect::kernel(build))).map_err(|panic| {
-                Failure::Build(format!("naga crashed: {}", log::panic_text(&*panic)))
-            })??;
+            catch_unwind(AssertUnwindSafe(|| reflect::kernel(build)))
+                .map_err(|panic| untranslatable(log::panic_text(&*panic)))??;
         let constants: Vec<_> = constants.iter().map(|(key, value)| (&key[..], *value)).collect();
         let code =
             self.pipeline(build.text()?, &interface.entry, &constants, used, immediate_bytes)?;

@@ -4,6 +4,7 @@ use opencl3::error_codes::{CL_INVALID_BUILD_OPTIONS, ClError};
 use opencl3::program::Program;
 
 use super::Opencl;
+use super::optional::{self, words};
 use crate::backend::{Failure, log};
 use crate::job::Kernel;
 use crate::source::Source;
@@ -42,21 +43,18 @@ pub(super) fn program(
         Err(Failure::Build(log)) => log,
         other => return other,
     };
-    let extensions = opencl.device.extensions()?;
-    let lacks = |name: &str| !extensions.split_whitespace().any(|listed| listed == name);
+    let offered = offered(opencl)?;
+    let lacks = |name: &str| !offered.iter().any(|listed| listed == name);
     let unsupported = |name: &str, log: &str| {
-        Failure::Unsupported(format!("needs {name}, which the device lacks:\n{log}"))
+        Failure::Unsupported(format!("needs {name}, which the device lacks; try another\n{log}"))
     };
-    let missing =
-        words(&log).filter(|word| word.starts_with("cl_") && text.contains(word)).find(|&name| {
-            name != "cl_khr_fp16" && lacks(name) && log.contains(&format!("extension '{name}'"))
-        });
-    if let Some(name) = missing {
-        return Err(unsupported(name, &log));
-    }
+    let refusal = |log: String| match optional::missing(&log, text, &kernel.options, lacks) {
+        Some(name) => unsupported(name, &log),
+        None => Failure::Build(log),
+    };
     let about_half = |word| matches!(word, "half" | "as_half") || is_half_vector(word);
     if !lacks("cl_khr_fp16") || !words(&log).any(about_half) {
-        return Err(Failure::Build(log));
+        return Err(refusal(log));
     }
     match attempt(opencl, kernel, source, HALF, text) {
         Ok(mut compiled) => {
@@ -67,12 +65,25 @@ pub(super) fn program(
         Err(Failure::Build(log)) if log.contains("_Float16") || words(&log).any(is_half_vector) => {
             Err(unsupported("cl_khr_fp16", &log))
         }
+        Err(Failure::Build(log)) => Err(refusal(log)),
         failure => failure,
     }
 }
 
-fn words(log: &str) -> impl Iterator<Item = &str> {
-    log.split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+/// The device's extensions, and its optional features of OpenCL C 3.0.
+fn offered(opencl: &Opencl) -> Result<Vec<String>, ClError> {
+    let mut names =
+        Vec::from_iter(opencl.device.extensions()?.split_whitespace().map(String::from));
+    // Devices before OpenCL 3.0 refuse the question.
+    for feature in opencl.device.opencl_c_features().unwrap_or_default() {
+        let name = feature.name.iter().take_while(|&&byte| byte != 0);
+        names.push(name.map(|&byte| char::from(byte)).collect());
+    }
+    // These have all of its functions.
+    if names.iter().any(|name| name == "__opencl_c_subgroups" || name == "cl_intel_subgroups") {
+        names.push("cl_khr_subgroups".into());
+    }
+    Ok(names)
 }
 
 /// Whether a word is a vector of `half`, or a built-in function for one.

@@ -77,6 +77,27 @@ const EXTENSIONS: &[Extension] = {
     ]
 };
 
+/// Further extensions, with their capabilities. They are not turned on, but a driver that does not
+/// even list one may crash on a kernel that uses it.
+#[rustfmt::skip]
+const RARE_EXTENSIONS: &[(&CStr, &[Capability])] = {
+    use Capability::*;
+    &[
+        (c"VK_EXT_shader_atomic_float2", &[AtomicFloat16AddEXT, AtomicFloat16MinMaxEXT,
+            AtomicFloat32MinMaxEXT, AtomicFloat64MinMaxEXT]),
+        (c"VK_EXT_shader_replicated_composites", &[ReplicatedCompositesEXT]),
+        (c"VK_EXT_shader_subgroup_ballot", &[SubgroupBallotKHR]),
+        (c"VK_EXT_shader_subgroup_vote", &[SubgroupVoteKHR]),
+        (c"VK_KHR_shader_clock", &[ShaderClockKHR]),
+        (c"VK_KHR_shader_quad_control", &[QuadControlKHR]),
+        (c"VK_NV_cooperative_matrix", &[CooperativeMatrixNV]),
+        (c"VK_NV_cooperative_matrix2", &[TensorAddressingNV]),
+        (c"VK_NV_cooperative_vector", &[CooperativeVectorNV]),
+        (c"VK_NV_shader_atomic_float16_vector", &[AtomicFloat16VectorNV]),
+        (c"VK_NV_shader_sm_builtins", &[ShaderSMBuiltinsNV]),
+    ]
+};
+
 /// Any extension's structure of features: each is a header and fewer flags than this.
 #[repr(C)]
 struct Flags {
@@ -94,6 +115,8 @@ pub(super) struct Request {
     v11: vk::PhysicalDeviceVulkan11Features<'static>,
     v12: vk::PhysicalDeviceVulkan12Features<'static>,
     extensions: Vec<(&'static Extension, Flags)>,
+    /// The capabilities of the rare extensions that the device does not list.
+    unlisted: Vec<(Capability, String)>,
 }
 
 impl Request {
@@ -102,10 +125,14 @@ impl Request {
         let (instance, version) = (&physical.instance.raw, physical.version());
         // SAFETY: the handle comes from this instance.
         let listed = unsafe { instance.enumerate_device_extension_properties(physical.raw) }?;
+        let is_listed = |name| listed.iter().any(|it| it.extension_name_as_c_str() == Ok(name));
         let present = |extension: &&Extension| {
-            (extension.promoted && version >= vk::API_VERSION_1_3)
-                || listed.iter().any(|it| it.extension_name_as_c_str() == Ok(extension.name))
+            (extension.promoted && version >= vk::API_VERSION_1_3) || is_listed(extension.name)
         };
+        let unlisted = RARE_EXTENSIONS.iter().filter(|(name, _)| !is_listed(name));
+        let unlisted = unlisted.flat_map(|(name, capabilities)| {
+            capabilities.iter().map(|&capability| (capability, name.to_string_lossy().into()))
+        });
         let blank = |kind| Flags { kind, next: std::ptr::null_mut(), flags: [0; 32] };
         let mut request = Self {
             core: Default::default(),
@@ -116,6 +143,7 @@ impl Request {
                 .filter(present)
                 .map(|it| (it, blank(it.features)))
                 .collect(),
+            unlisted: unlisted.collect(),
         };
         let mut chain = request.chain(version);
         // SAFETY: the chain holds only structures that the device knows.
@@ -164,7 +192,7 @@ impl Request {
     fn features(&self, physical: &Physical) -> Features {
         use Capability::*;
 
-        let Self { core, v11, v12, extensions } = self;
+        let Self { core, v11, v12, extensions, unlisted } = self;
         let mut subgroup = vk::PhysicalDeviceSubgroupProperties::default();
         physical.query(&mut subgroup);
         let mut floats = vk::PhysicalDeviceFloatControlsProperties::default();
@@ -213,6 +241,7 @@ impl Request {
         ];
         let mut lacking: Vec<_> = (optional.into_iter().filter(|(_, _, has)| *has == 0))
             .map(|(capability, name, _)| (capability, name.to_owned()))
+            .chain(unlisted.iter().cloned())
             .collect();
         for extension in EXTENSIONS {
             let has = flags(extension.features).unwrap_or_default();

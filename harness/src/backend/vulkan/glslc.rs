@@ -47,7 +47,9 @@ pub(super) fn compile(
     // Later options win, so the manifest can ask for another target.
     let target = format!("--target-env=vulkan1.{}", vk::api_version_minor(version).min(2));
     let mut args = vec!["-fshader-stage=compute".into(), target];
-    args.extend(kernel.defines.iter().map(|define| format!("-D{define}")));
+    // glslc would define a bare name as nothing, where C compilers define it as 1.
+    let value = |define: &str| if define.contains('=') { "" } else { "=1" };
+    args.extend(kernel.defines.iter().map(|define| format!("-D{define}{}", value(define))));
     args.extend(kernel.options.iter().cloned());
     // The optimiser would strip the names by which scalars are set.
     if kernel.options.iter().any(|option| matches!(&option[..], "-O" | "-Os")) {
@@ -72,13 +74,32 @@ pub(super) fn compile(
         Some(0) => {}
         // glslc speaks in its own name only of its command line.
         _ if log.starts_with("glslc: error") => return Err(Failure::Usage(log)),
-        Some(1) => return Err(Failure::Build(log)),
-        _ => return Err(Failure::Build(format!("glslc failed with {}\n{log}", output.status))),
+        Some(1) => return Err(refusal(log)),
+        _ => {
+            let (glslc, status) = (glslc.display(), output.status);
+            let words = format!("{glslc} failed with {status}; try another version of it\n{log}");
+            return Err(Failure::Usage(words.trim_end().into()));
+        }
     }
     if let Some(entry) = entry {
         store(&entry, &output.stderr, &output.stdout).ok();
     }
     Ok((output.stdout, log))
+}
+
+/// What it means that glslc refused a kernel with this log.
+fn refusal(log: String) -> Failure {
+    // With `enable` this is only a warning, and the errors come where the extension is used.
+    if let Some((_, rest)) = log.split_once("extension not supported: ") {
+        let (name, glslc) = (rest.split_whitespace().next().unwrap_or_default(), version());
+        let remedy = "put a newer one on the PATH, such as the Vulkan SDK's";
+        return Failure::Unsupported(format!("needs {name}, which {glslc} lacks; {remedy}\n{log}"));
+    }
+    if log.contains("requires SPIR-V 1.") || log.contains("current targeted SPIR-V version") {
+        let remedy = "give a later `--target-env` in `options`, if the device has it";
+        return Failure::Unsupported(format!("needs a newer version of SPIR-V; {remedy}\n{log}"));
+    }
+    Failure::Build(log)
 }
 
 fn load(entry: &Path) -> Option<(Vec<u8>, Vec<u8>)> {

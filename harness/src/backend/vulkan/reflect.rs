@@ -7,6 +7,7 @@ use half::f16;
 use rspirv::dr::{self, Instruction, Operand};
 use rspirv::spirv::{BuiltIn, Decoration, ExecutionMode, ExecutionModel, Op, StorageClass, Word};
 
+use super::constant::{Value, literal};
 use super::spirv::Module;
 use crate::backend::shape::{Member, Shape, Variable, choose_entry, unbindable};
 use crate::backend::{BindingKind, Failure, Home, Interface, Number, ScalarKind};
@@ -63,20 +64,12 @@ struct Index<'m> {
     declared: HashMap<Word, &'m Instruction>,
     names: HashMap<Target, &'m str>,
     decorations: HashMap<(Target, Decoration), Option<&'m Operand>>,
-    values: HashMap<Word, u64>,
+    values: HashMap<Word, Value>,
     shapes: HashMap<Word, Rc<Shape>>,
 }
 
 fn id(instruction: &Instruction, operand: usize) -> Option<Word> {
     instruction.operands.get(operand)?.id_ref_any()
-}
-
-fn literal(operand: &Operand) -> Option<u64> {
-    match *operand {
-        Operand::LiteralBit32(value) => Some(value.into()),
-        Operand::LiteralBit64(value) => Some(value),
-        _ => None,
-    }
 }
 
 impl<'m> Index<'m> {
@@ -144,7 +137,7 @@ impl<'m> Index<'m> {
                                 "the value of `{key}` in `spec` does not fit its type"
                             ))
                         })?;
-                    self.values.insert(id, bits);
+                    self.values.insert(id, Value::scalar(bits, bytes as u32 * 8));
                     reflection.constants.insert(spec_id as u32, bits.to_le_bytes()[..bytes].into());
                     found = true;
                 }
@@ -170,7 +163,8 @@ impl<'m> Index<'m> {
     /// Works out constants and types. Each refers only to earlier ones.
     fn evaluate(&mut self) {
         for (id, global) in self.globals() {
-            if let Some(value) = self.value(global) {
+            let width = self.width(global).unwrap_or(64);
+            if let Some(value) = Value::of(global, width, &self.values) {
                 self.values.entry(id).or_insert(value);
             } else if let Some(shape) = self.shape(id, global) {
                 self.shapes.insert(id, shape);
@@ -178,22 +172,17 @@ impl<'m> Index<'m> {
         }
     }
 
-    fn value(&self, constant: &Instruction) -> Option<u64> {
-        let operand = |number| self.values.get(&id(constant, number)?).copied();
-        match (constant.class.opcode, constant.operands.first()?) {
-            (Op::Constant | Op::SpecConstant, value) => literal(value),
-            (Op::SpecConstantOp, Operand::LiteralSpecConstantOpInteger(op)) => {
-                let (a, b) = (operand(1)?, operand(2)?);
-                match op {
-                    Op::IAdd => a.checked_add(b),
-                    Op::ISub => a.checked_sub(b),
-                    Op::IMul => a.checked_mul(b),
-                    Op::UDiv | Op::SDiv => a.checked_div(b),
-                    _ => None,
-                }
-            }
-            _ => None,
+    /// The bits in a scalar constant, or in each component of a vector.
+    fn width(&self, constant: &Instruction) -> Option<u32> {
+        let mut kind = *self.declared.get(&constant.result_type?)?;
+        if kind.class.opcode == Op::TypeVector {
+            kind = self.declared.get(&id(kind, 0)?)?;
         }
+        scalar(kind).map(|(_, bytes)| bytes as u32 * 8)
+    }
+
+    fn integer(&self, constant: Word) -> Option<u64> {
+        self.values.get(&constant)?.bits()
     }
 
     fn shape(&self, this: Word, declared: &Instruction) -> Option<Rc<Shape>> {
@@ -208,7 +197,7 @@ impl<'m> Index<'m> {
             Op::TypeVector => Some(Shape::vector(&part(0)?, count()?)),
             Op::TypeMatrix => array(Some(count()?)),
             Op::TypeArray => {
-                array(Some(self.values.get(&id(declared, 1)?).map_or(1, |&len| len as usize)))
+                array(Some(self.integer(id(declared, 1)?).map_or(1, |len| len as usize)))
             }
             Op::TypeRuntimeArray => array(None),
             Op::TypeStruct => {
@@ -233,21 +222,27 @@ impl<'m> Index<'m> {
             decoration == Some(&Some(&Operand::BuiltIn(BuiltIn::WorkgroupSize)))
         });
         let mut modes = self.module.execution_modes.iter().map(|mode| &mode.operands[..]);
-        let sizes = built_in.map(|(_, constant)| &constant.operands[..]).or_else(|| {
-            modes.find_map(|mode| match mode {
-                [
-                    Operand::IdRef(of),
-                    Operand::ExecutionMode(ExecutionMode::LocalSize | ExecutionMode::LocalSizeId),
-                    sizes @ ..,
-                ] if *of == function => Some(sizes),
-                _ => None,
-            })
-        })?;
-        let size = |size: &Operand| {
-            let value = literal(size).or_else(|| self.values.get(&size.id_ref_any()?).copied());
-            u32::try_from(value?).ok()
+        let sizes: Option<Vec<_>> = match built_in {
+            Some((id, _)) => self.values.get(&id)?.parts().iter().map(Value::bits).collect(),
+            None => {
+                let sizes = modes.find_map(|mode| match mode {
+                    [
+                        Operand::IdRef(of),
+                        Operand::ExecutionMode(
+                            ExecutionMode::LocalSize | ExecutionMode::LocalSizeId,
+                        ),
+                        sizes @ ..,
+                    ] if *of == function => Some(sizes),
+                    _ => None,
+                })?;
+                sizes
+                    .iter()
+                    .map(|it| literal(it).or_else(|| self.integer(it.id_ref_any()?)))
+                    .collect()
+            }
         };
-        sizes.iter().map(size).collect::<Option<Vec<_>>>()?.try_into().ok()
+        let sizes: [u64; 3] = sizes?.try_into().ok()?;
+        Some(sizes.map(|size| u32::try_from(size).unwrap_or(u32::MAX)))
     }
 
     /// The ids that a function and its callees mention, and those whose length they ask for.
@@ -289,12 +284,12 @@ impl<'m> Index<'m> {
             let name = names.into_iter().find(|name| !name.is_empty()).unwrap_or_default();
             let kind = match class {
                 StorageClass::Workgroup => {
-                    // Blocks in shared memory overlay each other.
-                    let overlaid = self.has((block, None), Decoration::Block);
-                    if used.contains(&this) && !overlaid {
-                        reflection.shared_bytes =
-                            reflection.shared_bytes.saturating_add(shape.bytes);
-                    }
+                    let bytes = if used.contains(&this) { shape.bytes } else { 0 };
+                    // Blocks in shared memory overlay each other, and are never mixed with the rest.
+                    reflection.shared_bytes = match self.has((block, None), Decoration::Block) {
+                        true => reflection.shared_bytes.max(bytes),
+                        false => reflection.shared_bytes.saturating_add(bytes),
+                    };
                     continue;
                 }
                 StorageClass::PushConstant => {

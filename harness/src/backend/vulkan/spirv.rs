@@ -6,14 +6,10 @@ use std::collections::HashSet;
 
 use rspirv::binary::Assemble;
 use rspirv::dr::{self, Instruction, Operand};
-use rspirv::spirv::{Capability, ExecutionMode, MAGIC_NUMBER, Op, Word};
+use rspirv::spirv::{Capability, ExecutionMode, Op, Word};
 
-use crate::backend::log::panic_text;
+use super::load::{self, LoadError};
 use crate::job::{FloatControl, FloatMode};
-
-const HEADER_WORDS: usize = 5;
-/// The specification's limit. Drivers allocate a table of this length.
-const GREATEST_BOUND: u32 = 4_194_303;
 
 /// Each float mode, and a number that it shares with the mode that it contradicts.
 #[rustfmt::skip]
@@ -33,11 +29,9 @@ pub(super) struct Module {
 }
 
 impl Module {
-    pub fn parse(bytes: &[u8]) -> Result<Self, String> {
-        let words = split(bytes)?;
-        let parsed = std::panic::catch_unwind(|| dr::load_words(&words).map_err(|e| e.to_string()))
-            .map_err(|panic| panic_text(&*panic).to_owned())??;
-        check_structure(&parsed, words[3])?;
+    pub fn parse(bytes: &[u8]) -> Result<Self, LoadError> {
+        let (words, parsed) = load::module(bytes)?;
+        check_structure(&parsed, words[3]).map_err(LoadError::Invalid)?;
         Ok(Self { parsed, original: Some(words) })
     }
 
@@ -47,6 +41,10 @@ impl Module {
 
     pub fn minor_version(&self) -> u8 {
         self.parsed.header.as_ref().map_or(0, |header| header.version().1)
+    }
+
+    pub fn has_extensions(&self) -> bool {
+        !self.parsed.extensions.is_empty()
     }
 
     pub fn capabilities(&self) -> impl Iterator<Item = Capability> {
@@ -100,32 +98,6 @@ impl Module {
             self.original = None;
         }
     }
-}
-
-/// The words of a module whose instructions all end inside it.
-fn split(bytes: &[u8]) -> Result<Vec<Word>, String> {
-    let (chunks, rest) = bytes.as_chunks::<4>();
-    let mut words: Vec<Word> = chunks.iter().copied().map(Word::from_le_bytes).collect();
-    if words.first() == Some(&MAGIC_NUMBER.swap_bytes()) {
-        words.iter_mut().for_each(|word| *word = word.swap_bytes());
-    }
-    if words.first() != Some(&MAGIC_NUMBER) {
-        return Err("it does not start with the magic number".into());
-    }
-    let mut at = HEADER_WORDS;
-    while let Some(word) = words.get(at) {
-        match word >> 16 {
-            0 => return Err(format!("the instruction at byte {} has no length", at * 4)),
-            length => at += length as usize,
-        }
-    }
-    if at > words.len() || !rest.is_empty() {
-        return Err(format!("it is cut short at {} bytes", bytes.len()));
-    }
-    if words[1] & 0xffff_00ff != 0x0001_0000 || words[3] > GREATEST_BOUND {
-        return Err("its header is damaged".into());
-    }
-    Ok(words)
 }
 
 fn check_structure(module: &dr::Module, bound: Word) -> Result<(), String> {

@@ -10,6 +10,7 @@ use wgpu::naga::{
     self, AddressSpace, ArraySize, Expression, Module, ShaderStage, Span, StorageAccess, TypeInner,
 };
 
+use super::{COMPILER, unimplemented};
 use crate::backend::shape::{Member, Shape, Variable, choose_entry, unbindable};
 use crate::backend::{BindingKind, Build, Failure, Home, Interface, Number, ScalarKind, log};
 use crate::source::Source;
@@ -28,13 +29,15 @@ pub(super) fn kernel(build: &Build<'_>) -> Result<Reflection, Failure> {
     let ((settings, source), text) = (build.kernel()?, build.text()?);
     let module = naga::front::wgsl::parse_str(text).map_err(|error| {
         let notes = error.notes().map(|note| format!("\nnote: {note}")).collect::<String>();
-        Failure::Build(report(source, text, error.message(), error.labels()) + &notes)
+        let log = report(source, text, error.message(), error.labels()) + &notes;
+        refusal(&format!("{}{notes}", error.message()), log)
     })?;
     let mut validator = Validator::new(ValidationFlags::all(), Capabilities::all());
     let info = validator.validate(&module).map_err(|error| {
         // The innermost span comes last.
         let labels: Vec<_> = error.spans().map(|(span, label)| (*span, &label[..])).collect();
-        Failure::Build(report(source, text, &causes(error.as_inner()), labels.into_iter().rev()))
+        let message = causes(error.as_inner());
+        refusal(&message, report(source, text, &message, labels.into_iter().rev()))
     })?;
 
     let entries = module.entry_points.iter().enumerate();
@@ -53,13 +56,26 @@ pub(super) fn kernel(build: &Build<'_>) -> Result<Reflection, Failure> {
             PipelineConstantError::MissingValue(name) => {
                 Failure::Usage(format!("the override `{name}` needs a value in `spec`"))
             }
-            error => Failure::Build(format!("{}: {}", source.files[0].display(), causes(&error))),
+            error => {
+                let message = causes(&error);
+                refusal(&message, format!("{}: {message}", source.files[0].display()))
+            }
         },
     )?;
     let entry = special.entry_points.iter().find(|entry| entry.name == name);
     reflection.interface.local = entry.map(|entry| entry.workgroup_size);
     reflection.interface.entry = name.into();
     Ok(reflection)
+}
+
+/// What it means that naga refused a kernel. Unlike `log`, `message` quotes none of its lines.
+fn refusal(message: &str, log: String) -> Failure {
+    match unimplemented::need(message) {
+        Some(need) => Failure::Unsupported(format!(
+            "needs {need}, which {COMPILER} lacks; wgpu can run it only without that\n{log}"
+        )),
+        None => Failure::Build(log),
+    }
 }
 
 fn causes(error: &dyn Error) -> String {
