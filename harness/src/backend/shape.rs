@@ -160,10 +160,8 @@ impl Interface {
                 binding.length_queried |= length_queried;
             }
             Err(at) => {
-                if kind == BindingKind::Uniform || variable.is_struct {
-                    let prefix = if variable.is_struct { "" } else { name };
-                    self.scalars.extend(shape.scalars(prefix, Home::Binding(index)));
-                }
+                let prefix = if variable.is_struct { "" } else { name };
+                self.scalars.extend(shape.scalars(prefix, Home::Binding(index)));
                 let name = name.into();
                 let binding = Binding {
                     index,

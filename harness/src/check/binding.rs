@@ -1,6 +1,7 @@
 //! Holds a manifest's `bind` against the bindings that the kernel declares.
 
-use crate::backend::{Backend, Binding, BindingKind, Interface};
+use super::scalars;
+use crate::backend::{Backend, Binding, BindingKind, Home, Interface};
 use crate::job::{Call, Item, Job};
 use crate::mistake::Mistake;
 
@@ -26,7 +27,23 @@ pub(super) fn validate(job: &Job, call: &Call, interface: &Interface) -> Result<
             return Err(mistake(format!("{what} {problem}")));
         }
     }
+    let has_scalars = |index| interface.scalars.iter().any(|it| it.home == Home::Binding(index));
+    let mut empty = interface.bindings.iter().filter(|it| !has_scalars(it.index));
+    if let Some(Binding { index, name, .. }) = empty.find(|it| bind[it.index] == [Item::Params])
+        && let Some(key) = untaken(call, interface)
+    {
+        return Err(mistake(format!(
+            "binding {index} (`{name}`) gets `params` but declares no scalars, so `{key}` in `set` \
+             would be lost; give it a type of fixed size with at most 1,024 scalars, or bind `unused`"
+        )));
+    }
     Ok(())
+}
+
+/// A key of `set` that can be for none of the kernel's scalars.
+fn untaken<'a>(call: &'a Call, interface: &Interface) -> Option<&'a String> {
+    let keys = scalars::keys(interface, call).ok()?;
+    call.set.keys().find(|&key| !keys.iter().flatten().any(|taken| taken == key))
 }
 
 fn mismatch(binding: &Binding, items: &[Item]) -> Option<&'static str> {
