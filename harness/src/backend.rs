@@ -5,9 +5,11 @@ mod child;
 mod content;
 mod devices;
 mod exec;
+mod host_memory;
 mod library;
 mod log;
 mod opencl;
+mod own;
 mod recent;
 mod session;
 mod shape;
@@ -24,8 +26,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::devices::{ENVIRONMENT, list, open};
+pub(crate) use self::own::{build_code, build_own};
+pub(crate) use self::session::record_largest_launch_in;
 pub(crate) use self::witness::LoopWitness;
-use crate::job::{Kernel, Target};
+use crate::job::Target;
 use crate::source::{Code, Source};
 
 /// A way to run code under test.
@@ -93,12 +97,15 @@ pub(crate) enum Failure {
     /// The compiler's words, with places in the user's own files.
     #[error("{0}")]
     Build(String),
-    /// The device lacks the named feature or limit.
+    /// The device or its compiler lacks the named feature or limit.
     #[error("{0}")]
     Unsupported(String),
     /// The driver reported an error, the device was lost, or the program failed.
     #[error("{0}")]
     Crashed(String),
+    /// The device or the host has no memory for a launch's buffers. A smaller launch may still run.
+    #[error("{0}")]
+    Memory(String),
     /// A program's answer has the wrong length.
     #[error("{0}")]
     Answer(String),
@@ -110,9 +117,11 @@ pub(crate) enum Failure {
 /// What a device can take.
 #[derive(Clone, Debug)]
 pub(crate) struct Limits {
+    /// The most that one binding can hold. There may not be memory for that much.
     pub buffer_bytes: u64,
     pub groups: [u64; 3],
-    pub subgroup: u32,
+    /// The size of every kernel's subgroups. `None` if the driver does not promise one.
+    pub subgroup: Option<u32>,
     /// Whether launches run beside the host's cores rather than on them.
     pub is_gpu: bool,
 }
@@ -126,6 +135,8 @@ pub(crate) struct Interface {
     pub scalars: Vec<Scalar>,
     /// The local size that the kernel fixes, after specialisation.
     pub local: Option<[u32; 3]>,
+    /// The size of its subgroups, if the driver tells it kernel by kernel.
+    pub subgroup: Option<u32>,
 }
 
 /// A buffer that a kernel declares.
@@ -166,8 +177,8 @@ pub(crate) struct Scalar {
 /// Where a scalar is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Home {
-    /// In the buffer of this binding: a uniform, or a storage buffer that is one structure of
-    /// fixed size. The scalars of the latter count only if the manifest binds `params` there.
+    /// In the buffer of this binding: a uniform, or a storage buffer whose type has a fixed
+    /// size. The scalars of the latter count only if the manifest binds `params` there.
     Binding(usize),
     Push,
     /// In the OpenCL argument of this number.
@@ -217,20 +228,21 @@ pub(crate) enum Buffer<'a> {
     Local(usize),
 }
 
-/// Builds one of the harness's own small kernels, which have one entry point and need no options.
-pub(crate) fn build_own<'a>(
-    device: &'a dyn Device,
-    backend: Backend,
-    text: &str,
-) -> Result<Box<dyn Program + 'a>, Failure> {
-    let kernel = Kernel::bare("qconform", backend);
-    let files = vec![kernel.path.clone()];
-    let source = Source { code: Code::Text(text.into()), files, lines: Vec::new() };
-    device.build(&Build {
-        target: &Target::Kernel(kernel),
-        source: Some(&source),
-        spec: BTreeMap::new(),
-    })
+impl Limits {
+    /// The same limits, with the subgroup size that the driver has chosen for a kernel.
+    pub fn for_kernel(&self, interface: &Interface) -> Self {
+        Self { subgroup: interface.subgroup.or(self.subgroup), ..self.clone() }
+    }
+}
+
+impl Failure {
+    /// For an allocation of our own that failed, with the words of whoever refused it.
+    fn no_memory(why: impl std::fmt::Display) -> Self {
+        Self::Memory(format!(
+            "there is no memory for qconform's buffers: {why}; close other programs, lower --jobs, \
+             or use --profile quick"
+        ))
+    }
 }
 
 impl Backend {

@@ -26,6 +26,7 @@ mod manifest;
 mod mistake;
 mod plain;
 mod probe;
+mod process;
 mod replay;
 mod runner;
 mod source;

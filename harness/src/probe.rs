@@ -4,12 +4,15 @@
 //! gets a word from each, and the low halves of binding 2 are the f16 side of a conversion. Values
 //! come from memory and go to it, so that a compiler cannot fold them.
 
+pub(crate) mod canary;
+
 use std::borrow::Cow;
 
 use half::f16;
 use qconform_reports::Probes;
+use serde::{Deserialize, Serialize};
 
-use crate::backend::{self, Backend, Buffer, Device, Launch};
+use crate::backend::{self, Backend, Buffer, Device, Failure, Launch};
 
 /// The one cap that has been seen is 65,535. A GPU runs this many iterations in milliseconds.
 const ITERATIONS: u32 = 1 << 20;
@@ -28,48 +31,67 @@ enum Task {
     Loop,
 }
 
-/// Probes a device. What cannot be built or run is left unknown.
+/// What the probes found.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Probed {
+    pub probes: Probes,
+    /// Why the conversions through the f16 type were not tried, though the device has that type.
+    pub omission: Option<String>,
+}
+
+/// Probes a device. It is an error if the probes that need no optional feature cannot run.
 ///
 /// Where a language has several ways to convert, the worst that any of them does is reported.
-pub(crate) fn run(device: &dyn Device, backend: Backend) -> Probes {
+pub(crate) fn run(device: &dyn Device, backend: Backend) -> Result<Probed, Failure> {
     let (portable, native) = match backend {
-        Backend::Wgpu => (include_str!("probe/probe.wgsl"), include_str!("probe/native.wgsl")),
-        Backend::Vulkan => (include_str!("probe/probe.comp"), include_str!("probe/native.comp")),
+        Backend::Wgpu | Backend::Vulkan => {
+            (include_str!("probe/probe.wgsl"), include_str!("probe/native.wgsl"))
+        }
         Backend::Opencl => (include_str!("probe/probe.cl"), include_str!("probe/native.cl")),
-        Backend::Exec | Backend::Library => return Probes::default(),
+        Backend::Exec | Backend::Library => {
+            return Ok(Probed { probes: Probes::default(), omission: None });
+        }
     };
-    let ways = [portable, native].map(|text| Probe { device, backend, text });
-    let all = |task, words: &[u32]| -> Vec<Vec<u32>> {
-        ways.iter().filter_map(|probe| probe.run(task, words)).collect()
+    let [portable, native] = [portable, native].map(|text| Probe { device, backend, text });
+    let mut omission = None;
+    let mut all = |task, words: &[u32]| {
+        let mut results = vec![portable.run(task, words)?];
+        match native.run(task, words) {
+            Ok(result) => results.push(result),
+            // No kernel can use the f16 type there either.
+            Err(Failure::Unsupported(_)) => {}
+            Err(failure) => omission = Some(failure.to_string()),
+        }
+        Ok::<_, Failure>(results)
     };
-    let any_differs = |results: &[Vec<u32>], expected: &[u32]| {
-        (!results.is_empty()).then(|| results.iter().any(|result| result != expected))
-    };
+    let all_are =
+        |results: Vec<Vec<u32>>, expected: &[u32]| results.iter().all(|it| it == expected);
 
     let narrow = F16_SUBNORMALS.map(u32::from);
     let wide = F16_SUBNORMALS.map(|bits| f16::from_bits(bits).to_f32().to_bits());
     let least_normal = f32::MIN_POSITIVE.to_bits();
-    let halved = ways[0].run(Task::Halve, &[least_normal, least_normal / 2]);
-    let iterations = ways[0].run(Task::Loop, &[ITERATIONS]).map(|done| done[0]);
-    Probes {
-        f16_subnormals: any_differs(&all(Task::Widen, &narrow), &wide).map(|lost| !lost),
-        f32_subnormals: halved.map(|halved| halved == [least_normal / 2, least_normal / 4]),
-        f16_rounding: rounding(&all(Task::Narrow, &INEXACT.map(f32::to_bits))).map(String::from),
-        f16_output_flush: any_differs(&all(Task::Narrow, &wide), &narrow),
-        loop_cap: iterations.filter(|&done| done < ITERATIONS).map(u64::from),
-    }
+    let halved = portable.run(Task::Halve, &[least_normal, least_normal / 2])?;
+    let iterations = portable.run(Task::Loop, &[ITERATIONS])?[0];
+    let probes = Probes {
+        f16_subnormals: Some(all_are(all(Task::Widen, &narrow)?, &wide)),
+        f32_subnormals: Some(halved == [least_normal / 2, least_normal / 4]),
+        f16_rounding: Some(rounding(&all(Task::Narrow, &INEXACT.map(f32::to_bits))?).into()),
+        f16_output_flush: Some(!all_are(all(Task::Narrow, &wide)?, &narrow)),
+        loop_cap: (iterations < ITERATIONS).then_some(iterations.into()),
+    };
+    Ok(Probed { probes, omission })
 }
 
 /// Names what the conversions made of [`INEXACT`].
-fn rounding(results: &[Vec<u32>]) -> Option<&'static str> {
+fn rounding(results: &[Vec<u32>]) -> &'static str {
     let bits = |values: [f32; 6]| values.map(|value| u32::from(f16::from_f32(value).to_bits()));
     let truncated = bits(INEXACT.map(|value| (value / 2.0).trunc() * 2.0));
     let odd: Vec<_> = results.iter().filter(|result| **result != bits(INEXACT)).collect();
-    results.first().map(|_| match odd.len() {
+    match odd.len() {
         0 => "nearest-even",
         _ if odd.iter().all(|result| **result == truncated) => "toward-zero",
         _ => "other",
-    })
+    }
 }
 
 struct Probe<'a> {
@@ -80,8 +102,8 @@ struct Probe<'a> {
 
 impl Probe<'_> {
     /// Word 0 of the input is the task, and word 1 is the f32 0.5.
-    fn run(&self, task: Task, words: &[u32]) -> Option<Vec<u32>> {
-        let program = backend::build_own(self.device, self.backend, self.text).ok()?;
+    fn run(&self, task: Task, words: &[u32]) -> Result<Vec<u32>, Failure> {
+        let program = backend::build_own(self.device, self.backend, self.text)?;
 
         let input = [&[task as u32, 0.5_f32.to_bits()], words].concat();
         let zeros = vec![0; words.len()];
@@ -94,7 +116,7 @@ impl Probe<'_> {
             local: Some([1; 3]),
         };
         let result = if matches!(task, Task::Narrow) { 2 } else { 1 };
-        Some(bytemuck::pod_collect_to_vec(program.lane().ok()?.run(&launch).ok()?[result]))
+        Ok(bytemuck::pod_collect_to_vec(program.lane()?.run(&launch)?[result]))
     }
 }
 
@@ -113,19 +135,18 @@ mod tests {
 
     #[test]
     fn the_worst_conversion_names_the_rounding() {
-        assert_eq!(rounding(&[]), None);
-        assert_eq!(rounding(&[NEAREST.into()]), Some("nearest-even"));
-        assert_eq!(rounding(&[NEAREST.into(), TRUNCATED.into()]), Some("toward-zero"));
-        assert_eq!(rounding(&[TRUNCATED.into(), TIES_AWAY.into()]), Some("other"));
+        assert_eq!(rounding(&[NEAREST.into()]), "nearest-even");
+        assert_eq!(rounding(&[NEAREST.into(), TRUNCATED.into()]), "toward-zero");
+        assert_eq!(rounding(&[TRUNCATED.into(), TIES_AWAY.into()]), "other");
     }
 
     #[test]
     fn every_probe_answers_on_every_backend() {
         for backend in Backend::DEVICES {
-            let probes = run(&*backend::open(backend, 0).unwrap(), backend);
+            let Probed { probes, omission } =
+                run(&*backend::open(backend, 0).unwrap(), backend).unwrap();
+            assert_eq!(omission, None);
             println!("{backend:?}: {probes:?}");
-            let answers = [probes.f16_subnormals, probes.f32_subnormals, probes.f16_output_flush];
-            assert!(answers.iter().all(Option::is_some));
             assert!(matches!(probes.f16_rounding.as_deref(), Some("nearest-even" | "toward-zero")));
             assert!(probes.loop_cap.is_none_or(|cap| cap > 60_000));
         }

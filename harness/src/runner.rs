@@ -3,6 +3,7 @@
 
 mod attempt;
 mod builtin;
+mod canary;
 mod changed;
 pub(crate) mod devices;
 mod known;

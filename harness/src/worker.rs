@@ -24,7 +24,8 @@ pub(crate) use self::protocol::Request;
 use self::protocol::{ARGUMENTS, GREETING, Message, PULSE};
 use self::pulse::Pulse;
 pub use self::serve::serve_if_worker;
-pub(crate) use self::stop::{Cause, Death, Stop};
+pub(crate) use self::stop::Stop;
+use self::stop::{Cause, Death};
 use crate::backend::{Backend, ENVIRONMENT, Interface};
 use crate::check::{Event, Phase};
 use crate::error::{Error, Result};
@@ -123,7 +124,8 @@ impl Worker {
         command.args(ARGUMENTS).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command.envs(ENVIRONMENT.into_iter().filter(|(name, _)| env::var_os(name).is_none()));
         os::own_group(&mut command);
-        let mut child = command.spawn().map_err(Error::io("start a worker from", &program))?;
+        let mut child = crate::process::spawn(&mut command)
+            .map_err(Error::io("start a worker from", &program))?;
 
         let mut replies = BufReader::new(child.stdout.take().expect("stdout is piped"));
         let (sender, lines) = mpsc::channel();
@@ -137,7 +139,7 @@ impl Worker {
 
         // A test harness has its own say before the worker's code is reached.
         let patience = Limits::DEFAULT.launch;
-        if iter::from_fn(|| worker.lines.recv_timeout(patience).ok()).any(|line| line == GREETING) {
+        if iter::from_fn(|| worker.next_line(patience).ok()).any(|line| line == GREETING) {
             return Ok(worker);
         }
         worker.kill();
@@ -190,7 +192,7 @@ impl Worker {
                 self.kill();
                 return Err(Stop::Cancelled);
             }
-            match self.lines.recv_timeout(TICK).map(|line| serde_json::from_slice(&line)) {
+            match self.next_line(TICK).map(|line| serde_json::from_slice(&line)) {
                 Ok(Ok(Message::Answer(answer))) => {
                     let log = self.log.take();
                     return answer.map(|answer| (answer, log)).map_err(Stop::Refused);
@@ -210,12 +212,31 @@ impl Worker {
             if inspected.elapsed() >= 2 * TICK {
                 inspected = Instant::now();
                 if self.memory() > limits.memory {
-                    break Cause::MemoryLimit(limits.memory);
+                    let buffers = self.pulse.largest_launch().load(Ordering::SeqCst);
+                    break Cause::MemoryLimit { limit: limits.memory, buffers };
                 }
             }
         };
         self.kill();
+        let cause = if self.pulse.has_panicked() { Cause::Panicked } else { cause };
         Err(Stop::Died(Death { cause, phase: self.pulse.state().1, log: self.log.take() }))
+    }
+
+    /// Waits for a line. The lines end when the worker does, even if a program that it started, or
+    /// that another thread started at the same moment, has its pipe open.
+    fn next_line(&mut self, patience: Duration) -> Result<Vec<u8>, RecvTimeoutError> {
+        let deadline = Instant::now() + patience;
+        loop {
+            // Asked first, so that a last line still has a tick in which to arrive.
+            let has_exited = os::has_exited(&mut self.child);
+            match self.lines.recv_timeout(TICK) {
+                Err(RecvTimeoutError::Timeout) if has_exited => {
+                    return Err(RecvTimeoutError::Disconnected);
+                }
+                Err(RecvTimeoutError::Timeout) if Instant::now() < deadline => {}
+                outcome => return outcome,
+            }
+        }
     }
 
     /// Bytes that the worker and the programs that it started hold; 0 where that cannot be read.
@@ -258,7 +279,7 @@ impl Drop for Worker {
     fn drop(&mut self) {
         if self.requests.take().is_some() {
             // The worker leaves when its requests end, and its replies end when it has left.
-            let _ = self.lines.recv_timeout(GRACE);
+            let _ = self.next_line(GRACE);
             os::kill_group(&mut self.child);
             self.reap();
         }

@@ -165,3 +165,52 @@ fn init_takes_the_operation_from_the_names_of_bindings() {
         );
     }
 }
+
+/// Copies f32 with WGSL whose binding 2 has this type, and whose count is this expression.
+fn copy_with_params(kind: &str, count: &str, keys: &str) -> (common::Ended, Sandbox) {
+    let sandbox = Sandbox::new();
+    let kernel = format!(
+        "struct Open {{ n: u32, rest: array<u32> }}
+        @group(0) @binding(0) var<storage, read> src: array<u32>;
+        @group(0) @binding(1) var<storage, read_write> dst: array<u32>;
+        @group(0) @binding(2) var<storage, read> p: {kind};
+        @compute @workgroup_size(64) fn main(@builtin(global_invocation_id) id: vec3<u32>) {{
+            if id.x < {count} {{ dst[id.x] = src[id.x]; }}
+        }}"
+    );
+    sandbox.write("k.wgsl", kernel);
+    sandbox
+        .write("k.toml", format!("kernel = 'k.wgsl'\nscheme = 'f32'\nthreads = 'blocks'\n{keys}"));
+    (sandbox.run(["run", "k.toml", "--profile=quick", "--no-diagnosis"]), sandbox)
+}
+
+const BIND_PARAMS: &str = "bind = ['src', 'dst', 'params']";
+
+#[test]
+fn scalars_vectors_and_arrays_in_storage_are_set() {
+    for (kind, count) in [("u32", "p"), ("vec3<u32>", "p.z"), ("array<vec2<u32>, 3>", "p[1].y")] {
+        let keys = format!("{BIND_PARAMS}\nset = {{ '{count}' = 'blocks', '*' = 0 }}");
+        copy_with_params(kind, count, &keys).0.exits(0);
+    }
+}
+
+#[test]
+fn a_value_that_no_scalar_takes_is_never_dropped_in_silence() {
+    for (kind, count, key) in [("array<u32>", "p[0]", "p[0]"), ("Open", "p.n", "n")] {
+        let keys = format!("{BIND_PARAMS}\nset = {{ '{key}' = 'blocks' }}");
+        copy_with_params(kind, count, &keys).0.exits(2).says("declares no scalars");
+    }
+    let (ended, sandbox) =
+        copy_with_params("u32", "p * 0", "bind = ['src', 'dst', 'unused']\nset.p = 'blocks'");
+    ended.exits(2).says("no kernel of this manifest has a scalar `p`");
+    assert_eq!(sandbox.only_result().notes, ["this kernel takes no `p` from `set`"]);
+}
+
+#[test]
+fn an_opencl_pointer_to_params_is_refused_and_not_blamed() {
+    let sandbox = Sandbox::new();
+    sandbox.write("k.cl", "kernel void f(global uint *src, global uint *dst, constant uint *p) {}");
+    let keys = format!("kernel = 'k.cl'\nscheme = 'f32'\nthreads = 'blocks'\n{BIND_PARAMS}");
+    sandbox.write("k.toml", keys + "\nset.'p[0]' = 'blocks'");
+    sandbox.run(["run", "k.toml"]).exits(2).says("`p[0]` in `set` would be lost");
+}

@@ -99,15 +99,36 @@ fn a_crash_that_happens_again_in_a_fresh_worker_counts() {
 }
 
 #[test]
-fn a_build_has_its_own_time_limit() {
+fn a_crash_is_seen_at_once_though_a_child_holds_the_workers_pipes() {
+    let [crashed, _] = unruly("fork_and_crash", &["--timeout=30"], 1);
+    assert_eq!(crashed.verdict, Verdict::Crashed, "{crashed:?}");
+}
+
+#[test]
+fn a_decoder_that_exits_like_a_panic_is_still_blamed() {
+    let [crashed, _] = unruly("exit", &[], 1);
+    assert_eq!(crashed.verdict, Verdict::Crashed);
+}
+
+/// Runs a shell script as the decoder of f32.
+fn script(text: &str) -> (common::Ended, Sandbox) {
     let sandbox = Sandbox::new();
-    let kernel = fixture("right/fused.cl");
-    let args = ["run", kernel.to_str().unwrap(), "--scheme=q4_k", "--build-timeout=0.001"];
-    // With an empty cache, a build takes a thousand times as long.
-    let mut command = sandbox.command();
-    command.args(args).env("POCL_CACHE_DIR", sandbox.path());
-    common::Ended::from(command.output().unwrap()).exits(1).says("--build-timeout");
-    assert_eq!(sandbox.only_result().verdict, Verdict::TimedOut);
+    sandbox.write("decode.sh", text);
+    let args = ["run", "--exec=sh", "--exec-arg=decode.sh", "--scheme=f32", "--profile=quick"];
+    (sandbox.run(args.iter().chain(&["--timeout=30", "--no-diagnosis"])), sandbox)
+}
+
+#[test]
+fn a_program_ends_with_its_exit_though_its_child_holds_its_output() {
+    script("sleep 600 & cat").0.exits(0);
+    let (ended, sandbox) = script("sleep 600 & exit 3");
+    ended.exits(1);
+    assert_eq!(sandbox.only_result().verdict, Verdict::Crashed);
+}
+
+#[test]
+fn a_program_that_is_killed_is_not_blamed() {
+    script("kill -KILL $$").0.exits(2).says("killed from outside");
 }
 
 /// A run whose first job has passed and been saved, and whose second has stalled.

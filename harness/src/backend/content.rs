@@ -8,6 +8,9 @@ use super::{BindingKind, Buffer, Home, Interface, Launch};
 /// A shorter stretch of fill is uploaded with its neighbours, which is cheaper than a command.
 const SHORTEST_FILL: usize = 64 << 10;
 
+/// No command moves more than this, since drivers may count a command's bytes in 32 bits.
+const LONGEST_PIECE: usize = 1 << 30;
+
 type Patch<'a> = (usize, Cow<'a, [u8]>);
 
 pub(super) struct Content<'a> {
@@ -118,9 +121,18 @@ impl Content<'_> {
             upload.end = end.next_multiple_of(4);
         }
         pieces.push(Piece::Upload(upload));
-        pieces.retain(|(Piece::Upload(range) | Piece::Fill(range))| !range.is_empty());
-        pieces
+        let cut = |piece| match piece {
+            Piece::Upload(range) => Vec::from_iter(parts(range).map(Piece::Upload)),
+            Piece::Fill(range) => Vec::from_iter(parts(range).map(Piece::Fill)),
+        };
+        pieces.into_iter().flat_map(cut).collect()
     }
+}
+
+/// A range in parts that one command can move. An empty range has none.
+pub(super) fn parts(range: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    let end = range.end;
+    range.step_by(LONGEST_PIECE).map(move |start| start..end.min(start + LONGEST_PIECE))
 }
 
 #[cfg(test)]

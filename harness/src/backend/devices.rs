@@ -1,9 +1,12 @@
 //! Finds the devices of each backend, and opens one.
 
+use std::sync::Mutex;
+
 use qconform_reports::DeviceKind;
 
 use super::session::Session;
 use super::{Backend, Device, Failure, exec, library, opencl, vulkan, wgpu};
+use crate::sync::lock;
 
 /// Variables that a worker should start with, unless the user has set them.
 ///
@@ -57,6 +60,9 @@ pub(super) fn open_with(
     index: usize,
     transfer: impl Fn(DeviceKind) -> Transfer,
 ) -> Result<Box<dyn Device>, Failure> {
+    // While one thread sets up PoCL or the Vulkan loader, another may be told that there is no device.
+    static OPENING: Mutex<()> = Mutex::new(());
+    let _alone = lock(&OPENING);
     Ok(match backend {
         Backend::Wgpu => {
             let found = pick(wgpu::find(), backend, index)?;

@@ -11,6 +11,7 @@ use super::session::{Built, Dispatch, Driver};
 use super::slots::Slots;
 use super::{Build, Failure, Limits, child};
 use crate::job::Target;
+use crate::process;
 
 /// How far a long answer is read, to tell its length, before it is taken to be endless.
 const LONGEST_SURPLUS: u64 = 256 << 20;
@@ -61,8 +62,10 @@ impl Driver for Exec {
             })?;
 
         let expected = buffers[1].len() as u64;
-        let answered = child.stdout.take().map_or(Ok(0), |mut stdout| {
+        let answered = child.stdout.take().map_or(Ok(0), |pipe| {
+            let mut stdout = child::Output { child: &mut child, pipe, expects_more: true };
             let kept = io::copy(&mut (&mut stdout).take(expected), &mut &mut *buffers[1])?;
+            stdout.expects_more = false;
             Ok(kept + io::copy(&mut stdout.take(LONGEST_SURPLUS), &mut io::sink())?)
         });
         let endless = answered.as_ref().is_ok_and(|&bytes| bytes == expected + LONGEST_SURPLUS);
@@ -73,6 +76,11 @@ impl Driver for Exec {
         let status = child.wait().map_err(lost)?;
         let answered = answered.map_err(lost)?;
 
+        if process::was_killed(status) && !endless {
+            return Err(Failure::Usage(format!(
+                "`{name}` was killed from outside, or for lack of memory, with {status}"
+            )));
+        }
         if !status.success() && !endless {
             return Err(Failure::Crashed(format!("`{name}` failed with {status}")));
         }

@@ -16,7 +16,7 @@ use super::{Binding, BindingKind, Build, Failure, Home, Interface, Limits, Scala
 use crate::job::Target;
 
 pub(super) const HOST: Limits =
-    Limits { buffer_bytes: 1 << 30, groups: [u32::MAX as u64; 3], subgroup: 1, is_gpu: false };
+    Limits { buffer_bytes: 1 << 30, groups: [u32::MAX as u64; 3], subgroup: None, is_gpu: false };
 
 /// As much as a main thread has, which is what C code is tried with.
 const STACK_BYTES: usize = 8 << 20;
@@ -134,7 +134,7 @@ pub(super) fn host_interface(entry: String, length_queried: bool) -> Interface {
         element_bytes,
     };
     let bindings = vec![binding(0, "blocks", 1), binding(1, "out", 4)];
-    Interface { entry, bindings, scalars: Vec::new(), local: None }
+    Interface { entry, bindings, ..Interface::default() }
 }
 
 /// A buffer on the host, with room to align it.
@@ -146,7 +146,11 @@ impl Memory {
         slots: &'w mut Slots<Self>,
         contents: &[Content<'_>],
     ) -> Result<Vec<&'w mut [u8]>, Failure> {
-        let make = |capacity| Ok(Self(vec![0; capacity + ALIGNMENT]));
+        let make = |capacity: usize| {
+            let refused =
+                |()| Failure::no_memory(format_args!("the host refused {capacity} bytes"));
+            bytemuck::try_zeroed_vec(capacity + ALIGNMENT).map(Self).map_err(refused)
+        };
         let fill = |(Self(memory), content): (&'w mut Self, &Content<'_>)| {
             let start = memory.as_ptr().align_offset(ALIGNMENT);
             let buffer = &mut memory[start..][..content.returned];
@@ -154,7 +158,7 @@ impl Memory {
             buffer
         };
         Ok(slots
-            .assign(contents, HOST.buffer_bytes, make)?
+            .assign(contents, HOST.buffer_bytes, 1, make)?
             .into_iter()
             .zip(contents)
             .map(fill)

@@ -10,8 +10,13 @@ use std::sync::{Arc, Mutex};
 
 use opencl3::context::Context;
 use opencl3::device::{CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU, Device};
-use opencl3::error_codes::{ClError, DLOPEN_RUNTIME_LOAD_FAILED};
-use opencl3::kernel::Kernel;
+use opencl3::error_codes::{
+    CL_INVALID_VALUE, CL_KERNEL_ARG_INFO_NOT_AVAILABLE, CL_MEM_OBJECT_ALLOCATION_FAILURE,
+    CL_OUT_OF_HOST_MEMORY, ClError, DLOPEN_RUNTIME_LOAD_FAILED,
+};
+use opencl3::kernel::{
+    CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE, Kernel, get_kernel_sub_group_info,
+};
 use opencl3::platform::{Platform, get_platforms};
 use qconform_reports::DeviceKind;
 
@@ -77,6 +82,8 @@ pub(super) struct Opencl {
     device: Device,
     limits: Limits,
     transfer: Transfer,
+    /// In a dimension: as many as the device's `size_t` can count.
+    most_work_items: u64,
 }
 
 pub(super) struct Entry {
@@ -95,13 +102,34 @@ impl Opencl {
         // OpenCL states no limit on groups, but GPUs have those of their other APIs.
         let across = if is_gpu { 65_535 } else { i32::MAX as u64 };
         let limits = Limits {
-            buffer_bytes: device.max_mem_alloc_size()?,
+            buffer_bytes: device.max_mem_alloc_size()? / 4 * 4,
             groups: [i32::MAX as u64, across, across],
-            subgroup: device.wrap_size_nv().or(device.wavefront_width_amd()).unwrap_or(1),
+            subgroup: device.wrap_size_nv().or(device.wavefront_width_amd()).ok(),
             is_gpu,
         };
+        let most_work_items = if device.address_bits()? < 64 { u32::MAX.into() } else { u64::MAX };
         let context = Context::from_device(&device)?;
-        Ok(Self { compiled: Recent::default(), context, device, limits, transfer })
+        Ok(Self { compiled: Recent::default(), context, device, limits, transfer, most_work_items })
+    }
+
+    /// The size of a kernel's subgroups, if the driver tells it and no launch can change it.
+    fn subgroup_size(&self, kernel: &Kernel, fixed: Option<[u32; 3]>) -> Option<u32> {
+        // A driver that does not know this question may not have the function for the next.
+        self.device.max_num_sub_groups().ok().filter(|&count| count > 0)?;
+        let in_groups_of = |local: [usize; 3]| {
+            let (question, bytes) = (CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE, size_of_val(&local));
+            let (kernel, device) = (kernel.get(), self.device.id());
+            let answer =
+                get_kernel_sub_group_info(kernel, device, question, bytes, local.as_ptr().cast());
+            u32::try_from(usize::from(answer.ok()?)).ok().filter(|&size| size > 0)
+        };
+        if let Some(local) = fixed {
+            return in_groups_of(local.map(|size| size as usize));
+        }
+        // Some drivers make one subgroup of each row of a group, whatever its length.
+        let most = kernel.get_work_group_size(self.device.id()).ok()?;
+        in_groups_of([most, 1, 1])
+            .filter(|&size| in_groups_of([most.div_ceil(2), 1, 1]) == Some(size))
     }
 }
 
@@ -116,7 +144,6 @@ impl Driver for Opencl {
 
     fn build(&self, build: &Build<'_>) -> Result<Built<Entry>, Failure> {
         let ((settings, source), text) = (build.kernel()?, build.text()?);
-        check_subgroup(settings, Some(self.limits.subgroup))?;
         if let Some(name) = build.spec.keys().next() {
             let advice = format!("OpenCL C has no specialisation: give `{name}` in `defines`");
             return Err(Failure::Usage(advice));
@@ -137,6 +164,8 @@ impl Driver for Opencl {
         if let [x @ (1..), y, z] = kernel.get_compile_work_group_size(id)?[..] {
             interface.local = Some([x, y, z].map(|size| size as u32));
         }
+        interface.subgroup = self.subgroup_size(&kernel, interface.local);
+        check_subgroup(settings, interface.subgroup.or(self.limits.subgroup))?;
         let (used, available) = (kernel.get_local_mem_size(id)?, self.device.local_mem_size()?);
         within("bytes of local memory", used, available)?;
         let code = Entry {
@@ -166,6 +195,20 @@ impl Driver for Opencl {
 
 impl From<ClError> for Failure {
     fn from(error: ClError) -> Self {
-        Self::Crashed(format!("OpenCL reported {error} ({})", error.0))
+        match error.0 {
+            // Not `CL_OUT_OF_RESOURCES`, which is also how NVIDIA reports a kernel's stray access.
+            CL_MEM_OBJECT_ALLOCATION_FAILURE | CL_OUT_OF_HOST_MEMORY => {
+                Self::no_memory(reported(&error))
+            }
+            // These are about our call, or a question that the driver does not answer.
+            CL_INVALID_VALUE | CL_KERNEL_ARG_INFO_NOT_AVAILABLE => {
+                Self::Usage(format!("{}; try another driver", reported(&error)))
+            }
+            _ => Self::Crashed(reported(&error)),
+        }
     }
+}
+
+fn reported(error: &ClError) -> String {
+    format!("OpenCL reported {error} ({})", error.0)
 }

@@ -1,7 +1,8 @@
 //! What all backends do alike: keep programs and buffers from job to job, and check a launch
 //! against the device's limits before a driver sees it.
 
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::content::{self, Content};
 use super::recent::Recent;
@@ -11,6 +12,13 @@ use super::{
 use crate::job::{Kernel, Target};
 use crate::source::{Code, Source};
 use crate::sync::lock;
+
+static LARGEST_LAUNCH: OnceLock<&AtomicU64> = OnceLock::new();
+
+/// From now on, `bytes` rises to the total size of each launch's buffers before they are allocated.
+pub(crate) fn record_largest_launch_in(bytes: &'static AtomicU64) {
+    LARGEST_LAUNCH.get_or_init(|| bytes);
+}
 
 /// The part of a backend that is its own.
 pub(super) trait Driver: Sync + 'static {
@@ -79,6 +87,14 @@ impl<'a> Dispatch<'a> {
             let count = launch.threads[axis].div_ceil(size.max(1).into());
             within("workgroups in a dimension", count, limits.groups[axis].min(u32::MAX.into()))?;
             groups[axis] = count as u32;
+        }
+        // Software drivers number a launch's workgroups in 32 bits, and skip those that overflow.
+        if !limits.is_gpu {
+            let count = groups.into_iter().map(u64::from).fold(1, u64::saturating_mul);
+            within("workgroups in a launch", count, i32::MAX as u64)?;
+        }
+        if let Some(largest) = LARGEST_LAUNCH.get() {
+            largest.fetch_max(contents.iter().map(|it| it.bytes as u64).sum(), Ordering::SeqCst);
         }
         Ok(Self { launch, interface, contents, local, groups })
     }
@@ -232,8 +248,10 @@ impl<D: Driver> Lane for Lease<'_, D> {
         let dispatch = Dispatch::new(launch, &built.interface, driver.limits())?;
         let sound = self.workspace.take().filter(|_| !self.crashed);
         let workspace = self.workspace.insert(sound.map_or_else(|| driver.workspace(), Ok)?);
+        // If the driver call panics, the workspace is not used again either.
+        self.crashed = true;
         let result = driver.run(&built.code, workspace, &dispatch);
-        self.crashed = matches!(result, Err(Failure::Crashed(_)));
+        self.crashed = !matches!(result, Ok(_) | Err(Failure::Unsupported(_) | Failure::Answer(_)));
         result
     }
 }

@@ -1,6 +1,7 @@
 //! Tests of the three device backends on real drivers, and what they share.
 
 mod building;
+mod large;
 mod launching;
 mod reflection;
 mod witness;
@@ -78,6 +79,14 @@ pub(super) fn glslc(text: &str, options: &[&str]) -> Vec<u8> {
     let output = glslc.args(options).arg(file.path()).args(["-o", "-"]).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     output.stdout
+}
+
+pub(super) fn assert_valid(spirv: &[u8]) {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, spirv).unwrap();
+    let mut validate = Command::new("spirv-val");
+    validate.args(["--target-env", "vulkan1.2"]).arg(file.path());
+    assert!(validate.status().expect("apt install spirv-tools").success());
 }
 
 /// Asserts that a result is this kind of failure, and that its message holds a text.

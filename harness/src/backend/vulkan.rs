@@ -11,8 +11,10 @@ mod memory;
 mod pipeline;
 mod reflect;
 mod spirv;
+mod subgroups;
 #[cfg(test)]
 mod tests;
+mod wgsl;
 mod witness;
 
 use std::sync::Arc;
@@ -24,6 +26,7 @@ pub(super) use self::gpu::find;
 use self::gpu::{Gpu, Physical};
 use self::load::LoadError;
 use self::pipeline::Pipeline;
+pub(super) use self::wgsl::from_wgsl;
 use super::devices::Transfer;
 use super::session::{Built, Dispatch, Driver};
 use super::{Build, Failure, Limits};
@@ -42,10 +45,9 @@ impl Vulkan {
         let gpu = Gpu::open(physical, transfer)?;
         let properties = &gpu.physical.properties;
         let limits = Limits {
-            // A gibibyte is the largest allocation that every device must allow.
-            buffer_bytes: u64::from(properties.limits.max_storage_buffer_range).min(1 << 30),
+            buffer_bytes: gpu.physical.largest_binding(),
             groups: properties.limits.max_compute_work_group_count.map(u64::from),
-            subgroup: gpu.features.subgroup_size,
+            subgroup: Some(gpu.features.subgroups.usual),
             is_gpu: properties.device_type != vk::PhysicalDeviceType::CPU,
         };
         Ok(Self { gpu: Arc::new(gpu), limits })
@@ -101,9 +103,12 @@ impl Driver for Vulkan {
                 notes.push(format!("the device does not offer {mode:?} for f{width}"));
             }
         }
+        let local = reflection.interface.local.unwrap_or([1; 3]);
+        let subgroups =
+            features.subgroups.demand(kernel.subgroup, local, module.minor_version())?;
         // A driver must take valid SPIR-V that needs no extension, and `glslc` writes valid SPIR-V.
         let may_be_valid = matches!(source.code, Code::Text(_)) || module.has_extensions();
-        let code = match Pipeline::new(&self.gpu, &module.words(), &reflection, kernel.subgroup) {
+        let code = match Pipeline::new(&self.gpu, &module.words(), &reflection, &subgroups) {
             Err(Failure::Build(why)) if may_be_valid => Err(Failure::Unsupported(format!(
                 "{why}; it may lack an extension that the kernel uses, so try another device"
             ))),
@@ -140,6 +145,14 @@ impl Driver for Vulkan {
 
 impl From<vk::Result> for Failure {
     fn from(error: vk::Result) -> Self {
-        Self::Crashed(format!("Vulkan reported VK_{error:?}"))
+        let words = format!("Vulkan reported VK_{error:?}");
+        match error {
+            vk::Result::ERROR_OUT_OF_HOST_MEMORY
+            | vk::Result::ERROR_OUT_OF_DEVICE_MEMORY
+            | vk::Result::ERROR_OUT_OF_POOL_MEMORY
+            | vk::Result::ERROR_MEMORY_MAP_FAILED
+            | vk::Result::ERROR_TOO_MANY_OBJECTS => Self::no_memory(words),
+            _ => Self::Crashed(words),
+        }
     }
 }

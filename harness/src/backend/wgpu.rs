@@ -8,7 +8,8 @@ mod reflect;
 mod unimplemented;
 mod witness;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, Mutex};
 
 use pollster::block_on;
@@ -56,12 +57,20 @@ fn describe(adapter: wgpu::Adapter) -> Found<wgpu::Adapter> {
     Found { about, identity: info.device_pci_bus_id, handle: adapter }
 }
 
+/// The size of subgroups, if the device has only one. Otherwise the driver chooses for each kernel.
+fn subgroup_size(info: &wgpu::AdapterInfo) -> Option<u32> {
+    // On Metal wgpu gives 4 to 64 for every device. Apple's own GPUs have 32.
+    let is_apples = ["Apple M", "Apple A"].iter().any(|family| info.name.starts_with(family));
+    if info.backend == wgpu::Backend::Metal && is_apples {
+        return Some(32);
+    }
+    Some(info.subgroup_min_size).filter(|&least| least > 0 && least == info.subgroup_max_size)
+}
+
 pub(super) struct Wgpu {
     device: wgpu::Device,
     queue: wgpu::Queue,
     limits: Limits,
-    /// The subgroup size, if the device has only one.
-    fixed_subgroup: Option<u32>,
     /// The kernel that fills buffers, if launches are staged.
     filler: Option<Pipeline>,
     /// Why the device was lost.
@@ -100,13 +109,13 @@ impl Wgpu {
 
         let limits = Limits {
             // An upload buffer has a word more than its content.
-            buffer_bytes: most.max_storage_buffer_binding_size.min(most.max_buffer_size - 4),
+            buffer_bytes: most.max_storage_buffer_binding_size.min(most.max_buffer_size - 4) / 4
+                * 4,
             groups: [most.max_compute_workgroups_per_dimension.into(); 3],
-            subgroup: info.subgroup_max_size.max(1),
+            subgroup: subgroup_size(&info),
             is_gpu,
         };
-        let fixed_subgroup = Some(info.subgroup_min_size).filter(|&min| min == limits.subgroup);
-        let mut this = Self { device, queue, limits, fixed_subgroup, filler: None, lost };
+        let mut this = Self { device, queue, limits, filler: None, lost };
         if !features.contains(Features::MAPPABLE_PRIMARY_BUFFERS) {
             this.filler = Some(this.pipeline(launch::FILLER, "main", &[], vec![0], 0)?);
         }
@@ -120,13 +129,20 @@ impl Wgpu {
         let result = catch_unwind(AssertUnwindSafe(work));
         let errors: Vec<_> = scopes.into_iter().rev().filter_map(|s| block_on(s.pop())).collect();
         if let Some(cause) = &*lock(&self.lost) {
-            return Err(Trouble::Device(format!("the device was lost: {cause}")));
+            let words = format!("the device was lost: {cause}");
+            // wgpu gives a device up when it has no memory for its own records.
+            let is_full = cause.to_lowercase().contains("memory");
+            let failure = if is_full { Failure::no_memory(words) } else { Failure::Crashed(words) };
+            return Err(Trouble::Device(failure));
         }
+        // A lack of memory comes first, and explains the errors about the buffer that was not made.
         match errors.into_iter().next() {
             Some(wgpu::Error::Validation { description, .. }) => Err(Trouble::Refused(description)),
             Some(wgpu::Error::Internal { description, .. }) => Err(Trouble::Internal(description)),
-            Some(error) => Err(Trouble::Device(error.to_string())),
-            None => result.map_err(|panic| Trouble::Internal(log::panic_text(&*panic).into())),
+            Some(error) => {
+                Err(Trouble::Device(Failure::no_memory(format_args!("wgpu reported: {error}"))))
+            }
+            None => result.map_err(Trouble::Panic),
         }
     }
 
@@ -161,7 +177,8 @@ impl Wgpu {
             // Reflection has shown the kernel to be valid on a device that has everything.
             Trouble::Refused(why) => Failure::Unsupported(why.trim().into()),
             Trouble::Internal(why) => untranslatable(&why),
-            Trouble::Device(why) => Failure::Crashed(why),
+            Trouble::Panic(panic) => untranslatable(log::panic_text(&*panic)),
+            Trouble::Device(failure) => failure,
         })
     }
 }
@@ -175,7 +192,21 @@ fn untranslatable(why: &str) -> Failure {
 enum Trouble {
     Refused(String),
     Internal(String),
-    Device(String),
+    Panic(Box<dyn Any + Send>),
+    Device(Failure),
+}
+
+impl Trouble {
+    /// The failure of a launch. A panic there is a bug in our code or wgpu's, and goes on.
+    fn into_failure(self) -> Failure {
+        match self {
+            // wgpu checks a launch before the kernel runs, so this is about what we asked for.
+            Self::Refused(why) => Failure::Usage(format!("wgpu refuses a launch: {}", why.trim())),
+            Self::Internal(why) => Failure::Crashed(why.trim().into()),
+            Self::Panic(panic) => resume_unwind(panic),
+            Self::Device(failure) => failure,
+        }
+    }
 }
 
 impl Driver for Wgpu {
@@ -188,7 +219,7 @@ impl Driver for Wgpu {
     }
 
     fn build(&self, build: &Build<'_>) -> Result<Built<Pipeline>, Failure> {
-        check_subgroup(build.kernel()?.0, self.fixed_subgroup)?;
+        check_subgroup(build.kernel()?.0, self.limits.subgroup)?;
         let reflect::Reflection { interface, constants, used, immediate_bytes } =
             catch_unwind(AssertUnwindSafe(|| reflect::kernel(build)))
                 .map_err(|panic| untranslatable(log::panic_text(&*panic)))??;
@@ -208,7 +239,7 @@ impl Driver for Wgpu {
     }
 
     fn workspace(&self) -> Result<Self::Workspace, Failure> {
-        Ok(launch::Workspace::default())
+        self.watch(|| launch::Workspace::new(self)).map_err(Trouble::into_failure)
     }
 
     fn run<'w>(
@@ -217,10 +248,7 @@ impl Driver for Wgpu {
         workspace: &'w mut Self::Workspace,
         dispatch: &Dispatch<'_>,
     ) -> Result<Vec<&'w [u8]>, Failure> {
-        self.watch(move || workspace.run(self, pipeline, dispatch)).map_err(
-            |(Trouble::Refused(why) | Trouble::Internal(why) | Trouble::Device(why))| {
-                Failure::Crashed(why.trim().into())
-            },
-        )?
+        self.watch(move || workspace.run(self, pipeline, dispatch))
+            .map_err(Trouble::into_failure)?
     }
 }

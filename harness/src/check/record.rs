@@ -116,7 +116,9 @@ pub(super) fn swept(plan: &Plan, swept: &Swept, settings: &Settings, result: &mu
 pub(super) fn stopped(stop: Stop, result: &mut JobRecord) -> Result<(), Mistake> {
     let (verdict, words) = match stop {
         Stop::Mistake(mistake) | Stop::Unfit(mistake) => return Err(mistake),
-        Stop::Failure(Failure::Usage(message)) => return Err(Mistake::new(message, None)),
+        Stop::Failure(Failure::Usage(message) | Failure::Memory(message)) => {
+            return Err(Mistake::new(message, None));
+        }
         Stop::Failure(Failure::Build(log)) => (Verdict::BuildFailed, log),
         Stop::Failure(Failure::Crashed(log)) => (Verdict::Crashed, log),
         Stop::Failure(Failure::Answer(words)) => {

@@ -103,7 +103,7 @@ impl<'a> Rig<'a> {
             }),
             freedom: Freedom::of(job, &call, &interface, &keys)?,
             allowance: Allowance::new(job, call.output, probes, strict),
-            limits: device.limits().clone(),
+            limits: device.limits().for_kernel(&interface),
             loop_cap: probes.loop_cap,
             workgroup: 64,
             interface,
@@ -277,7 +277,7 @@ pub(crate) fn constant(job: &Job, limits: &Limits, var: Var) -> Option<i64> {
         (Var::BlockBytes, _) => Some(job.scheme.block_bytes as i64),
         (Var::Tag, _) => job.tag,
         (Var::Subgroup, Target::Kernel(kernel)) => {
-            Some(kernel.subgroup.unwrap_or(limits.subgroup).into())
+            kernel.subgroup.or(limits.subgroup).map(i64::from)
         }
         _ => None,
     }

@@ -53,6 +53,11 @@ pub(super) fn evaluate(
     variables: &dyn Fn(Var) -> Option<i64>,
 ) -> Result<i64, Mistake> {
     formula.eval(variables).map_err(|error| {
+        if formula.variables().any(|var| var == Var::Subgroup && variables(var).is_none()) {
+            let message = "`subgroup` has no value, since this device's driver does not tell the \
+                           size of its subgroups; write the number that your host uses";
+            return Mistake::new(message, place);
+        }
         let values: BTreeSet<_> = formula.variables().collect();
         let values =
             values.into_iter().filter_map(|var| Some(format!("{var} = {}", variables(var)?)));

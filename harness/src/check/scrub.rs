@@ -28,7 +28,7 @@ impl<'a> Scrubber<'a> {
         kernel: &Source,
     ) -> Option<Result<Self, Failure>> {
         let (text, keywords) = match backend {
-            Backend::Vulkan => (include_str!("scrub/scrub.comp"), &["shared"][..]),
+            Backend::Vulkan => (include_str!("scrub/scrub.wgsl"), &["shared"][..]),
             Backend::Opencl => (include_str!("scrub/scrub.cl"), &["local", "__local"][..]),
             Backend::Wgpu | Backend::Exec | Backend::Library => return None,
         };

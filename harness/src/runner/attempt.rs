@@ -1,11 +1,14 @@
 //! One job in one worker: what a worker's death means for the job, and whether the worker can be
 //! trusted with another.
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Instant;
 
+use qconform_reports::internal::JobRecord;
 use qconform_reports::{Device, DeviceKind, Verdict};
 
+use super::canary::Canaries;
 use super::devices::Task;
 use crate::backend::Backend;
 use crate::check::{self, Checked, Event, Settings};
@@ -27,12 +30,18 @@ pub(super) struct Seat {
 /// How an attempt ended.
 pub(super) enum Attempt {
     Judged(Box<Checked>),
-    /// A crash or a hang that another kernel may have caused. It counts only if it happens again,
-    /// alone in a fresh worker.
-    Suspect(String),
+    /// A failure that counts only if it happens again, alone in a fresh worker.
+    Suspect(Suspicion),
     /// No verdict, for this reason.
     Trouble(String),
     Cancelled,
+}
+
+/// A failure that may not be the job's own.
+pub(super) struct Suspicion {
+    pub what: String,
+    /// Whether another job, before it or beside it, can have caused it.
+    pub had_company: bool,
 }
 
 /// What is the same for all of a worker's jobs.
@@ -41,7 +50,16 @@ pub(super) struct Terms<'a> {
     pub limits: Limits,
     /// Whether other workers run at the same time.
     pub crowded: bool,
+    /// Whether these are the second attempts at suspect jobs.
+    pub is_retry: bool,
     pub cancelled: &'a (dyn Fn() -> bool + Sync),
+}
+
+impl Terms<'_> {
+    /// One kernel's fault or endless loop can take a GPU from every process that uses it.
+    pub fn shares_gpu(&self, device: &Device) -> bool {
+        self.crowded && device.kind == DeviceKind::Gpu
+    }
 }
 
 impl Seat {
@@ -58,6 +76,7 @@ impl Seat {
         &mut self,
         task: &Task<'_>,
         terms: &Terms<'_>,
+        canaries: &Canaries,
         progress: &dyn Fn(f64),
     ) -> Attempt {
         let started = Instant::now();
@@ -74,9 +93,14 @@ impl Seat {
                 Event::Begin(_) | Event::Reserve(_) => {}
             });
 
+        let backend = task.job.backend();
+        // A verdict that outlives its worker cannot say which keys were used, so none is doubted.
+        let keys = || task.job.call.iter().flat_map(|call| call.set.keys().cloned());
         let (mut checked, printed) = match (answer, interim) {
             (Ok(answer), _) => answer,
             (Err(Stop::Refused(mistake)), _) => {
+                // It may have lost its device, or hold the memory that the next job needs.
+                self.worn = true;
                 return Attempt::Trouble(mistake.to_string());
             }
             (Err(Stop::Cancelled), None) => return Attempt::Cancelled,
@@ -86,27 +110,51 @@ impl Seat {
                     _ => ("the run was stopped".to_owned(), String::new()),
                 };
                 result.notes.push(format!("the diagnosis was cut short: {why}"));
-                (Checked { result, used: Vec::new() }, printed)
+                (Checked { result, used: keys().collect() }, printed)
             }
             (Err(Stop::Died(death)), None) => {
-                let Some(verdict) = death.verdict() else {
-                    let (id, device) = (&task.job.id, &task.device.name);
-                    return Attempt::Trouble(format!("{id} on {device} was not judged: {death}"));
+                let Some(verdict) = death.verdict(backend, task.device.kind != DeviceKind::Gpu)
+                else {
+                    // Other jobs may have left memory behind, or taken the device away.
+                    let had_company = self.may_be_victim(backend, Verdict::Crashed, terms);
+                    if had_company && !death.came_from_outside() {
+                        return Attempt::Suspect(Suspicion { what: death.summary(), had_company });
+                    }
+                    return not_judged(task, death);
                 };
                 let mut result = check::blank_result(task.job, &task.device);
                 (result.verdict, result.log) = (verdict, death.summary());
-                (Checked { result, used: Vec::new() }, death.log)
+                (Checked { result, used: keys().collect() }, death.log)
             }
         };
-        let result = &mut checked.result;
+        let Checked { result, used } = &mut checked;
         result.seconds = started.elapsed().as_secs_f64();
         result.log = format!("{}\n{printed}", result.log.trim_end()).trim_matches('\n').to_owned();
 
-        let backend = task.job.backend();
-        let suspect = self.may_be_victim(backend, result.verdict, terms.crowded);
-        let broke = matches!(result.verdict, Verdict::Crashed | Verdict::TimedOut);
-        let strayed = matches!(result.verdict, Verdict::Wrong | Verdict::Flaky)
-            && can_damage_worker(backend, &task.device);
+        let had_company = self.may_be_victim(backend, result.verdict, terms);
+        self.wear(backend, result.verdict, terms);
+        if let Some(doubt) = doubt(task, result, had_company, terms, canaries) {
+            return doubt;
+        }
+        if matches!(result.verdict, Verdict::Wrong | Verdict::Flaky) {
+            // Variants may share a `set` of which each takes a part, so this is no mistake in itself.
+            let untaken = keys().filter(|key| key != "*" && !used.contains(key));
+            result
+                .notes
+                .extend(untaken.map(|key| format!("this kernel takes no `{key}` from `set`")));
+        }
+        let has_run = result.verdict.fails() && result.verdict != Verdict::BuildFailed;
+        if terms.settings.diagnose && has_run && result.replay.is_none() {
+            replay::save_job(task.job, &task.device, &terms.settings, result);
+        }
+        Attempt::Judged(Box::new(checked))
+    }
+
+    /// Ends the worker, or marks it as worn, if it is not to be trusted after this verdict.
+    fn wear(&mut self, backend: Backend, verdict: Verdict, terms: &Terms<'_>) {
+        let broke = matches!(verdict, Verdict::Crashed | Verdict::TimedOut);
+        let strayed = matches!(verdict, Verdict::Wrong | Verdict::Flaky)
+            && can_damage_worker(backend, &self.device);
         if broke && backend != Backend::Exec || strayed || self.worker.has_reserved() {
             self.worker.kill();
         } else {
@@ -114,27 +162,57 @@ impl Seat {
             let allowed = MAX_GROWTH * terms.settings.threads as u64;
             self.worn = memory > *self.first_memory.get_or_insert(memory) + allowed;
         }
-        if suspect {
-            Attempt::Suspect(result.log.lines().next().unwrap_or_default().to_owned())
-        } else {
-            let has_run = result.verdict.fails() && result.verdict != Verdict::BuildFailed;
-            if terms.settings.diagnose && has_run && result.replay.is_none() {
-                replay::save_job(task.job, &task.device, &terms.settings, result);
-            }
-            Attempt::Judged(Box::new(checked))
-        }
     }
 
-    fn may_be_victim(&self, backend: Backend, verdict: Verdict, crowded: bool) -> bool {
-        let reused = self.first_memory.is_some();
-        // One kernel's fault or endless loop can take a GPU from every process that uses it.
-        let shares_gpu = crowded && self.device.kind == DeviceKind::Gpu;
+    fn may_be_victim(&self, backend: Backend, verdict: Verdict, terms: &Terms<'_>) -> bool {
+        let (reused, shares_gpu) = (self.first_memory.is_some(), terms.shares_gpu(&self.device));
         match verdict {
             Verdict::Crashed => shares_gpu || reused && backend != Backend::Exec,
             Verdict::TimedOut => shares_gpu || reused && can_damage_worker(backend, &self.device),
             _ => false,
         }
     }
+}
+
+/// What comes of an attempt instead of its verdict, if that cannot be laid on the kernel yet.
+fn doubt(
+    task: &Task<'_>,
+    result: &JobRecord,
+    had_company: bool,
+    terms: &Terms<'_>,
+    canaries: &Canaries,
+) -> Option<Attempt> {
+    let suspect = |had_company| {
+        let what = result.log.lines().next().unwrap_or_default().to_owned();
+        Attempt::Suspect(Suspicion { what, had_company })
+    };
+    if had_company {
+        return Some(suspect(true));
+    }
+    let build_log = match result.verdict {
+        _ if !Backend::DEVICES.contains(&task.job.backend()) => return None,
+        // Another program, or the system, can take a device away at any time.
+        Verdict::Crashed if !terms.is_retry => return Some(suspect(false)),
+        Verdict::Crashed | Verdict::TimedOut => None,
+        Verdict::BuildFailed => Some(&result.log[..]),
+        _ => return None,
+    };
+    // A disk can have room for the canary and none for this kernel.
+    if ["No space left on device", "Disk quota exceeded"]
+        .iter()
+        .any(|full| result.log.contains(full))
+    {
+        return Some(not_judged(task, format_args!("a disk is full; make room\n{}", result.log)));
+    }
+    let why = canaries.run(task, build_log, terms).err()?;
+    if (terms.cancelled)() {
+        return Some(Attempt::Cancelled);
+    }
+    Some(if terms.shares_gpu(&task.device) { suspect(true) } else { Attempt::Trouble(why) })
+}
+
+pub(super) fn not_judged(task: &Task<'_>, why: impl Display) -> Attempt {
+    Attempt::Trouble(format!("{} on {} was not judged: {why}", task.job.id, task.device.name))
 }
 
 /// Whether a stray store can land in the worker's own memory, or in its later buffers.

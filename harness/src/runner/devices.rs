@@ -14,6 +14,8 @@ use crate::backend::Backend;
 use crate::cache;
 use crate::error::{Error, Result};
 use crate::job::Job;
+use crate::probe::Probed;
+use crate::probe::canary::Language;
 use crate::sync::lock;
 use crate::worker::{Request, Stop, Worker};
 
@@ -61,26 +63,29 @@ impl Spares {
         Ok(Ok(devices))
     }
 
-    /// Runs the probes, and keeps what they find for later runs.
-    fn probe(&self, backend: Backend, device: &mut Device) -> Result<()> {
-        device.probes = self.open(backend, device)?.ask(&Request::Probe).map_err(|stop| {
-            Error::new(format!(
-                "cannot probe {} on {}: {}",
-                device.name,
-                device.backend,
-                reason(stop)
-            ))
+    /// Runs the probes, and keeps what they find for later runs. Returns a note on any that were
+    /// left out.
+    fn probe(&self, backend: Backend, device: &mut Device) -> Result<Option<String>> {
+        let which = format!("{} on {}", device.name, device.backend);
+        let probed = self.open(backend, device)?.ask(&Request::Probe);
+        let Probed { probes, omission } = probed.map_err(|stop| {
+            let language =
+                if backend == Backend::Opencl { Language::OpenclC } else { Language::Wgsl };
+            let (remedy, why) = (language.remedy(), reason(stop));
+            Error::new(format!("cannot probe {which}, so nothing is judged there; {remedy}\n{why}"))
         })?;
-        if device.probes != Probes::default()
+        device.probes = probes;
+        if omission.is_none()
+            && device.probes != Probes::default()
             && let (Some(path), Ok(json)) = (probe_file(device), serde_json::to_vec(&device.probes))
         {
             let _ = write_atomic(&path, &json);
         }
-        Ok(())
+        Ok(omission.map(|why| format!("the f16 type of {which} was not probed: {why}")))
     }
 }
 
-fn reason(stop: Stop) -> String {
+pub(super) fn reason(stop: Stop) -> String {
     match stop {
         Stop::Refused(mistake) => mistake.message,
         stop => Error::from(stop).to_string(),
@@ -99,7 +104,7 @@ pub(crate) struct Survey {
     pub backend: Backend,
     /// The devices, or why there are none.
     pub devices: Result<Vec<Device>, String>,
-    /// Probes that died. Their devices can still be used.
+    /// Probes that could not run.
     pub notes: Vec<String>,
 }
 
@@ -109,7 +114,8 @@ pub(crate) fn survey(backends: &[Backend]) -> Vec<Survey> {
     each(backends, |backend| {
         let mut devices = spares.list(backend).unwrap_or_else(|error| Err(error.to_string()));
         let probed = devices.iter_mut().flatten().map(|device| spares.probe(backend, device));
-        let notes = probed.filter_map(Result::err).map(|error| error.to_string()).collect();
+        let notes =
+            probed.filter_map(|it| it.unwrap_or_else(|error| Some(error.to_string()))).collect();
         Survey { backend, devices, notes }
     })
 }
@@ -122,6 +128,7 @@ pub(super) fn assign<'a>(
     run: &mut RunRecord,
 ) -> Vec<Task<'a>> {
     let backends = Vec::from_iter(plan.jobs.iter().map(Job::backend).collect::<BTreeSet<_>>());
+    let unprobed = Mutex::new(Vec::new());
     let surveys = each(&backends, |backend| -> Result<Survey> {
         // Anyone's SPIR-V runs without it, but the built-in kernels are GLSL.
         if backend == Backend::Vulkan && plan.built_in.is_some() && which::which("glslc").is_err() {
@@ -132,19 +139,26 @@ pub(super) fn assign<'a>(
         let mut notes = Vec::new();
         if Backend::DEVICES.contains(&backend) {
             devices = devices.and_then(|all| choose(all, &options.devices));
-            for device in devices.iter_mut().flatten() {
+            // Without probes, a driver's own ways would pass or fail kernels.
+            let is_probed = |device: &mut Device| {
                 let cached = probe_file(device).and_then(|path| fs::read(path).ok());
-                match cached.and_then(|json| serde_json::from_slice(&json).ok()) {
-                    Some(probes) => device.probes = probes,
-                    None => {
-                        notes.extend(spares.probe(backend, device).err().map(|e| e.to_string()))
+                let probed = match cached.and_then(|json| serde_json::from_slice(&json).ok()) {
+                    Some(probes) => {
+                        device.probes = probes;
+                        Ok(())
                     }
-                }
+                    None => spares.probe(backend, device).map(|note| notes.extend(note)),
+                };
+                probed.map_err(|error| lock(&unprobed).push(error.to_string())).is_ok()
+            };
+            if let Ok(devices) = &mut devices {
+                devices.retain_mut(is_probed);
             }
         }
         Ok(Survey { backend, devices, notes })
     });
 
+    run.errors.append(&mut lock(&unprobed));
     let mut chosen = Vec::new();
     for survey in surveys {
         match survey {

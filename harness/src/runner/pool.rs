@@ -12,7 +12,8 @@ use qconform_reports::DeviceKind;
 use qconform_vectors::Profile;
 
 use super::Options;
-use super::attempt::{Attempt, Seat, Terms};
+use super::attempt::{Attempt, Seat, Suspicion, Terms, not_judged};
+use super::canary::Canaries;
 use super::devices::{Spares, Task};
 use super::queue::Queue;
 use crate::backend::Backend;
@@ -58,7 +59,8 @@ pub(super) fn run<'a>(
     thread::scope(|scope| {
         scope.spawn(|| {
             let (fractions, stopped) = (&fractions, &stopped);
-            Pool { tasks, options, settings, spares, fractions, stopped, sender }.run();
+            let canaries = Canaries::default();
+            Pool { tasks, options, settings, spares, canaries, fractions, stopped, sender }.run();
         });
         loop {
             let flow = match receiver.recv_timeout(TICK) {
@@ -79,6 +81,7 @@ struct Pool<'a, 'run> {
     options: &'run Options,
     settings: &'run Settings,
     spares: Spares,
+    canaries: Canaries,
     /// How much of each task is done.
     fractions: &'run Mutex<Vec<f64>>,
     stopped: &'run AtomicBool,
@@ -115,6 +118,7 @@ impl Pool<'_, '_> {
             settings: Settings { threads, ..self.settings.clone() },
             limits: Limits { memory, ..self.options.limits },
             crowded: workers > 1,
+            is_retry: false,
             cancelled: &cancelled,
         };
         let queue = Mutex::new(Queue::new(self.tasks, due, workers));
@@ -139,14 +143,22 @@ impl Pool<'_, '_> {
             }
         });
 
-        let alone = Terms { crowded: false, ..terms };
-        for (index, what) in lock(&suspects).drain(..).take_while(|_| !cancelled()) {
+        let alone = Terms { crowded: false, is_retry: true, ..terms };
+        for (index, Suspicion { what, had_company }) in
+            lock(&suspects).drain(..).take_while(|_| !cancelled())
+        {
             let (Ok(mut attempt) | Err(mut attempt)) = self.attempt(index, &mut None, &alone);
             if let Attempt::Judged(checked) = &mut attempt
                 && checked.result.verdict.passes()
             {
-                let note = "passed alone in a fresh worker; after or beside other jobs";
-                checked.result.notes.push(format!("{note}, {what}"));
+                if had_company {
+                    let note = "passed alone in a fresh worker; after or beside other jobs";
+                    checked.result.notes.push(format!("{note}, {what}"));
+                } else {
+                    // The machine may have failed once, or the kernel may crash now and then.
+                    let why = format!("it crashed once and then passed; run it again\n{what}");
+                    attempt = not_judged(&self.tasks[index], why);
+                }
             }
             self.report(index, attempt);
         }
@@ -160,6 +172,9 @@ impl Pool<'_, '_> {
         terms: &Terms<'_>,
     ) -> Result<Attempt, Attempt> {
         let task = &self.tasks[index];
+        if let Some(why) = self.canaries.broken(task) {
+            return Ok(Attempt::Trouble(why));
+        }
         let kept =
             seat.take().filter(|old| old.is_usable() && Arc::ptr_eq(&old.device, &task.device));
         let seat = seat.insert(match kept {
@@ -170,13 +185,17 @@ impl Pool<'_, '_> {
                 Err(error) => return Err(Attempt::Trouble(error.to_string())),
             },
         });
-        Ok(seat.attempt(task, terms, &|fraction| lock(self.fractions)[index] = fraction))
+        Ok(seat.attempt(task, terms, &self.canaries, &|fraction| {
+            lock(self.fractions)[index] = fraction
+        }))
     }
 
     fn report(&self, index: usize, attempt: Attempt) {
         let news = match attempt {
             Attempt::Judged(checked) => News::Done(&self.tasks[index], checked),
-            Attempt::Trouble(why) | Attempt::Suspect(why) => News::Trouble(why),
+            Attempt::Trouble(why) | Attempt::Suspect(Suspicion { what: why, .. }) => {
+                News::Trouble(why)
+            }
             Attempt::Cancelled => return,
         };
         lock(self.fractions)[index] = 1.0;

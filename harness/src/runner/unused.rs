@@ -17,8 +17,7 @@ impl Uses {
     pub fn add(&mut self, job: &Job, checked: &Checked) {
         let verdict = checked.result.verdict;
         let judged = verdict.passes() || matches!(verdict, Verdict::Wrong | Verdict::Flaky);
-        // A verdict that outlived its worker comes with no names.
-        if judged && (verdict.passes() || !checked.used.is_empty()) {
+        if judged {
             self.0.insert(job.id.clone(), checked.used.clone());
         }
     }

@@ -5,7 +5,7 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::process::{self, Child, Command, ExitStatus};
+use std::process::{self, Child, Command};
 use std::{env, ptr};
 
 /// This program's file, even after a build or an upgrade has replaced it.
@@ -43,9 +43,9 @@ pub(super) use windows::*;
 #[cfg(unix)]
 mod unix {
     use std::os::fd::AsFd;
-    use std::os::unix::process::{CommandExt, ExitStatusExt};
+    use std::os::unix::process::CommandExt;
 
-    use super::{Child, Command, ExitStatus, File, io, process};
+    use super::{Child, Command, File, io, process};
 
     pub fn duplicate_streams() -> io::Result<(File, File)> {
         let input = io::stdin().as_fd().try_clone_to_owned()?;
@@ -93,9 +93,14 @@ mod unix {
         unsafe { libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 }) };
     }
 
-    /// Whether a signal that no fault raises ended the process.
-    pub fn was_killed(status: ExitStatus) -> bool {
-        matches!(status.signal(), Some(libc::SIGKILL | libc::SIGTERM | libc::SIGINT | libc::SIGHUP))
+    /// Whether the process has ended. It is not reaped, so its number stays its own.
+    pub fn has_exited(child: &mut Child) -> bool {
+        let options = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
+        // SAFETY: zeros are a valid `siginfo_t`, which the call fills in only for an ended process.
+        unsafe {
+            let mut info: libc::siginfo_t = std::mem::zeroed();
+            libc::waitid(libc::P_PID, child.id(), &raw mut info, options) == 0 && info.si_signo != 0
+        }
     }
 }
 
@@ -104,7 +109,7 @@ mod windows {
     use std::os::windows::io::AsHandle;
     use std::os::windows::process::CommandExt;
 
-    use super::{Child, Command, ExitStatus, File, io, process};
+    use super::{Child, Command, File, io, process};
 
     const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
 
@@ -137,8 +142,7 @@ mod windows {
     /// Windows writes none unless it is asked to.
     pub fn forbid_core_dumps() {}
 
-    /// An exit code does not tell.
-    pub fn was_killed(_: ExitStatus) -> bool {
-        false
+    pub fn has_exited(child: &mut Child) -> bool {
+        matches!(child.try_wait(), Ok(Some(_)))
     }
 }

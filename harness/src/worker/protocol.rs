@@ -10,6 +10,7 @@ use crate::backend::Backend;
 use crate::check::Settings;
 use crate::job::Job;
 use crate::mistake::Mistake;
+use crate::probe::canary::Language;
 
 /// The arguments that make a program a worker. To a test harness they are the name of the test that
 /// `worker!` defines, a flag, and a filter that matches nothing.
@@ -33,8 +34,10 @@ pub(crate) enum Request {
     List(Backend),
     /// Answered with `()`.
     Open(Backend, usize),
-    /// Answered with `Probes`.
+    /// Answered with `Probed`.
     Probe,
+    /// Answered with `()` if a trivial kernel builds and runs.
+    Canary(Language),
     /// Answered with `Interface`.
     Reflect(Box<Job>),
     /// Answered with `Checked`.

@@ -15,6 +15,9 @@ use tempfile::{NamedTempFile, TempPath};
 
 use crate::check::Phase;
 
+/// A value that a stray store is unlikely to leave.
+const PANICKED: u64 = u64::from_le_bytes(*b"panicked");
+
 /// Either side's view of the page.
 pub(super) struct Pulse(MmapRaw);
 
@@ -27,6 +30,11 @@ struct Page {
     progress: AtomicU64,
     /// Bytes that the job's largest launch adds to the memory limit.
     reserved: AtomicU64,
+    /// Bytes in the buffers of the largest launch so far.
+    largest_launch: AtomicU64,
+    /// [`PANICKED`] if our own code has during this request. The exit would not tell: a library can
+    /// give the same code, and a second panic aborts.
+    panicked: AtomicU64,
 }
 
 impl Pulse {
@@ -69,6 +77,18 @@ impl Pulse {
 
     pub fn reserved(&self) -> u64 {
         self.page().reserved.load(Ordering::SeqCst)
+    }
+
+    pub fn largest_launch(&self) -> &AtomicU64 {
+        &self.page().largest_launch
+    }
+
+    pub fn set_panicked(&self, has_panicked: bool) {
+        self.page().panicked.store(if has_panicked { PANICKED } else { 0 }, Ordering::SeqCst);
+    }
+
+    pub fn has_panicked(&self) -> bool {
+        self.page().panicked.load(Ordering::SeqCst) == PANICKED
     }
 
     pub fn set_progress(&self, fraction: f64) {

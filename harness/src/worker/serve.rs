@@ -18,12 +18,12 @@ use crate::backend::{self, Backend, Build, Device, Interface};
 use crate::check::{self, Event, Phase};
 use crate::job::{Job, Target};
 use crate::mistake::Mistake;
-use crate::probe;
+use crate::probe::{self, canary};
 use crate::source::Source;
 use crate::sync::lock;
 
 /// The exit code of a worker whose own code panicked.
-pub(super) const PANICKED: i32 = 101;
+const PANICKED: i32 = 101;
 
 /// Shader compilers recurse deeply, and a test thread's stack is small.
 const STACK_BYTES: usize = 32 << 20;
@@ -43,6 +43,13 @@ pub fn serve_if_worker() {
         os::forbid_core_dumps();
         let requests = listen(requests);
         let pulse = Pulse::open(env::var_os(PULSE).unwrap_or_default().as_ref())?;
+        let pulse: &'static Pulse = Box::leak(Box::new(pulse));
+        backend::record_largest_launch_in(pulse.largest_launch());
+        let print = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| {
+            pulse.set_panicked(true);
+            print(panic);
+        }));
         let replies = Mutex::new(replies);
         let serve = move || Server { replies, pulse, open: None }.serve(&requests);
         thread::Builder::new().stack_size(STACK_BYTES).spawn(serve)
@@ -77,7 +84,7 @@ fn listen(requests: File) -> Receiver<Vec<u8>> {
 
 struct Server {
     replies: Mutex<File>,
-    pulse: Pulse,
+    pulse: &'static Pulse,
     open: Option<(Backend, Box<dyn Device>)>,
 }
 
@@ -87,8 +94,7 @@ impl Server {
         for line in requests {
             match serde_json::from_slice(&line) {
                 Ok(request) => {
-                    // Unwinding further would end the replies, and the parent would kill this
-                    // process before its exit code could say what happened.
+                    // Unwinding further would close a device that is in an unknown state.
                     if panic::catch_unwind(AssertUnwindSafe(|| self.handle(request))).is_err() {
                         process::exit(PANICKED);
                     }
@@ -101,7 +107,7 @@ impl Server {
     }
 
     fn handle(&mut self, request: Request) {
-        let (replies, pulse) = (&self.replies, &self.pulse);
+        let (replies, pulse) = (&self.replies, self.pulse);
         let on_event = |event| match event {
             Event::Begin(phase) => pulse.begin(phase),
             Event::Progress(fraction) => pulse.set_progress(fraction),
@@ -117,7 +123,12 @@ impl Server {
             }
             (_, None) => self.answer::<()>(Err(refusal("no device is open"))),
             (Request::Probe, Some((backend, device))) => {
-                self.answer(Ok(probe::run(&**device, *backend)));
+                self.answer(probe::run(&**device, *backend).map_err(refusal));
+            }
+            (Request::Canary(language), Some((backend, device))) => {
+                pulse.begin(Phase::Build);
+                let on_built = || pulse.begin(Phase::Launch);
+                self.answer(canary::run(&**device, *backend, language, on_built).map_err(refusal));
             }
             (Request::Reflect(job), Some((_, device))) => {
                 pulse.begin(Phase::Build);
@@ -133,6 +144,7 @@ impl Server {
     }
 
     fn answer<T: Serialize>(&self, answer: Result<T, Mistake>) {
+        self.pulse.set_panicked(false);
         os::flush_streams();
         let _ = io::stderr().write_all(&[b"\n", END_OF_LOG].concat());
         BUSY.store(false, Ordering::SeqCst);

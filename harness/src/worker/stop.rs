@@ -6,10 +6,14 @@ use std::time::Duration;
 
 use qconform_reports::Verdict;
 
-use super::{os, serve};
+use crate::backend::Backend;
 use crate::check::Phase;
 use crate::error::Error;
 use crate::mistake::Mistake;
+use crate::process::was_killed;
+
+/// About what a worker holds without any buffers.
+const IDLE_BYTES: u64 = 32 << 20;
 
 /// Why a request got no answer.
 #[derive(Debug)]
@@ -36,22 +40,51 @@ pub(crate) enum Cause {
     /// It sent something that is not a message.
     Garbled(String),
     TimeLimit(Duration),
-    MemoryLimit(u64),
+    /// `buffers` is the size of the largest launch so far.
+    MemoryLimit {
+        limit: u64,
+        buffers: u64,
+    },
+    /// Our own code panicked.
+    Panicked,
 }
 
 impl Death {
-    /// The verdict on the job, or `None` if this says nothing about its kernel.
-    pub fn verdict(&self) -> Option<Verdict> {
+    /// The verdict on the job, or `None` if this says nothing about the code under test.
+    ///
+    /// `on_cpu` says whether a kernel runs on the host's cores, and so inside the worker.
+    pub fn verdict(&self, backend: Backend, on_cpu: bool) -> Option<Verdict> {
+        // Between calls only our own code runs. Other code can have harmed it only from inside.
+        if self.phase == Phase::Host && (backend == Backend::Exec || !on_cpu) {
+            return None;
+        }
         match self.cause {
-            Cause::Ended(Some(status)) if os::was_killed(status) || self.is_our_bug() => None,
+            Cause::Panicked => None,
+            Cause::Ended(_) if self.came_from_outside() || self.lacked_memory() => None,
+            Cause::MemoryLimit { limit, buffers } => {
+                // A kernel cannot allocate, though its compiler can. A decoder can, and is blamed
+                // if the limit had room for the buffers and the case that they were filled from.
+                let is_to_blame = match Backend::DEVICES.contains(&backend) {
+                    true => self.phase == Phase::Build,
+                    false => {
+                        self.phase != Phase::Host && limit / 2 > buffers.saturating_add(IDLE_BYTES)
+                    }
+                };
+                is_to_blame.then_some(Verdict::Crashed)
+            }
             Cause::TimeLimit(_) => Some(Verdict::TimedOut),
-            Cause::Ended(_) | Cause::Garbled(_) | Cause::MemoryLimit(_) => Some(Verdict::Crashed),
+            Cause::Ended(_) | Cause::Garbled(_) => Some(Verdict::Crashed),
         }
     }
 
-    fn is_our_bug(&self) -> bool {
-        self.phase == Phase::Host
-            && matches!(self.cause, Cause::Ended(Some(status)) if status.code() == Some(serve::PANICKED))
+    pub fn came_from_outside(&self) -> bool {
+        matches!(self.cause, Cause::Ended(Some(status)) if was_killed(status))
+    }
+
+    /// Rust and C++ abort with these words when the system refuses an allocation.
+    fn lacked_memory(&self) -> bool {
+        let words = ["memory allocation of ", "std::bad_alloc", "LLVM ERROR: out of memory"];
+        words.iter().any(|words| self.log.contains(words))
     }
 
     /// One sentence, without the log.
@@ -62,16 +95,21 @@ impl Death {
             Phase::Host => ("", ""),
         };
         match &self.cause {
-            Cause::Ended(Some(status)) if os::was_killed(*status) => {
+            Cause::Ended(Some(status)) if was_killed(*status) => {
                 format!("the worker was killed from outside, or for lack of memory, with {status}")
             }
-            Cause::Ended(_) if self.is_our_bug() => "the worker met a bug in qconform".to_owned(),
+            Cause::Ended(_) if self.lacked_memory() => format!(
+                "the system refused the worker memory{during}; close other programs, or lower --jobs"
+            ),
+            Cause::Panicked => {
+                format!("the worker met a bug in qconform{during}; please report it")
+            }
             Cause::Ended(Some(status)) => format!("the worker died{during}, with {status}"),
             Cause::Ended(None) => format!("the worker died{during}"),
             Cause::Garbled(why) => format!("the worker's reply was damaged{during}: {why}"),
             Cause::TimeLimit(limit) => format!("the time limit of {limit:?}{flag} ran out{during}"),
-            Cause::MemoryLimit(bytes) => {
-                format!("the worker took over {} MiB (--memory-limit){during}", bytes >> 20)
+            Cause::MemoryLimit { limit, .. } => {
+                format!("the worker took over {} MiB (--memory-limit){during}", limit >> 20)
             }
         }
     }
@@ -89,6 +127,44 @@ impl From<Stop> for Error {
             Stop::Refused(mistake) => mistake.into(),
             Stop::Died(death) => Self::new(death),
             Stop::Cancelled => Self::new("interrupted"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_death_is_blamed_only_on_code_that_can_have_caused_it() {
+        use Backend::{Exec, Library, Opencl, Vulkan};
+        use Phase::{Build, Host, Launch};
+
+        let over = |limit: u64| Cause::MemoryLimit { limit: limit << 20, buffers: 100 << 20 };
+        for (cause, phase, backend, on_cpu, log, is_blamed) in [
+            (Cause::Ended(None), Launch, Vulkan, false, "", true),
+            (Cause::Ended(None), Host, Vulkan, false, "", false),
+            (Cause::Ended(None), Host, Exec, true, "", false),
+            (Cause::Ended(None), Host, Opencl, true, "", true),
+            (
+                Cause::Ended(None),
+                Launch,
+                Opencl,
+                true,
+                "memory allocation of 9 bytes failed",
+                false,
+            ),
+            (over(1536), Build, Vulkan, true, "", true),
+            (over(1536), Launch, Vulkan, true, "", false),
+            (over(1536), Launch, Library, true, "", true),
+            (over(200), Launch, Library, true, "", false),
+        ] {
+            let death = Death { cause, phase, log: log.into() };
+            assert_eq!(
+                death.verdict(backend, on_cpu).is_some(),
+                is_blamed,
+                "{backend:?} {death:?}"
+            );
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Builds an OpenCL C program, with a stand-in for `half` where the compiler has none.
 
-use opencl3::error_codes::{CL_INVALID_BUILD_OPTIONS, ClError};
+use opencl3::error_codes::{CL_INVALID_BUILD_OPTIONS, CL_OUT_OF_HOST_MEMORY, ClError};
 use opencl3::program::Program;
 
 use super::Opencl;
@@ -117,6 +117,7 @@ fn attempt(
     match built {
         Ok(()) => Ok(Compiled { program, log, notes: Vec::new() }),
         Err(ClError(CL_INVALID_BUILD_OPTIONS)) => Err(bad_options()),
+        Err(error @ ClError(CL_OUT_OF_HOST_MEMORY)) => Err(error.into()),
         Err(error) if log.is_empty() => Err(Failure::Build(error.to_string())),
         Err(_) => Err(Failure::Build(log)),
     }

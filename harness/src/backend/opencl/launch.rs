@@ -1,10 +1,14 @@
 //! Runs one launch on an OpenCL queue.
 
-use std::ptr;
 use std::sync::Arc;
+use std::{mem, ptr};
 
 use opencl3::command_queue::{CommandQueue, enqueue_fill_buffer, enqueue_write_buffer};
-use opencl3::error_codes::{CL_INVALID_WORK_GROUP_SIZE, ClError};
+use opencl3::error_codes::{
+    CL_INVALID_GLOBAL_WORK_SIZE, CL_INVALID_WORK_GROUP_SIZE, CL_INVALID_WORK_ITEM_SIZE,
+    CL_OUT_OF_RESOURCES, ClError,
+};
+use opencl3::event::Event;
 use opencl3::kernel::set_kernel_arg;
 use opencl3::memory::{
     Buffer, CL_MAP_READ, CL_MAP_WRITE, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE, ClMem,
@@ -12,8 +16,8 @@ use opencl3::memory::{
 use opencl3::types::{CL_NON_BLOCKING, cl_mem};
 
 use super::arguments::Argument;
-use super::{Entry, Opencl};
-use crate::backend::content::{Content, Piece};
+use super::{Entry, Opencl, reported};
+use crate::backend::content::{self, Content, Piece};
 use crate::backend::devices::Transfer;
 use crate::backend::session::{Dispatch, within};
 use crate::backend::slots::Slots;
@@ -38,23 +42,61 @@ impl Workspace {
         entry: &Entry,
         dispatch: &Dispatch<'_>,
     ) -> Result<Vec<&[u8]>, Failure> {
-        check_limits(entry, dispatch)?;
+        check_limits(opencl, entry, dispatch)?;
+        let mut events = Vec::new();
+        let outcome = self.execute(opencl, entry, dispatch, &mut events);
+        if let Err(Failure::Crashed(_)) = outcome {
+            // A lost device refuses to release its objects, and opencl3 panics on that. The worker
+            // is about to be ended, which frees them.
+            mem::forget((events, mem::take(&mut self.slots), Arc::clone(&self.queue)));
+        }
+        outcome?;
+        let slots = self.slots.assigned().zip(&dispatch.contents);
+        Ok(slots.map(|(slot, content)| &slot.host()[..content.returned]).collect())
+    }
+
+    /// Enqueues a launch with its transfers, and waits for it.
+    fn execute(
+        &mut self,
+        opencl: &Opencl,
+        entry: &Entry,
+        dispatch: &Dispatch<'_>,
+        events: &mut Vec<Event>,
+    ) -> Result<(), Failure> {
         let (queue, contents) = (&self.queue, &dispatch.contents);
-        let make = |capacity| Slot::new(opencl, queue, capacity);
-        let mut slots = self.slots.assign(contents, opencl.limits.buffer_bytes, make)?;
+        // No kernel of this lane is running, so any error in making a buffer is a lack of memory.
+        let make = |capacity| {
+            Slot::new(opencl, queue, capacity).map_err(|error| Failure::no_memory(reported(&error)))
+        };
+        // A CPU device keeps its own copy in the host's memory too.
+        let host_copies =
+            1 + u64::from(opencl.transfer == Transfer::Staged && !opencl.limits.is_gpu);
+        let mut slots =
+            self.slots.assign(contents, opencl.limits.buffer_bytes, host_copies, make)?;
         for (slot, content) in slots.iter_mut().zip(contents) {
-            slot.send(content)?;
+            slot.send(content, events)?;
         }
         let memories: Vec<cl_mem> = slots.iter().map(|slot| slot.bound()).collect();
         // Even if the kernel is refused, the buffers must come back to the host.
-        let enqueued = enqueue(queue, entry, dispatch, &memories);
+        let enqueued = enqueue(queue, entry, dispatch, &memories).map(|event| events.extend(event));
         for (slot, content) in slots.iter_mut().zip(contents) {
-            slot.fetch(content.returned)?;
+            slot.fetch(content.returned, events)?;
         }
         queue.finish()?;
-        enqueued?;
-        Ok(slots.into_iter().zip(contents).map(|(slot, c)| &slot.host()[..c.returned]).collect())
+        all_completed(events).map_err(|error| match error.into() {
+            Failure::Crashed(why) => Failure::Crashed(format!("the launch was aborted: {why}")),
+            failure => failure,
+        })?;
+        enqueued
     }
+}
+
+/// Fails if a command was aborted. That counts as its end, so waiting for the queue need not tell.
+fn all_completed(events: &[Event]) -> Result<(), ClError> {
+    events.iter().try_for_each(|event| match event.command_execution_status()?.0 {
+        error @ ..0 => Err(ClError(error)),
+        _ => Ok(()),
+    })
 }
 
 fn local_bytes(buffer: &backend::Buffer<'_>) -> Option<usize> {
@@ -64,7 +106,10 @@ fn local_bytes(buffer: &backend::Buffer<'_>) -> Option<usize> {
     }
 }
 
-fn check_limits(entry: &Entry, dispatch: &Dispatch<'_>) -> Result<(), Failure> {
+fn check_limits(opencl: &Opencl, entry: &Entry, dispatch: &Dispatch<'_>) -> Result<(), Failure> {
+    for count in dispatch.launch.threads {
+        within("work-items in a dimension", count, opencl.most_work_items)?;
+    }
     let local = dispatch.local.unwrap_or([1; 3]).map(u64::from);
     for (size, &limit) in local.into_iter().zip(&entry.most_per_axis) {
         within("work-items along one side of a group", size, limit as u64)?;
@@ -80,7 +125,7 @@ fn enqueue(
     entry: &Entry,
     dispatch: &Dispatch<'_>,
     memories: &[cl_mem],
-) -> Result<(), Failure> {
+) -> Result<Option<Event>, Failure> {
     let launch = dispatch.launch;
 
     let kernel = lock(&entry.kernel);
@@ -104,7 +149,9 @@ fn enqueue(
         };
         // SAFETY: the pointer is null or leads to `bytes` bytes of the argument's kind, which the
         // driver copies.
-        unsafe { set_kernel_arg(kernel.get(), number as u32, bytes, pointer) }.map_err(ClError)?;
+        unsafe { set_kernel_arg(kernel.get(), number as u32, bytes, pointer) }.map_err(|code| {
+            Failure::Usage(format!("cannot pass argument {number}: {}", reported(&ClError(code))))
+        })?;
     }
     let global = launch.threads.map(|count| count as usize);
     let local = dispatch.local.map(|sizes| sizes.map(|size| size as usize));
@@ -123,12 +170,21 @@ fn enqueue(
     };
     match event {
         // Before OpenCL 2.1 an empty grid is an error, and no less a launch that does nothing.
-        Err(_) if global.contains(&0) => Ok(()),
+        Err(_) if global.contains(&0) => Ok(None),
         Err(ClError(CL_INVALID_WORK_GROUP_SIZE)) => Err(Failure::Unsupported(format!(
             "the device cannot run this kernel in groups of {:?}",
             local.unwrap_or_default()
         ))),
-        other => Ok(other.map(drop)?),
+        // These refuse the launch before it runs. Had the device been lost, its transfers would say so.
+        Err(
+            error @ ClError(
+                CL_INVALID_GLOBAL_WORK_SIZE | CL_INVALID_WORK_ITEM_SIZE | CL_OUT_OF_RESOURCES,
+            ),
+        ) => Err(Failure::Unsupported(format!(
+            "the device cannot run this kernel on a grid of {global:?}: {}",
+            reported(&error)
+        ))),
+        other => Ok(Some(other?)),
     }
 }
 
@@ -147,7 +203,7 @@ struct Slot {
 unsafe impl Send for Slot {}
 
 impl Slot {
-    fn new(opencl: &Opencl, queue: &Arc<CommandQueue>, capacity: usize) -> Result<Self, Failure> {
+    fn new(opencl: &Opencl, queue: &Arc<CommandQueue>, capacity: usize) -> Result<Self, ClError> {
         // SAFETY: no host pointer is given.
         let create = |flags| unsafe {
             Buffer::create(&opencl.context, CL_MEM_READ_WRITE | flags, capacity, ptr::null_mut())
@@ -159,8 +215,9 @@ impl Slot {
             device: (opencl.transfer == Transfer::Staged).then(|| create(0)).transpose()?,
             queue: Arc::clone(queue),
         };
-        slot.map()?;
+        let mapped = slot.map()?;
         queue.finish()?;
+        all_completed(&[mapped])?;
         Ok(slot)
     }
 
@@ -174,30 +231,29 @@ impl Slot {
         unsafe { std::slice::from_raw_parts_mut(self.mapping.cast(), self.capacity) }
     }
 
-    fn map(&mut self) -> Result<(), ClError> {
+    fn map(&mut self) -> Result<Event, ClError> {
         let Self { pinned, mapping, capacity, queue, .. } = self;
         let access = CL_MAP_READ | CL_MAP_WRITE;
         // SAFETY: the range is the buffer's own, and is not touched until the queue has finished.
         unsafe {
             queue.enqueue_map_buffer(pinned, CL_NON_BLOCKING, access, 0, *capacity, mapping, &[])
         }
-        .map(drop)
     }
 
-    fn unmap(&mut self) -> Result<(), ClError> {
-        let mapping = std::mem::take(&mut self.mapping);
+    fn unmap(&mut self) -> Result<Event, ClError> {
+        let mapping = mem::take(&mut self.mapping);
         // SAFETY: the pointer came from mapping this buffer, and is forgotten here.
-        unsafe { self.queue.enqueue_unmap_mem_object(self.pinned.get(), mapping, &[]) }.map(drop)
+        unsafe { self.queue.enqueue_unmap_mem_object(self.pinned.get(), mapping, &[]) }
     }
 
     /// Enqueues what makes the bound buffer hold `content`.
-    fn send(&mut self, content: &Content<'_>) -> Result<(), ClError> {
+    fn send(&mut self, content: &Content<'_>, events: &mut Vec<Event>) -> Result<(), ClError> {
         let pieces = content.pieces();
         for range in pieces.iter().filter_map(Piece::upload) {
             content.write(range, self.host());
         }
         if self.device.is_none() {
-            self.unmap()?;
+            events.push(self.unmap()?);
         }
         let (queue, memory, host) = (self.queue.get(), self.bound(), self.mapping);
         let (word, none) = (content.fill.to_le_bytes(), ptr::null());
@@ -218,22 +274,26 @@ impl Slot {
                     }
                 }
             };
-            drop(opencl3::event::Event::new(event.map_err(ClError)?));
+            events.push(Event::new(event.map_err(ClError)?));
         }
         Ok(())
     }
 
     /// Enqueues what brings the first `bytes` of the bound buffer to the host.
-    fn fetch(&mut self, bytes: usize) -> Result<(), ClError> {
-        match &self.device {
-            None => self.map(),
-            Some(_) if bytes == 0 => Ok(()),
+    fn fetch(&mut self, bytes: usize, events: &mut Vec<Event>) -> Result<(), ClError> {
+        let Some(device) = &self.device else {
+            events.push(self.map()?);
+            return Ok(());
+        };
+        for part in content::parts(0..bytes) {
             // SAFETY: the mapping holds `bytes`, and is not touched until the queue has finished.
-            Some(device) => unsafe {
-                let host = std::slice::from_raw_parts_mut(self.mapping.cast(), bytes);
-                self.queue.enqueue_read_buffer(device, CL_NON_BLOCKING, 0, host, &[]).map(drop)
-            },
+            events.push(unsafe {
+                let start = self.mapping.byte_add(part.start).cast();
+                let host = std::slice::from_raw_parts_mut(start, part.len());
+                self.queue.enqueue_read_buffer(device, CL_NON_BLOCKING, part.start, host, &[])
+            }?);
         }
+        Ok(())
     }
 }
 

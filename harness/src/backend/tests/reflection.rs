@@ -5,7 +5,7 @@ use crate::backend::{Backend, Failure, Interface};
 
 /// One line for the entry point, each binding and each scalar.
 fn check(sample: &Sample, expected: &[&str]) {
-    let Interface { entry, bindings, scalars, local } = sample.reflect().unwrap();
+    let Interface { entry, bindings, scalars, local, .. } = sample.reflect().unwrap();
     let mut lines = vec![format!("{entry} {local:?}")];
     for it in bindings {
         let flags = [(it.writable, " writable"), (it.length_queried, " queried")];

@@ -6,7 +6,7 @@
 
 use std::process::Command;
 
-use super::{Sample, assert_fails, glslc};
+use super::{Sample, assert_fails, assert_valid, glslc};
 use crate::backend::{Backend, Buffer, Device, Failure, Launch, LoopWitness, open};
 use crate::probe;
 use crate::source::Code;
@@ -123,11 +123,7 @@ fn a_witness_is_valid_spirv() {
     for sample in vulkan_samples() {
         let code = sample.as_build(|build| device.add_loop_witness(build, "main", 3)).unwrap();
         let Some(Code::Spirv(bytes)) = code else { panic!("{code:?}") };
-        let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, bytes).unwrap();
-        let mut validate = Command::new("spirv-val");
-        validate.args(["--target-env", "vulkan1.2"]).arg(file.path());
-        assert!(validate.status().expect("apt install spirv-tools").success());
+        assert_valid(&bytes);
     }
 }
 
@@ -144,7 +140,7 @@ fn a_loop_without_an_exit_is_cut_short() {
         [(Backend::Wgpu, wgsl, "loop"), (Backend::Vulkan, glsl, "for (;;)")]
     {
         let device = open(backend, 0).unwrap();
-        let is_capped = probe::run(&*device, backend).loop_cap.is_some();
+        let is_capped = probe::run(&*device, backend).unwrap().probes.loop_cap.is_some();
         let text = text.replace("LOOP", if is_capped { endless } else { "" });
         let witness = witness(&Sample::new(backend, &text), &*device).unwrap();
         assert_eq!(witness.was_cut_short(&launch(0, 0)).unwrap(), is_capped, "{backend:?}");

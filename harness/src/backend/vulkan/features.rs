@@ -8,6 +8,7 @@ use rspirv::spirv::Capability;
 
 use super::gpu::Physical;
 use super::spirv::Module;
+use super::subgroups::Subgroups;
 use crate::backend::Failure;
 use crate::job::{FloatControl, FloatMode};
 
@@ -252,13 +253,18 @@ impl Request {
         }
         let controlled =
             sizes.required_subgroup_size_stages.contains(vk::ShaderStageFlags::COMPUTE);
-        Features {
-            lacking,
-            float_controls: float_controls(&floats),
-            subgroup_size: subgroup.subgroup_size,
-            subgroup_sizes: controlled
-                .then_some((sizes.min_subgroup_size, sizes.max_subgroup_size)),
-        }
+        let usual = subgroup.subgroup_size;
+        let subgroups = Subgroups {
+            usual,
+            sizes: match controlled {
+                true => (sizes.min_subgroup_size, sizes.max_subgroup_size),
+                false => (usual, usual),
+            },
+            per_workgroup: sizes.max_compute_workgroup_subgroups,
+            // This is `computeFullSubgroups`.
+            can_fill: flags(SIZE_CONTROL).is_some_and(|flags| flags[1] != 0),
+        };
+        Features { lacking, float_controls: float_controls(&floats), subgroups }
     }
 }
 
@@ -289,9 +295,7 @@ pub(super) struct Features {
     /// The capabilities that it lacks, each with the name of its feature or extension.
     lacking: Vec<(Capability, String)>,
     float_controls: Vec<FloatControl>,
-    pub subgroup_size: u32,
-    /// The least and greatest subgroup size that a kernel can ask for, if it can ask.
-    pub subgroup_sizes: Option<(u32, u32)>,
+    pub subgroups: Subgroups,
 }
 
 impl Features {

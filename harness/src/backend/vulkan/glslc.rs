@@ -7,7 +7,7 @@
 use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use ash::vk;
@@ -23,8 +23,9 @@ const LIFETIME: Duration = Duration::from_hours(30 * 24);
 
 /// The compiler's name and version, or how to get it.
 pub(in crate::backend) fn version() -> String {
-    let output = Command::new("glslc").arg("--version").stdin(Stdio::null()).output();
-    match output {
+    let child =
+        child::spawn(Command::new("glslc").arg("--version").stderr(Stdio::null()), Vec::new());
+    match child.and_then(Child::wait_with_output) {
         Ok(output) => {
             let text = String::from_utf8_lossy(&output.stdout);
             format!("glslc ({})", text.lines().next().unwrap_or_default())

@@ -1,6 +1,8 @@
 //! Finds Vulkan devices, and opens one with its queues.
 
+use std::env;
 use std::ffi::CStr;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -15,11 +17,12 @@ use crate::backend::devices::{About, Found, Missing, Transfer};
 
 /// More queues of a family than this add no overlap, and each takes time to create.
 const QUEUES: usize = 4;
+/// The unit in which GPUs map memory.
+const PAGE_BYTES: u64 = 64 << 10;
 
 pub(in crate::backend) fn find() -> Result<Vec<Found<Physical>>, Missing> {
     let missing = |what| Missing { what, remedy: REMEDY };
-    // SAFETY: the system's Vulkan loader is trusted to be one.
-    let entry = unsafe { ash::Entry::load() }
+    let entry = loader()
         .map_err(|error| missing(format!("the Vulkan loader cannot be loaded ({error})")))?;
     let none = || missing("no Vulkan 1.1 driver offers a device".into());
     let instance = Arc::new(Instance::new(entry).map_err(|_| none())?);
@@ -30,6 +33,19 @@ pub(in crate::backend) fn find() -> Result<Vec<Found<Physical>>, Missing> {
     found
         .sort_by_key(|it| it.handle.properties.device_type != vk::PhysicalDeviceType::DISCRETE_GPU);
     if found.is_empty() { Err(none()) } else { Ok(found) }
+}
+
+/// Opens the Vulkan loader. For a bare name, macOS searches none of the folders that hold it there.
+fn loader() -> Result<ash::Entry, ash::LoadingError> {
+    let sdk = env::var_os("VULKAN_SDK").map(|sdk| PathBuf::from(sdk).join("lib"));
+    let folders = sdk.into_iter().chain(["/usr/local/lib", "/opt/homebrew/lib"].map(PathBuf::from));
+    let mut paths = (folders.filter(|_| cfg!(target_os = "macos")))
+        .map(|folder| folder.join("libvulkan.1.dylib"));
+    // SAFETY: a library of that name in the system's folders is trusted to be a Vulkan loader.
+    unsafe {
+        ash::Entry::load()
+            .or_else(|error| paths.find_map(|path| ash::Entry::load_from(path).ok()).ok_or(error))
+    }
 }
 
 fn describe(instance: &Arc<Instance>, raw: vk::PhysicalDevice) -> Option<Found<Physical>> {
@@ -101,6 +117,21 @@ impl Physical {
     pub(super) fn version(&self) -> u32 {
         let minor = vk::api_version_minor(self.properties.api_version);
         vk::make_api_version(0, 1, minor.min(3), 0)
+    }
+
+    /// The most bytes that a storage buffer with memory of its own can have and bind.
+    pub(super) fn largest_binding(&self) -> u64 {
+        let mut allocation = vk::PhysicalDeviceMaintenance3Properties::default();
+        self.query(&mut allocation);
+        let mut buffer =
+            vk::PhysicalDeviceMaintenance4Properties::default().max_buffer_size(u64::MAX);
+        if self.version() >= vk::API_VERSION_1_3 {
+            self.query(&mut buffer);
+        }
+        // A driver rounds a buffer's memory up to its pages.
+        let allocation = allocation.max_memory_allocation_size / PAGE_BYTES * PAGE_BYTES;
+        let range = u64::from(self.properties.limits.max_storage_buffer_range);
+        range.min(allocation).min(buffer.max_buffer_size) / 4 * 4
     }
 
     /// Fills in a structure of properties, which the device must know.

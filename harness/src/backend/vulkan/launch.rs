@@ -43,7 +43,7 @@ impl Workspace {
     ) -> Result<Vec<&[u8]>, Failure> {
         let (commands, contents) = (&mut self.commands, &dispatch.contents);
         let mut slots =
-            self.slots.assign(contents, limit, |bytes| Slot::new(&commands.gpu, bytes))?;
+            self.slots.assign(contents, limit, 1, |bytes| Slot::new(&commands.gpu, bytes))?;
         commands.in_flight = true;
         // SAFETY: the last launch has finished: after an error the workspace is not used again.
         // The slots and the pipeline are borrowed until this one has.

@@ -7,6 +7,7 @@ use ash::vk;
 
 use super::gpu::Gpu;
 use super::reflect::Reflection;
+use super::subgroups::Demand;
 use crate::backend::session::within;
 use crate::backend::{Binding, BindingKind, Failure};
 
@@ -31,10 +32,9 @@ impl Pipeline {
         gpu: &Arc<Gpu>,
         code: &[u32],
         reflection: &Reflection,
-        subgroup: Option<u32>,
+        subgroups: &Demand,
     ) -> Result<Self, Failure> {
         check_limits(&gpu.physical.properties.limits, reflection)?;
-        let subgroup = subgroup.map(|size| required_size(gpu, size)).transpose()?.flatten();
         // Null handles may be destroyed, so an early return frees what has been made.
         let mut this = Self {
             raw: vk::Pipeline::null(),
@@ -45,8 +45,10 @@ impl Pipeline {
             gpu: Arc::clone(gpu),
         };
         this.lay_out(&reflection.interface.bindings)?;
-        this.compile(code, reflection, subgroup).map_err(|error| match error {
-            vk::Result::ERROR_DEVICE_LOST => error.into(),
+        this.compile(code, reflection, subgroups).map_err(|error| match error {
+            vk::Result::ERROR_DEVICE_LOST
+            | vk::Result::ERROR_OUT_OF_HOST_MEMORY
+            | vk::Result::ERROR_OUT_OF_DEVICE_MEMORY => error.into(),
             _ => Failure::Build(format!("the driver cannot compile the kernel: VK_{error:?}")),
         })?;
         Ok(this)
@@ -81,7 +83,7 @@ impl Pipeline {
         &mut self,
         code: &[u32],
         reflection: &Reflection,
-        subgroup: Option<u32>,
+        subgroups: &Demand,
     ) -> Result<(), vk::Result> {
         let device = &self.gpu.device;
         let info = vk::ShaderModuleCreateInfo::default().code(code);
@@ -104,7 +106,10 @@ impl Pipeline {
             .name(&name)
             .specialization_info(&constants);
         let mut required = vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo::default();
-        if let Some(size) = subgroup {
+        if subgroups.full {
+            stage.flags |= vk::PipelineShaderStageCreateFlags::REQUIRE_FULL_SUBGROUPS;
+        }
+        if let Some(size) = subgroups.size {
             required.required_subgroup_size = size;
             stage = stage.push_next(&mut required);
         }
@@ -117,24 +122,13 @@ impl Pipeline {
     }
 }
 
-/// The subgroup size to ask the driver for: none if the device has only the one that is wanted.
-fn required_size(gpu: &Gpu, wanted: u32) -> Result<Option<u32>, Failure> {
-    let usual = gpu.features.subgroup_size;
-    let (least, most) = gpu.features.subgroup_sizes.unwrap_or((usual, usual));
-    if wanted.is_power_of_two() && (least..=most).contains(&wanted) {
-        return Ok((least != most).then_some(wanted));
-    }
-    let has = if least == most { least.to_string() } else { format!("{least} to {most}") };
-    Err(Failure::Unsupported(format!("needs subgroups of {wanted}; the device has {has}")))
-}
-
 fn check_limits(limits: &vk::PhysicalDeviceLimits, reflection: &Reflection) -> Result<(), Failure> {
     let check = |what, needed: usize, limit: u32| within(what, needed as u64, limit.into());
     let local = reflection.interface.local.unwrap_or([1; 3]).map(|size| size as usize);
     for (size, limit) in local.into_iter().zip(limits.max_compute_work_group_size) {
         check("invocations along one side of a workgroup", size, limit)?;
     }
-    let invocations = local.iter().product();
+    let invocations = local.into_iter().fold(1, usize::saturating_mul);
     check("invocations in a workgroup", invocations, limits.max_compute_work_group_invocations)?;
     check(
         "bytes of shared memory",

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use rspirv::binary::Assemble;
 use rspirv::dr::{Instruction, Operand};
-use rspirv::spirv::Op;
+use rspirv::spirv::{Capability, Op};
 
 use super::reflect::{self, Reflection};
 use super::spirv::Module;
 use crate::backend::Number;
-use crate::backend::tests::{glslc, spirv};
+use crate::backend::tests::{assert_valid, glslc, spirv};
 use crate::job::{FloatControl, FloatMode};
 
 #[test]
@@ -117,4 +117,18 @@ fn debug_instructions_outside_functions_are_read() {
     header.bound += 1;
     let words = module.assemble();
     assert!(Module::parse(bytemuck::cast_slice(&words)).unwrap().parsed.assemble() == words);
+}
+
+#[test]
+fn our_own_kernels_are_valid_and_need_no_f16_arithmetic() {
+    for text in [
+        include_str!("../../probe/probe.wgsl"),
+        include_str!("../../probe/native.wgsl"),
+        include_str!("../../check/scrub/scrub.wgsl"),
+    ] {
+        let bytes = super::from_wgsl(text);
+        assert_valid(&bytes);
+        let needed = [Capability::Shader, Capability::StorageBuffer16BitAccess];
+        assert!(Module::parse(&bytes).unwrap().capabilities().all(|it| needed.contains(&it)));
+    }
 }

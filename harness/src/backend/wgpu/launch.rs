@@ -24,13 +24,22 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>, @builtin(num_workgroups) g
 }";
 /// Sixteen words for each invocation.
 const FILL_BYTES_PER_GROUP: usize = 128 * 16 * 4;
+const RECEIPT_BYTES: usize = size_of::<u64>();
 
-#[derive(Default)]
 pub(in crate::backend) struct Workspace {
     /// What the last launch returned. A view must go before its buffer is unmapped.
     views: Vec<Option<wgpu::BufferView>>,
     mapped: Vec<wgpu::Buffer>,
     slots: Slots<Slot>,
+    receipt: Receipt,
+}
+
+/// A number that changes with each launch, and is copied by its last command. On Metal wgpu does
+/// not report a launch that was aborted, and the buffers would be judged as the last one left them.
+struct Receipt {
+    number: u64,
+    sent: wgpu::Buffer,
+    returned: wgpu::Buffer,
 }
 
 /// Unless launches are staged, these are one buffer.
@@ -41,6 +50,16 @@ struct Slot {
 }
 
 impl Workspace {
+    pub(super) fn new(wgpu: &Wgpu) -> Self {
+        let bytes = RECEIPT_BYTES as u64;
+        let receipt = Receipt {
+            number: 0,
+            sent: create(wgpu, bytes, Usages::MAP_WRITE | Usages::COPY_SRC),
+            returned: create(wgpu, bytes, Usages::MAP_READ | Usages::COPY_DST),
+        };
+        Self { views: Vec::new(), mapped: Vec::new(), slots: Slots::default(), receipt }
+    }
+
     pub(super) fn run(
         &mut self,
         wgpu: &Wgpu,
@@ -50,10 +69,13 @@ impl Workspace {
         self.views.clear();
         self.mapped.drain(..).for_each(|buffer| buffer.unmap());
         let make = |capacity| Ok(Slot::new(wgpu, capacity as u64));
-        let slots = self.slots.assign(&dispatch.contents, wgpu.limits.buffer_bytes, make)?;
+        let host_copies = if wgpu.filler.is_some() { 2 } else { 1 };
+        let slots =
+            self.slots.assign(&dispatch.contents, wgpu.limits.buffer_bytes, host_copies, make)?;
         let pairs = || slots.iter().zip(&dispatch.contents);
 
         let uploads = pairs().map(|(slot, content)| (&slot.upload, content.bytes + 4));
+        let uploads = uploads.chain([(&self.receipt.sent, RECEIPT_BYTES)]);
         map(wgpu, MapMode::Write, uploads, &PollType::Poll)?;
         let mut encoder = wgpu.device.create_command_encoder(&Default::default());
         for (slot, content) in pairs() {
@@ -69,10 +91,13 @@ impl Workspace {
         for (slot, content) in returned().filter(|_| wgpu.filler.is_some()) {
             encoder.copy_buffer_to_buffer(&slot.bound, 0, &slot.download, 0, content.bytes as u64);
         }
+        self.receipt.send(&mut encoder)?;
         let submission_index = wgpu.queue.submit([encoder.finish()]);
         let downloads = returned().map(|(slot, content)| (&slot.download, content.bytes));
+        let downloads = downloads.chain([(&self.receipt.returned, RECEIPT_BYTES)]);
         map(wgpu, MapMode::Read, downloads, &PollType::Wait { submission_index, timeout: None })?;
         self.mapped.extend(returned().map(|(slot, _)| slot.download.clone()));
+        self.receipt.check()?;
 
         for (slot, content) in pairs() {
             let view = || slot.download.get_mapped_range(..content.bytes as u64);
@@ -81,6 +106,42 @@ impl Workspace {
         let views = self.views.iter().map(|view| view.as_deref().unwrap_or_default());
         Ok(views.zip(&dispatch.contents).map(|(view, content)| &view[..content.returned]).collect())
     }
+}
+
+impl Receipt {
+    /// Writes the next number to the mapped `sent`, and encodes its copy.
+    fn send(&mut self, encoder: &mut wgpu::CommandEncoder) -> Result<(), Failure> {
+        self.number += 1;
+        self.sent
+            .get_mapped_range_mut(..)
+            .map_err(crashed)?
+            .copy_from_slice(&self.number.to_le_bytes());
+        self.sent.unmap();
+        encoder.copy_buffer_to_buffer(&self.sent, 0, &self.returned, 0, RECEIPT_BYTES as u64);
+        Ok(())
+    }
+
+    /// Fails unless the mapped `returned` holds the number.
+    fn check(&self) -> Result<(), Failure> {
+        let arrived =
+            *self.returned.get_mapped_range(..).map_err(crashed)? == self.number.to_le_bytes();
+        self.returned.unmap();
+        match arrived {
+            true => Ok(()),
+            false => {
+                Err(Failure::Crashed("the launch was aborted: its last command did not run".into()))
+            }
+        }
+    }
+}
+
+fn create(wgpu: &Wgpu, size: u64, usage: Usages) -> wgpu::Buffer {
+    wgpu.device.create_buffer(&wgpu::BufferDescriptor {
+        label: None,
+        size,
+        usage,
+        mapped_at_creation: false,
+    })
 }
 
 /// Maps the start of each buffer.
@@ -115,11 +176,7 @@ fn crashed(error: impl std::fmt::Display) -> Failure {
 
 impl Slot {
     fn new(wgpu: &Wgpu, capacity: u64) -> Self {
-        let create = |size, usage| {
-            let descriptor =
-                wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false };
-            wgpu.device.create_buffer(&descriptor)
-        };
+        let create = |size, usage| create(wgpu, size, usage);
         let bindable = Usages::STORAGE | Usages::UNIFORM;
         if wgpu.filler.is_none() {
             let bound = create(capacity + 4, bindable | Usages::MAP_READ | Usages::MAP_WRITE);

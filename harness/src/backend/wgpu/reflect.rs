@@ -3,11 +3,11 @@
 use std::error::Error;
 use std::rc::Rc;
 
-use wgpu::naga::back::PipelineConstants;
-use wgpu::naga::back::pipeline_constants::{PipelineConstantError, process_overrides};
-use wgpu::naga::valid::{Capabilities, FunctionInfo, GlobalUse, ValidationFlags, Validator};
-use wgpu::naga::{
-    self, AddressSpace, ArraySize, Expression, Module, ShaderStage, Span, StorageAccess, TypeInner,
+use naga::back::PipelineConstants;
+use naga::back::pipeline_constants::{PipelineConstantError, process_overrides};
+use naga::valid::{Capabilities, FunctionInfo, GlobalUse, ValidationFlags, Validator};
+use naga::{
+    AddressSpace, ArraySize, Expression, Module, ShaderStage, Span, StorageAccess, TypeInner,
 };
 
 use super::{COMPILER, unimplemented};
