@@ -11,9 +11,14 @@ const CELL_CHARS: usize = 240;
 pub fn markdown(run: &RunRecord) -> String {
     let mut parts = vec![
         format!("## qconform: {}", run.exit().words().to_lowercase()),
-        escaped(&format!("{} ({})", run.tally(), run.scope())),
+        // A run that never started has no inputs to speak of.
+        match run.profile.is_empty() {
+            true => escaped(&run.tally()),
+            false => escaped(&format!("{} ({})", run.tally(), run.scope())),
+        },
     ];
     parts.extend(list("Could not be judged", run.problems()));
+    parts.extend(list("Warnings", run.warnings()));
     let jobs = run.notable().into_iter().map(|job| {
         let (outcome, gist) = (job.outcome.words().to_owned(), job.gist().unwrap_or_default());
         [outcome, job.title(), job.scheme.clone(), job.place(), job.headline(), gist]
@@ -44,14 +49,20 @@ pub fn markdown(run: &RunRecord) -> String {
     });
     let columns = ["Backend", "Device", "Driver", "Passed", "Failed", "Known", "Unsupported"];
     parts.extend(table(columns, devices));
-    parts.extend(list("Notes", run.notes.clone()));
+    parts.extend(list("Notes", run.plain_notes()));
     parts.join("\n\n") + "\n"
 }
 
 fn list(title: &str, items: Vec<String>) -> Option<String> {
-    let lines = items.iter().take(ROWS).map(|item| format!("\n- {}", escaped(item)));
+    let lines = items.iter().take(ROWS).map(|item| format!("\n- {}", escaped(&on_one_line(item))));
     let lines: String = lines.collect();
     (!items.is_empty()).then(|| format!("**{title}**\n{lines}{}", rest(items.len())))
+}
+
+/// Joins the lines that have words, and so drops the rules and carets around a manifest's excerpt.
+fn on_one_line(text: &str) -> String {
+    let lines = text.lines().filter(|line| line.contains(char::is_alphanumeric));
+    lines.map(str::trim).collect::<Vec<_>>().join(" ")
 }
 
 fn table<const N: usize>(
