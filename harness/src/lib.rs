@@ -27,6 +27,7 @@ mod mistake;
 mod output;
 mod plain;
 mod probe;
+mod process;
 mod replay;
 mod runner;
 mod source;

@@ -1,16 +1,20 @@
 //! The Vulkan backend, for GLSL and SPIR-V. The loader is opened at run time.
 #![expect(unsafe_code)]
 
+mod constant;
 mod features;
 mod glslc;
 mod gpu;
 mod launch;
+mod load;
 mod memory;
 mod pipeline;
 mod reflect;
 mod spirv;
+mod subgroups;
 #[cfg(test)]
 mod tests;
+mod wgsl;
 mod witness;
 
 use std::sync::Arc;
@@ -20,7 +24,9 @@ use ash::vk;
 pub(super) use self::glslc::version as compiler;
 pub(super) use self::gpu::find;
 use self::gpu::{Gpu, Physical};
+use self::load::LoadError;
 use self::pipeline::Pipeline;
+pub(super) use self::wgsl::from_wgsl;
 use super::devices::Transfer;
 use super::session::{Built, Dispatch, Driver};
 use super::{Build, Failure, Limits};
@@ -39,10 +45,9 @@ impl Vulkan {
         let gpu = Gpu::open(physical, transfer)?;
         let properties = &gpu.physical.properties;
         let limits = Limits {
-            // A gibibyte is the largest allocation that every device must allow.
-            buffer_bytes: u64::from(properties.limits.max_storage_buffer_range).min(1 << 30),
+            buffer_bytes: gpu.physical.largest_binding(),
             groups: properties.limits.max_compute_work_group_count.map(u64::from),
-            subgroup: gpu.features.subgroup_size,
+            subgroup: Some(gpu.features.subgroups.usual),
             is_gpu: properties.device_type != vk::PhysicalDeviceType::CPU,
         };
         Ok(Self { gpu: Arc::new(gpu), limits })
@@ -55,8 +60,19 @@ impl Vulkan {
             Code::Spirv(bytes) => (bytes.clone(), String::new()),
             Code::Text(text) => glslc::compile(kernel, source, text, self.gpu.physical.version())?,
         };
-        let module = spirv::Module::parse(&bytes).map_err(|fault| {
-            Failure::Build(format!("{}: not valid SPIR-V: {fault}", source.files[0].display()))
+        let file = source.files[0].display();
+        let module = spirv::Module::parse(&bytes).map_err(|error| match (error, &source.code) {
+            (LoadError::Unreadable(why), _) => Failure::Unsupported(format!(
+                "{file}: qconform cannot read this SPIR-V: {why}\nIf `spirv-val` accepts it, build it \
+                 for an older target, or use a newer qconform"
+            )),
+            (LoadError::Invalid(why), Code::Spirv(_)) => {
+                Failure::Build(format!("{file}: not valid SPIR-V: {why}"))
+            }
+            (LoadError::Invalid(why), Code::Text(_)) => Failure::Usage(format!(
+                "{} turned {file} into invalid SPIR-V: {why}; install it again",
+                glslc::version()
+            )),
         })?;
         Ok((module, log))
     }
@@ -72,7 +88,7 @@ impl Driver for Vulkan {
     }
 
     fn build(&self, build: &Build<'_>) -> Result<Built<Pipeline>, Failure> {
-        let (kernel, version) = (build.kernel()?.0, self.gpu.physical.version());
+        let ((kernel, source), version) = (build.kernel()?, self.gpu.physical.version());
         let (mut module, log) = self.module(build)?;
         let reflection = reflect::kernel(&module, kernel.entry.as_deref(), &build.spec)?;
         let features = &self.gpu.features;
@@ -87,7 +103,17 @@ impl Driver for Vulkan {
                 notes.push(format!("the device does not offer {mode:?} for f{width}"));
             }
         }
-        let code = Pipeline::new(&self.gpu, &module.words(), &reflection, kernel.subgroup)?;
+        let local = reflection.interface.local.unwrap_or([1; 3]);
+        let subgroups =
+            features.subgroups.demand(kernel.subgroup, local, module.minor_version())?;
+        // A driver must take valid SPIR-V that needs no extension, and `glslc` writes valid SPIR-V.
+        let may_be_valid = matches!(source.code, Code::Text(_)) || module.has_extensions();
+        let code = match Pipeline::new(&self.gpu, &module.words(), &reflection, &subgroups) {
+            Err(Failure::Build(why)) if may_be_valid => Err(Failure::Unsupported(format!(
+                "{why}; it may lack an extension that the kernel uses, so try another device"
+            ))),
+            made => made,
+        }?;
         Ok(Built { code, interface: reflection.interface, log, notes })
     }
 
@@ -119,6 +145,14 @@ impl Driver for Vulkan {
 
 impl From<vk::Result> for Failure {
     fn from(error: vk::Result) -> Self {
-        Self::Crashed(format!("Vulkan reported VK_{error:?}"))
+        let words = format!("Vulkan reported VK_{error:?}");
+        match error {
+            vk::Result::ERROR_OUT_OF_HOST_MEMORY
+            | vk::Result::ERROR_OUT_OF_DEVICE_MEMORY
+            | vk::Result::ERROR_OUT_OF_POOL_MEMORY
+            | vk::Result::ERROR_MEMORY_MAP_FAILED
+            | vk::Result::ERROR_TOO_MANY_OBJECTS => Self::no_memory(words),
+            _ => Self::Crashed(words),
+        }
     }
 }
