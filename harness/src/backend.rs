@@ -26,6 +26,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::devices::{ENVIRONMENT, list, open};
+pub(crate) use self::host_memory::HostMemory;
 pub(crate) use self::own::{build_code, build_own};
 pub(crate) use self::session::record_largest_launch_in;
 pub(crate) use self::witness::LoopWitness;

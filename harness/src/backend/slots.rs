@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::content::Content;
-use super::{Failure, host_memory};
+use super::{Failure, HostMemory};
 
 /// The one size of small buffers. They never lie in a larger one, because this is all that an
 /// OpenCL `constant` argument is sure to take.
@@ -71,7 +71,7 @@ impl<T> Slots<T> {
 }
 
 fn check_room(bytes: u64) -> Result<(), Failure> {
-    match (bytes >= LARGE).then(host_memory::available).flatten() {
+    match (bytes >= LARGE).then(|| HostMemory::now().available) {
         Some(left) if left < bytes => Err(Failure::no_memory(format_args!(
             "a launch needs {} MiB more, and the host has {} MiB left",
             bytes >> 20,

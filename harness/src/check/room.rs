@@ -4,12 +4,11 @@ use std::fs::{self, File, TryLockError};
 use std::thread;
 use std::time::Duration;
 
-use sysinfo::System;
-
 use super::layout::Layout;
 use super::rig::{Rig, Stop};
 use super::shape::Shape;
 use super::{Event, Events, Phase, Settings};
+use crate::backend::HostMemory;
 use crate::job::{Item, Op};
 
 /// A launch that takes more than this waits until no other of the run's does, and its worker is
@@ -46,7 +45,7 @@ impl Room {
             if self.turn.is_none() {
                 self.turn = wait_for_turn(settings, events);
             }
-            if bytes > memory().1 + self.granted / 2 {
+            if bytes > HostMemory::now().available + self.granted / 2 {
                 return Err(Stop::Limit("this machine has too little free memory".into()));
             }
         }
@@ -59,7 +58,7 @@ impl Room {
 /// Refuses a launch that would take over two thirds of the machine's memory.
 pub(super) fn check_total(rig: &Rig<'_>, layout: &Layout) -> Result<(), Stop> {
     match host_bytes(rig, layout) {
-        bytes if bytes > LARGE_BYTES && bytes > memory().0 / 3 * 2 => {
+        bytes if bytes > LARGE_BYTES && bytes > HostMemory::now().total / 3 * 2 => {
             Err(Stop::Limit("this machine has too little memory".into()))
         }
         _ => Ok(()),
@@ -80,19 +79,6 @@ fn host_bytes(rig: &Rig<'_>, layout: &Layout) -> u64 {
     };
     let buffers = layout.sizes.iter().zip(&rig.call.bind.value);
     buffers.map(|(&size, items)| size as u64 * copies(items)).sum()
-}
-
-/// Bytes in all and bytes available, within a container's limit if there is one.
-fn memory() -> (u64, u64) {
-    let mut system = System::new();
-    system.refresh_memory();
-    let (total, available) = (system.total_memory(), system.available_memory());
-    system.cgroup_limits().map_or((total, available), |limits| {
-        (
-            total.min(limits.total_memory),
-            available.min(limits.total_memory.saturating_sub(limits.rss)),
-        )
-    })
 }
 
 /// `None` on a file system without locks, where the free memory alone decides.

@@ -17,7 +17,7 @@ use super::room::Room;
 use super::series::{Purpose, Series};
 use super::tally::{Launched, Tally};
 use super::{Event, Events, Settings};
-use crate::backend::{Backend, Lane};
+use crate::backend::{Backend, Failure, Lane};
 use crate::job::Op;
 use crate::sync::lock;
 
@@ -124,7 +124,9 @@ impl Sweep<'_> {
             let cases = (0..series.cases(self.rig)).map(|index| (at, index));
             let made = room.make(self.rig, &series.shape, self.settings, self.events);
             match made.and_then(|()| self.run_lane(&mut *lane, cases)) {
-                Err(Stop::Limit(why)) => refused.push((at, why)),
+                Err(Stop::Limit(why) | Stop::Failure(Failure::Memory(why))) => {
+                    refused.push((at, why))
+                }
                 ended => ended?,
             }
         }
