@@ -138,6 +138,8 @@ pub(crate) struct Interface {
     pub local: Option<[u32; 3]>,
     /// The size of its subgroups, if the driver tells it kernel by kernel.
     pub subgroup: Option<u32>,
+    /// Its workgroup memory without the padding that a driver may add, where that is known.
+    pub workgroup_bytes: Option<usize>,
 }
 
 /// A buffer that a kernel declares.

@@ -11,10 +11,14 @@ uint load_u16(uint at) {
     return (src[at / 4] >> (at % 4 * 8)) & 0xffff;
 }
 
-// At an aligned address both loads get the same word, so nothing past the four bytes is read.
+// Reads no word past the four bytes.
 uint load_u32(uint at) {
     uint shift = at % 4 * 8;
-    return (src[at / 4] >> shift) | (src[(at + 3) / 4] << ((32 - shift) % 32));
+    uint word = src[at / 4] >> shift;
+    if (shift != 0) {
+        word |= src[at / 4 + 1] << (32 - shift);
+    }
+    return word;
 }
 
 // `unpackHalf2x16` may flush subnormals, and most scales of a real Q6_K tensor are subnormal.

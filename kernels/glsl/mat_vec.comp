@@ -1,5 +1,6 @@
 #version 450
-// Multiplies each matrix of a batch by its own vector. One workgroup sums one row.
+// Multiplies each matrix of a batch by its own vector.
+// One workgroup sums four rows, which share each load of `x`.
 #define CODEBOOK_BINDING 3
 #include "decode.glsl"
 
@@ -14,30 +15,35 @@ layout(push_constant) uniform Params {
     uint src_offset, src_stride1, src_stride2;
 } p;
 
-shared float partial[LANES];
+// Each lane's share of the four sums.
+shared vec4 partial[LANES];
 
 void main() {
     // A dimension holds only 65,535 workgroups, so the rows take two.
-    uint row = gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x;
+    uint first = (gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x) * 4;
     uint batch = gl_WorkGroupID.z;
     uint lane = gl_LocalInvocationIndex;
-    if (row >= p.rows) {
+    if (first >= p.rows) {
         return;
     }
-    uint src_row = p.src_offset + row * p.src_stride1 + batch * p.src_stride2;
+    uint rows = min(p.rows - first, 4);
+    uint src_first = p.src_offset + first * p.src_stride1 + batch * p.src_stride2;
     vec4 sums = vec4(0.0);
     for (uint col = lane * SLICE_LEN; col < p.cols; col += LANES * SLICE_LEN) {
-        Slice w = decode(src_row, col);
         Slice v = x[(batch * p.cols + col) / SLICE_LEN];
-        sums += w[0] * v[0] + w[1] * v[1] + w[2] * v[2] + w[3] * v[3];
+        for (uint row = 0; row < rows; row++) {
+            Slice w = decode(src_first + row * p.src_stride1, col);
+            vec4 products = w[0] * v[0] + w[1] * v[1] + w[2] * v[2] + w[3] * v[3];
+            sums[row] += products.x + products.y + products.z + products.w;
+        }
     }
-    partial[lane] = sums.x + sums.y + sums.z + sums.w;
+    partial[lane] = sums;
     barrier();
-    if (lane == 0) {
+    if (lane < rows) {
         float total = 0.0;
         for (uint other = 0; other < LANES; other++) {
-            total += partial[other];
+            total += partial[other][lane];
         }
-        dst[batch * p.rows + row] = total;
+        dst[batch * p.rows + first + lane] = total;
     }
 }

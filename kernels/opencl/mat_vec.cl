@@ -1,4 +1,5 @@
-// Multiplies each matrix of a batch by its own vector. One work-group sums one row. Needs decode.cl.
+// Multiplies each matrix of a batch by its own vector. Needs decode.cl.
+// One work-group sums four rows.
 #if BLOCK_LEN > 1
 
 #define LANES 16
@@ -8,33 +9,41 @@ __attribute__((reqd_work_group_size(LANES, 1, 1)))
 kernel void mat_vec(global const uchar *src, global const float *x, global float *dst,
                     global const char *book, uint cols, uint rows,
                     ulong src_offset, ulong src_stride1, ulong src_stride2) {
-    local float partial[LANES];
+    // Each lane's share of the four sums.
+    local float partial[LANES][4];
     // The rows take two dimensions, as they must where one holds only 65,535 work-groups.
-    size_t row = get_group_id(1) * get_num_groups(0) + get_group_id(0);
+    size_t first = (get_group_id(1) * get_num_groups(0) + get_group_id(0)) * 4;
     size_t batch = get_group_id(2);
     uint lane = get_local_id(0);
-    if (row >= rows) {
+    if (first >= rows) {
         return;
     }
-    src += src_offset + row * src_stride1 + batch * src_stride2;
+    uint count = min((uint)(rows - first), 4u);
+    src += src_offset + first * src_stride1 + batch * src_stride2;
     x += batch * cols;
-    // Not `dot`, for which OpenCL promises only an error bound.
-    float4 sums = 0.0f;
+    float sums[4] = {0.0f};
     for (uint col = lane * SLICE_LEN; col < cols; col += LANES * SLICE_LEN) {
-        Slice slice;
-        decode(slice, src, col, book);
-        for (uint k = 0; k < SLICE_LEN / 4; k++) {
-            sums += slice[k] * vload4(k, x + col);
+        for (uint row = 0; row < count; row++) {
+            Slice slice;
+            decode(slice, src + row * src_stride1, col, book);
+            // Not `dot`, for which OpenCL promises only an error bound.
+            float4 products = 0.0f;
+            for (uint k = 0; k < SLICE_LEN / 4; k++) {
+                products += slice[k] * vload4(k, x + col);
+            }
+            sums[row] += products.x + products.y + products.z + products.w;
         }
     }
-    partial[lane] = sums.x + sums.y + sums.z + sums.w;
+    for (uint row = 0; row < count; row++) {
+        partial[lane][row] = sums[row];
+    }
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (lane == 0) {
+    if (lane < count) {
         float total = 0.0f;
         for (uint other = 0; other < LANES; other++) {
-            total += partial[other];
+            total += partial[other][lane];
         }
-        dst[batch * rows + row] = total;
+        dst[batch * rows + first + lane] = total;
     }
 }
 

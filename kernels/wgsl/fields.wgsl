@@ -9,10 +9,14 @@ fn load_u16(at: u32) -> u32 {
     return (src[at / 4] >> (at % 4 * 8)) & 0xffff;
 }
 
-// At an aligned address both loads get the same word, so nothing past the four bytes is read.
+// Reads no word past the four bytes.
 fn load_u32(at: u32) -> u32 {
     let shift = at % 4 * 8;
-    return (src[at / 4] >> shift) | (src[(at + 3) / 4] << ((32 - shift) % 32));
+    var word = src[at / 4] >> shift;
+    if (shift != 0) {
+        word |= src[at / 4 + 1] << (32 - shift);
+    }
+    return word;
 }
 
 // `unpack2x16float` may flush subnormals, and most scales of a real Q6_K tensor are subnormal.

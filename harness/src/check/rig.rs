@@ -130,7 +130,8 @@ impl<'a> Rig<'a> {
         let mut rig = Self {
             job,
             program,
-            scrubber: clock.build(|| Scrubber::of(device, job.backend(), source.as_ref()?)),
+            scrubber: clock
+                .build(|| Scrubber::of(device, job.backend(), source.as_ref()?, &interface)),
             source_digest: source.map(|source| match &source.code {
                 Code::Text(text) => xxh3_64(text.as_bytes()),
                 Code::Spirv(bytes) => xxh3_64(bytes),

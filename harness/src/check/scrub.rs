@@ -3,21 +3,24 @@
 
 use std::num::NonZero;
 
-use crate::backend::{self, Backend, Buffer, Device, Failure, Launch, Program};
+use crate::backend::{self, Backend, Buffer, Device, Failure, Interface, Launch, Program};
 use crate::source::{Code, Source};
 
 /// In a larger launch, the kernel's own groups soon overwrite the poison.
 pub(super) const MOST_GROUPS: u64 = 8;
+/// The workgroup memory of the kernels in `scrub/`.
+const WORDS: usize = 8192;
 /// The workgroup size of the kernels in `scrub/`.
 const LOCAL: u32 = 64;
 /// Enough to fill every multiprocessor of a GPU at once, or to reach every thread of a software driver.
 const GPU_GROUPS: u64 = 2048;
 const GROUPS_PER_CORE: u64 = 16;
 
-/// A kernel that fills 32 KiB of workgroup memory with NaN.
+/// A kernel that fills up to 32 KiB of workgroup memory with NaN.
 pub(super) struct Scrubber<'a> {
     program: Box<dyn Program + 'a>,
     groups: u64,
+    words: u32,
 }
 
 impl<'a> Scrubber<'a> {
@@ -26,6 +29,7 @@ impl<'a> Scrubber<'a> {
         device: &'a dyn Device,
         backend: Backend,
         kernel: &Source,
+        interface: &Interface,
     ) -> Option<Result<Self, Failure>> {
         let (text, keywords) = match backend {
             Backend::Vulkan => (include_str!("scrub/scrub.wgsl"), &["shared"][..]),
@@ -38,12 +42,24 @@ impl<'a> Scrubber<'a> {
         }
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get) as u64;
         let groups = if device.limits().is_gpu { GPU_GROUPS } else { GROUPS_PER_CORE * cores };
-        Some(backend::build_own(device, backend, text).map(|program| Self { program, groups }))
+        // A software driver gives every kernel the start of the same memory, and is slow to fill it.
+        // Padding can make a kernel's variables four times as large, which is a word for each byte.
+        let used = interface.workgroup_bytes.filter(|_| !device.limits().is_gpu);
+        let words = used.map_or(WORDS, |bytes| bytes.min(WORDS)) as u32;
+        Some(backend::build_own(device, backend, text).map(|program| Self {
+            program,
+            groups,
+            words,
+        }))
     }
 
     pub fn run(&self) -> Result<(), Failure> {
         let launch = Launch {
-            buffers: vec![Buffer::Data { bytes: 8, fill: u32::MAX, patches: Vec::new() }],
+            buffers: vec![Buffer::Data {
+                bytes: 8,
+                fill: u32::MAX,
+                patches: vec![(4, self.words.to_le_bytes().to_vec().into())],
+            }],
             scalars: Vec::new(),
             threads: [self.groups * u64::from(LOCAL), 1, 1],
             dimensions: 1,

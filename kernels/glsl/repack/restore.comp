@@ -13,8 +13,12 @@ layout(binding = 4) readonly buffer D { uint d[]; };
 layout(binding = 5) readonly buffer M { uint m[]; };
 
 void merge(uint word, uint value, uint mask) {
-    atomicAnd(dst[word], ~mask);
-    atomicOr(dst[word], value & mask);
+    if (mask == 0xffffffffu) {
+        dst[word] = value;
+    } else {
+        atomicAnd(dst[word], ~mask);
+        atomicOr(dst[word], value & mask);
+    }
 }
 
 // Writes the lowest `count` bytes of a value at any address.

@@ -10,8 +10,12 @@
 @group(0) @binding(5) var<storage, read> m: array<u32>;
 
 fn merge(word: u32, value: u32, mask: u32) {
-    atomicAnd(&dst[word], ~mask);
-    atomicOr(&dst[word], value & mask);
+    if (mask == 0xffffffffu) {
+        atomicStore(&dst[word], value);
+    } else {
+        atomicAnd(&dst[word], ~mask);
+        atomicOr(&dst[word], value & mask);
+    }
 }
 
 // Writes the lowest `count` bytes of a value at any address.

@@ -132,7 +132,7 @@ fn check_limits(limits: &vk::PhysicalDeviceLimits, reflection: &Reflection) -> R
     check("invocations in a workgroup", invocations, limits.max_compute_work_group_invocations)?;
     check(
         "bytes of shared memory",
-        reflection.shared_bytes,
+        reflection.interface.workgroup_bytes.unwrap_or(0),
         limits.max_compute_shared_memory_size,
     )?;
     check("bytes of push constants", reflection.push_bytes, limits.max_push_constants_size)?;

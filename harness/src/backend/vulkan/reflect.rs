@@ -19,8 +19,6 @@ pub(super) struct Reflection {
     /// The bytes of each specialisation constant that is set, by its id.
     pub constants: BTreeMap<u32, Vec<u8>>,
     pub push_bytes: usize,
-    /// Without the padding that a driver may add.
-    pub shared_bytes: usize,
     pub notes: Vec<String>,
 }
 
@@ -286,9 +284,10 @@ impl<'m> Index<'m> {
                 StorageClass::Workgroup => {
                     let bytes = if used.contains(&this) { shape.bytes } else { 0 };
                     // Blocks in shared memory overlay each other, and are never mixed with the rest.
-                    reflection.shared_bytes = match self.has((block, None), Decoration::Block) {
-                        true => reflection.shared_bytes.max(bytes),
-                        false => reflection.shared_bytes.saturating_add(bytes),
+                    let total = reflection.interface.workgroup_bytes.get_or_insert(0);
+                    *total = match self.has((block, None), Decoration::Block) {
+                        true => bytes.max(*total),
+                        false => total.saturating_add(bytes),
                     };
                     continue;
                 }

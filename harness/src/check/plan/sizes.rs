@@ -8,9 +8,9 @@ use super::values::{SPARSE, live};
 use super::{Plan, repeated};
 use crate::backend::Backend;
 use crate::check::rig::{Rig, Stop};
+use crate::check::room;
 use crate::check::series::{Purpose, Recipe, Series};
 use crate::check::shape::Shape;
-use crate::check::{reach, room};
 use crate::formula::Var;
 use crate::job::{Op, Tensor};
 
@@ -46,7 +46,7 @@ impl Plan {
             sizes.many_rows()?;
         }
         sizes.far_offsets()?;
-        if sizes.largest_launch() <= FLOAT_INDEX_LIMIT {
+        if sizes.largest(|shape| rig.decoded_elements(shape)) <= FLOAT_INDEX_LIMIT {
             sizes.add_elements("over 2^24 elements", FLOAT_INDEX_LIMIT, true, &Shape::matrix)?;
         }
         if profile == Profile::Exhaustive {
@@ -109,13 +109,11 @@ impl Sizes<'_, '_> {
             let row_blocks = (FLOAT_INDEX_LIMIT + (1 << 20))
                 .div_ceil(MAX_ROWS * self.rig.job.scheme.block_bytes);
             self.add_largest(&name, MAX_ROWS, &|rows| sampled(row_blocks, rows))?;
-            let planned =
-                self.plan.series.iter().map(|series| reach::counts(self.rig, &series.shape)["ids"]);
-            if planned.max() < Some(MANY_IDS as u64) {
+            if self.largest(|shape| shape.ids[0]) < MANY_IDS {
                 let name = format!("{} ids", grouped(MANY_IDS as u64));
                 self.add_largest(&name, MANY_IDS, &|ids| repeating(1, ids))?;
             }
-        } else {
+        } else if self.largest(|shape| shape.rows) < MAX_ROWS {
             // Rows this long make it a launch of over 2^24 elements as well.
             let row_blocks = FLOAT_INDEX_LIMIT.div_ceil(MAX_ROWS * self.rig.job.scheme.block_len);
             let wide = self.rig.freedom.legal(Shape::matrix(row_blocks, MAX_ROWS));
@@ -248,13 +246,9 @@ impl Sizes<'_, '_> {
         }
     }
 
-    /// The most elements that a planned launch decodes.
-    fn largest_launch(&self) -> usize {
-        self.plan
-            .series
-            .iter()
-            .map(|series| self.rig.decoded_elements(&series.shape))
-            .fold(0, usize::max)
+    /// The greatest of some count among the planned shapes.
+    fn largest(&self, count: impl Fn(&Shape) -> usize) -> usize {
+        self.plan.series.iter().map(|series| count(&series.shape)).fold(0, usize::max)
     }
 }
 
