@@ -157,26 +157,30 @@ impl Sizes<'_, '_> {
             return Ok(());
         }
         let in_4_gib = (1_usize << 32).div_ceil(job.scheme.block_bytes) * job.scheme.block_len;
-        if job.op == Op::GetRows {
-            self.add_elements(elements, 1 << 31, false, &repeating)?;
-            return self.add_elements(bytes, in_4_gib, false, &sampled);
+        let matrix = if job.op == Op::GetRows { repeating } else { Shape::matrix };
+        let has_passed_31_bits = self.add_elements(elements, 1 << 31, false, &matrix)?;
+        if !has_passed_31_bits && matches!(job.op, Op::Dequant | Op::GetRows) {
+            let in_4_gib = (1 << 32) / self.rig.call.output.bytes();
+            self.add_elements("an output of over 4 GiB", in_4_gib, false, &matrix)?;
         }
-        self.add_elements(elements, 1 << 31, false, &Shape::matrix)?;
-        // A decoded output is over 4 GiB already.
-        if job.op != Op::Dequant && in_4_gib > 1 << 31 {
-            self.add_elements(bytes, in_4_gib, false, &Shape::matrix)?;
+        match job.op {
+            // Its output would be up to 28 times as large.
+            Op::Dequant => {}
+            Op::GetRows => _ = self.add_elements(bytes, in_4_gib, false, &sampled)?,
+            _ => _ = self.add_elements(bytes, in_4_gib, false, &Shape::matrix)?,
         }
         Ok(())
     }
 
-    /// Adds a matrix of over `limit` elements, in the first of some row lengths that fits.
+    /// Adds a matrix of over `limit` elements, in the first of some row lengths that fits. Returns
+    /// whether one does.
     fn add_elements(
         &mut self,
         name: &str,
         limit: usize,
         or_largest: bool,
         matrix: &dyn Fn(usize, usize) -> Shape,
-    ) -> Result<(), Stop> {
+    ) -> Result<bool, Stop> {
         let (rig, block_len) = (self.rig, self.rig.job.scheme.block_len);
         let lengths =
             if rig.freedom.is_flat() { &[1][..] } else { &[4096, LONGEST_ROW, 1024, 256] };
@@ -193,7 +197,7 @@ impl Sizes<'_, '_> {
             Some(stop) if !or_largest => self.plan.too_large.add(&stop.words(), name),
             _ => _ = self.add_largest(name, rows, &|rows| matrix(row_blocks, rows))?,
         }
-        Ok(())
+        Ok(fitting.is_some())
     }
 
     /// Adds the shape of size `wanted`. If that is ruled out, lists it and adds the largest that is not.
