@@ -84,7 +84,7 @@ fn lengths_follow_specialisation_through_every_kind_of_operation() {
     ] {
         let array = format!("shared float all[{length}];");
         let reflection = specialised(&array, "all[0] = 1;", &["--target-env=vulkan1.2"]);
-        assert_eq!(reflection.shared_bytes, expected * 4, "{length}");
+        assert_eq!(reflection.interface.workgroup_bytes.unwrap(), expected * 4, "{length}");
     }
 }
 
@@ -92,7 +92,7 @@ fn lengths_follow_specialisation_through_every_kind_of_operation() {
 fn blocks_of_shared_memory_take_the_room_of_the_largest() {
     let blocks = "shared Large { float many[100]; }; shared Small { float few[4]; };";
     let reflection = specialised(blocks, "many[0] = few[1];", &["--target-env=vulkan1.2"]);
-    assert_eq!(reflection.shared_bytes, 400);
+    assert_eq!(reflection.interface.workgroup_bytes.unwrap(), 400);
 }
 
 #[test]
