@@ -15,7 +15,7 @@ use qconform_vectors::varied;
 const MAT_VEC: &str = "op = 'mat_vec'\nscheme = 'q4_0'\nbind = ['src', 'x', 'dst']
 set = { cols = 'cols', rows = 'rows' }\nthreads = 'rows'\nlocal = 64";
 const GET_ROWS: &str = "op = 'get_rows'\nscheme = 'q8_0'\nbind = ['src', 'ids', 'dst']
-set = { cols = 'cols', count = 'ids.ne0', offset = 'src.offset' }
+set = { cols = 'cols', count = 'ids.ne0', offset = 'src.offset', stride = 'src.nb1' }
 threads = 'cols * ids.ne0'\nlocal = 64";
 const QUICK: &[&str] = &["--profile", "quick", "--strict"];
 const F16: &str = "precision = 'f16'";
@@ -67,6 +67,17 @@ fn faults_in_activations_and_scales_fail_the_quick_profile() {
 }
 
 #[test]
+fn short_cuts_for_ordered_ids_and_equal_neighbours_are_taken() {
+    let as_run =
+        "ID(i) (count > 40 && ids[count - 1] - ids[0] == count - 1 ? ids[0] + item / cols : (i))";
+    check_fails(&kernel("get_rows.cl", &[as_run], &[GET_ROWS]), QUICK, "ids in order");
+    // The block before has the same scale and starts with the same codes, but is not all zeros.
+    let as_copy = "SCALE(d) (item % cols >= 32 && at[-34] == at[0] && at[-33] == at[1] \
+        && all(vload8(0, at - 32) == vload8(0, at + 2)) && at[2] != at[3] && at[2] != at[4] ? 0.0f : d)";
+    check_fails(&kernel("get_rows.cl", &[as_copy], &[GET_ROWS]), &[], "repeated values");
+}
+
+#[test]
 fn a_fractional_fault_is_named() {
     let sandbox = kernel("mat_vec.cl", &["X(v) trunc(v)"], &[MAT_VEC]);
     run(&sandbox, QUICK).exits(1).says("x is cut off to a whole number");
@@ -97,6 +108,10 @@ fn kernels_that_compute_in_f16_must_keep_subnormal_scales_and_mantissas() {
         check_fails(&kernel(file, &[FLUSH], &[keys, F16]), QUICK, "subnormal scales");
         let allowed = kernel(file, &[FLUSH], &[keys, F16, "allow = 'f16-flush'"]);
         run(&allowed, &QUICK[..2]).exits(0).says("subnormal scales: the manifest allows");
+        for fault in ["X(v) (fabs(v) < 0x1p-10f ? 0.0f : v)", "X(v) clamp(v, -1024.0f, 1024.0f)"] {
+            let code = if file == "mat_vec.cl" { 1 } else { 0 };
+            run(&kernel(file, &[fault], &[keys, F16]), QUICK).exits(code);
+        }
         // Exact scales have too few bits to show this.
         let fault = "SCALE(d) (cut(d, 8) != d ? cut(d, 1) : d)";
         check_fails(&kernel(file, &[fault], &[keys, F16]), QUICK, "ordinary");
@@ -109,6 +124,14 @@ fn faults_of_size_fail_the_default_profile() {
         ("mat_vec.cl", MAT_VEC, "COLUMN(c) ((c) % 49152)", "53,248"),
         ("mat_vec.cl", MAT_VEC, "SCALE(d) (block == 1500 ? cut(d, 10) : d)", "longest row"),
         ("mat_vec.cl", MAT_VEC, "ROW(r) ((r) & 0x3ffff)", "262,147 rows"),
+        ("mat_vec.cl", MAT_VEC, "X(v) (cols == 16384 ? 0.0f : v)", "of 512 blocks"),
+        (
+            "mat_vec.cl",
+            MAT_VEC,
+            "X(v) (min(cols, rows) >= 4096 && block > 127 ? 0.0f : v)",
+            "2^24 el",
+        ),
+        ("get_rows.cl", GET_ROWS, "STRIDE(n) ((n) & 0xffffff)", "src.nb1"),
         ("get_rows.cl", GET_ROWS, "ID(i) ((i) & 0x3ffff)", "262,147 rows"),
         ("get_rows.cl", GET_ROWS, "OFFSET(n) ((n) & 0xffffff)", "src.offset"),
         ("get_rows.cl", GET_ROWS, "ITEM(n) min((size_t)(float)(n), n)", "2^24 elements"),

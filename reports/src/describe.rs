@@ -141,7 +141,7 @@ impl JobRecord {
     }
 }
 
-/// `largest sizes tried: 53,248 columns; 16,883,712 to 67,109,632 elements`, over these jobs.
+/// `largest sizes tried, not all at once: 53,248 columns; 16,883,712 to 67,109,632 elements`, over these jobs.
 pub(crate) fn largest_sizes<'a>(reaches: impl Iterator<Item = &'a Reach>) -> Option<String> {
     let mut ranges = BTreeMap::<_, (u64, u64)>::new();
     for (name, &count) in reaches.flat_map(|reach| &reach.largest) {
@@ -152,8 +152,9 @@ pub(crate) fn largest_sizes<'a>(reaches: impl Iterator<Item = &'a Reach>) -> Opt
         true => format!("{} {name}", grouped(most)),
         false => format!("{} to {} {name}", grouped(least), grouped(most)),
     });
-    (!ranges.is_empty())
-        .then(|| format!("largest sizes tried: {}", words.collect::<Vec<_>>().join("; ")))
+    (!ranges.is_empty()).then(|| {
+        format!("largest sizes tried, not all at once: {}", words.collect::<Vec<_>>().join("; "))
+    })
 }
 
 /// Splits `cause: text`. A sentence without a short label is a note.

@@ -1,5 +1,7 @@
 //! Rewrites blocks so that arithmetic on them needs fewer significant bits.
 
+use std::ops::RangeInclusive;
+
 use qconform_reference::Scheme;
 
 use crate::anatomy::{Anatomy, overlap};
@@ -7,9 +9,11 @@ use crate::anatomy::{Anatomy, overlap};
 /// Every whole number up to this is an f16.
 pub(crate) const F16_SPAN: u32 = 1 << 11;
 
-/// The highest exponent of a subnormal f16. It leaves room below for a kernel that divides a scale
-/// by 256 in place of shifting its codes.
-pub(crate) const F16_SUBNORMAL_EXPONENT: i32 = -15;
+/// The exponents of the subnormal scales that f16 arithmetic is sent. There is room below for a
+/// kernel that divides a scale by 256, or by 64 if it has a sub-scale, in place of shifting its codes.
+pub(crate) fn f16_subnormal_exponents(anatomy: &Anatomy) -> RangeInclusive<i32> {
+    if anatomy.sub_scales.is_empty() { -16..=-15 } else { -18..=-15 }
+}
 
 /// Rewrites scales, and sub-scales if need be, so that a kernel which computes in f16 never rounds,
 /// overflows or meets a subnormal, in whatever form it evaluates an element. Codes are kept, and so
@@ -50,15 +54,16 @@ pub fn make_f16_exact(scheme: &'static Scheme, blocks: &mut [u8]) {
 
 /// Whether a scale of the scheme can be a number that is subnormal in f16.
 pub fn has_f16_subnormals(scheme: &'static Scheme) -> bool {
-    Anatomy::of(scheme).format.least_exponent() < F16_SUBNORMAL_EXPONENT
+    let anatomy = Anatomy::of(scheme);
+    anatomy.format.least_exponent() <= *f16_subnormal_exponents(anatomy).start()
 }
 
 /// As [`make_f16_exact`], but every scale becomes a power of two that is subnormal in f16.
 pub fn make_f16_subnormal(scheme: &'static Scheme, blocks: &mut [u8]) {
     make_f16_exact(scheme, blocks);
     let anatomy = Anatomy::of(scheme);
-    for (index, block) in blocks.chunks_exact_mut(scheme.block_bytes).enumerate() {
-        let exponent = F16_SUBNORMAL_EXPONENT - index as i32 % 2;
+    let exponents = f16_subnormal_exponents(anatomy).cycle();
+    for (exponent, block) in exponents.zip(blocks.chunks_exact_mut(scheme.block_bytes)) {
         for scale in anatomy.scales {
             let is_negative = scale.number(scale.get(block)) < 0.0;
             scale.set(block, anatomy.format.compose(is_negative, exponent, 0));

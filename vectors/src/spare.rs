@@ -5,13 +5,14 @@
 
 use std::ops::RangeInclusive;
 
+use qconform_reference::Scheme;
 use qconform_reference::internal::{Precision, Terms};
 
 use crate::anatomy::{Anatomy, overlap};
 use crate::draw::{Draw, Key};
 use crate::lively::Lively;
 use crate::matvec::{Request, make_within};
-use crate::narrow::{F16_SUBNORMAL_EXPONENT, make_f16_exact};
+use crate::narrow::{f16_subnormal_exponents, make_f16_exact};
 
 /// Payloads with no zero code that one case draws its live blocks from.
 const LIVELY_PAYLOADS: usize = 8;
@@ -25,6 +26,8 @@ pub enum Showing {
     Mantissas,
     /// That small activations survive beside huge ones. Each block's have a magnitude of their own.
     Outliers,
+    /// In f16: activations down to the least normal number, whose products can be subnormal.
+    SmallActivations,
     /// Scales that are subnormal in f16.
     Subnormals,
     /// All 24 bits of an activation. These products alone are not exact, but each sum has one term.
@@ -41,6 +44,12 @@ pub fn make_spare(request: &Request, blocks: &mut [u8]) -> Vec<f32> {
     make_within(request, blocks, Terms::of(request.scheme, Precision::F32).budget())
 }
 
+/// The powers of two whose product with a weight is a normal f16 in any form, under a suitable scale.
+pub fn f16_activation_exponents(scheme: &'static Scheme) -> RangeInclusive<i32> {
+    let room = half::f16::MAX.to_f64() / Terms::of(scheme, Precision::F16).units();
+    -6..=(room as u32).ilog2() as i32
+}
+
 impl Showing {
     /// How many rows it takes for every block of a row to be live once.
     pub fn rows(self, request: &Request) -> usize {
@@ -51,7 +60,7 @@ impl Showing {
         let live = match self {
             Self::Columns | Self::Subnormals => budget / self.columns_in_block(request),
             Self::Mantissas => budget >> (format.mantissa_bits + 1 - format.spare_bits),
-            Self::Outliers | Self::LowBits => 1,
+            Self::Outliers | Self::SmallActivations | Self::LowBits => 1,
         };
         (cols / scheme.block_len).div_ceil(live.max(1))
     }
@@ -64,11 +73,15 @@ impl Showing {
         let mut draw = Key::new(request.seed, scheme, &format!("{self:?}")).stream(request.index);
         let lively = Lively::new(anatomy, request.seed ^ request.index, LIVELY_PAYLOADS);
         let period = self.rows(request);
+        let mut x = vec![0.0; cols];
+        let sizes: Vec<_> =
+            x.chunks_mut(scheme.block_len).map(|x| self.set_x(request, &mut draw, x)).collect();
         let row_bytes = cols / scheme.block_len * scheme.block_bytes;
         for (number, row) in
             (request.index as usize * rows..).zip(blocks.chunks_exact_mut(row_bytes))
         {
-            let exponent = draw.within(self.scale_exponents(request, anatomy));
+            let size = sizes.get(number % period).copied().unwrap_or(1.0);
+            let exponent = draw.within(self.scale_exponents(request, anatomy, size));
             for (place, block) in row.chunks_exact_mut(scheme.block_bytes).enumerate() {
                 if place % period == number % period {
                     if self.columns_in_block(request) == 1 {
@@ -84,8 +97,6 @@ impl Showing {
                 scheme.derive(block);
             }
         }
-        let mut x = vec![0.0; cols];
-        x.chunks_mut(scheme.block_len).for_each(|x| self.set_x(request, &mut draw, x));
         x
     }
 
@@ -96,9 +107,20 @@ impl Showing {
         }
     }
 
-    fn scale_exponents(self, request: &Request, anatomy: &Anatomy) -> RangeInclusive<i32> {
+    /// `size` is that of the activations under the row's first live block.
+    fn scale_exponents(
+        self,
+        request: &Request,
+        anatomy: &Anatomy,
+        size: f32,
+    ) -> RangeInclusive<i32> {
         let wanted = match self {
-            Self::Subnormals => return F16_SUBNORMAL_EXPONENT..=F16_SUBNORMAL_EXPONENT,
+            Self::Subnormals => return f16_subnormal_exponents(anatomy),
+            // The scale offsets the activation, so that no product leaves the range of f16.
+            Self::Outliers | Self::SmallActivations if request.f16_arithmetic => {
+                let offsetting = (127 - (size.to_bits() >> 23) as i32 - 2).clamp(-6, 1);
+                offsetting..=offsetting
+            }
             _ if request.f16_arithmetic => -4..=-1,
             _ => -11..=-2,
         };
@@ -114,10 +136,13 @@ impl Showing {
         }
     }
 
-    /// Fills in the activations of one block.
-    fn set_x(self, request: &Request, draw: &mut Draw, x: &mut [f32]) {
+    /// Fills in the activations of one block, and returns their magnitude.
+    fn set_x(self, request: &Request, draw: &mut Draw, x: &mut [f32]) -> f32 {
         let size = match self {
-            Self::Outliers if request.f16_arithmetic => power_of_two(draw.within(-6..=1)),
+            Self::Outliers if request.f16_arithmetic => {
+                power_of_two(draw.within(f16_activation_exponents(request.scheme)))
+            }
+            Self::SmallActivations => power_of_two(draw.within(-14..=-7)),
             Self::Outliers if request.f16_x => power_of_two(draw.within(-14..=15)),
             Self::Outliers => power_of_two(draw.within(-24..=24)),
             Self::LowBits => f32::from_bits(1_f32.to_bits() | draw.bits(23) | 1),
@@ -126,6 +151,7 @@ impl Showing {
         let count = self.columns_in_block(request);
         let first = draw.below(x.len() - count + 1);
         x[first..][..count].fill_with(|| if draw.coin() { -size } else { size });
+        size
     }
 }
 

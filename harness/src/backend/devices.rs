@@ -11,9 +11,13 @@ use crate::sync::lock;
 /// Variables that a worker should start with, unless the user has set them.
 ///
 /// PoCL otherwise compiles a kernel anew for every local size and class of grid. Mesa's layer for
-/// choosing a device looks for a display, and complains into the job's log if there is none.
-pub(crate) const ENVIRONMENT: [(&str, &str); 2] =
-    [("POCL_WORK_GROUP_SPECIALIZATION", "0"), ("NODEVICE_SELECT", "1")];
+/// choosing a device looks for a display, and complains into the job's log if there is none. Huge
+/// pages spare glibc a fault for every 4 KiB of a large launch.
+pub(crate) const ENVIRONMENT: [(&str, &str); 3] = [
+    ("POCL_WORK_GROUP_SPECIALIZATION", "0"),
+    ("NODEVICE_SELECT", "1"),
+    ("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1"),
+];
 
 /// The devices of a backend, GPUs first.
 pub(crate) fn list(backend: Backend) -> Result<Vec<qconform_reports::Device>, Missing> {

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use qconform_vectors::internal::f16_activation_exponents;
+
 use super::rig::Rig;
 use super::shape::Shape;
 use crate::formula::Var;
@@ -16,6 +18,7 @@ pub(super) fn counts(rig: &Rig<'_>, shape: &Shape) -> BTreeMap<&'static str, u64
         counts.extend([("columns", shape.row_blocks * block_len), ("rows", shape.rows)]);
     }
     counts.extend((rig.job.op == Op::GetRows).then_some(("ids", shape.ids[0])));
+    counts.extend((shape.batches() > 1).then_some(("batches", shape.batches())));
     counts.into_iter().map(|(name, count)| (name, count as u64)).collect()
 }
 
@@ -24,6 +27,12 @@ pub(super) fn left_out(rig: &Rig<'_>) -> Vec<String> {
     let mut phrases = Vec::new();
     if rig.call.f16_precision && rig.job.op != Op::Repack {
         phrases.push("exact inputs were reduced to what f16 arithmetic keeps exact".to_owned());
+    }
+    if rig.job.op == Op::MatVec && rig.call.f16_precision {
+        let most = 1_u32 << f16_activation_exponents(rig.job.scheme).end();
+        phrases.push(format!(
+            "no activation was over {most}, and no sum could overflow or underflow in f16"
+        ));
     }
     if rig.job.op == Op::MatVec {
         phrases.push("x had one column only".to_owned());

@@ -81,7 +81,7 @@ pub(super) fn swept(
     result.mismatches = tally.mismatches;
     result.unjudged = tally.unjudged;
     result.ordinary = tally.ordinary;
-    if tally.needs_spare_bits {
+    if tally.needs_spare_bits && !tally.has_failed() {
         let note = "sums that left no spare bit were rounded, as biased or packed codes cause; sent in parts, they were exact";
         result.notes.push(note.to_owned());
     }

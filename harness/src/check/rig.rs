@@ -196,9 +196,9 @@ impl<'a> Rig<'a> {
         }
     }
 
-    /// The bytes in one step of a tensor's offset.
-    pub fn offset_step(&self, tensor: Tensor) -> usize {
-        lcm(self.call.item_bytes(self.job.op, tensor), self.freedom.multiple(Var::Offset(tensor)))
+    /// The bytes in one step of a tensor's offset or stride.
+    pub fn step(&self, tensor: Tensor, var: Var) -> usize {
+        lcm(self.call.item_bytes(self.job.op, tensor), self.freedom.multiple(var))
     }
 
     /// The type that the manifest says the kernel computes in.

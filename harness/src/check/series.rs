@@ -107,6 +107,10 @@ pub(crate) enum Recipe {
     Ordinary(usize),
     /// For an operation without `x`: scales that are subnormal in f16.
     SubnormalScales,
+    /// Neighbouring blocks and values are often equal.
+    Repeats,
+    /// Row indices in runs, as a prompt's positions and a sorted batch have them.
+    OrderedIds,
 }
 
 impl Recipe {
@@ -157,7 +161,7 @@ impl Series {
         let step = self.step(rig);
         let range = index * step..self.blocks.min((index + 1) * step);
         let taken = (range.end - range.start) as usize;
-        let blocks = match &self.supply {
+        let mut blocks = match &self.supply {
             Supply::Saved(case) => return Ok(Case::clone(case)),
             Supply::Suite(suite, first) if self.purpose.is_optional() => {
                 suite.blocks(first + range.start..first + range.end)
@@ -177,6 +181,9 @@ impl Series {
             shape = rig.freedom.legal(Shape::matrix(shape.row_blocks, rows));
         }
         let mut dice = Dice::new(self.seed, &self.name, index);
+        if self.recipe == Recipe::Repeats {
+            internal::make_repetitive(scheme, self.seed ^ index, &mut blocks);
+        }
         if rig.job.op == Op::MatVec {
             return Ok(self.product(rig, shape, blocks, index, &mut dice));
         }
@@ -197,7 +204,10 @@ impl Series {
             }
             _ => {}
         }
-        self.shuffle_ids(&mut case, &mut dice);
+        match self.recipe {
+            Recipe::OrderedIds => order_ids(&mut case, index, &mut dice),
+            _ => self.shuffle_ids(&mut case, &mut dice),
+        }
         Ok(case)
     }
 
@@ -231,10 +241,12 @@ impl Series {
             Recipe::Dense(style) => {
                 (matvec::make_exact(&Request { style, ..random }, blocks), Exactness::Tight)
             }
-            Recipe::Spare if rig.call.f16_precision => {
+            Recipe::Spare | Recipe::Repeats if rig.call.f16_precision => {
                 (matvec::make_exact(&random, blocks), Exactness::Tight)
             }
-            Recipe::Spare => (internal::make_spare(&random, blocks), Exactness::Exact),
+            Recipe::Spare | Recipe::Repeats => {
+                (internal::make_spare(&random, blocks), Exactness::Exact)
+            }
             Recipe::Scaled(power) => {
                 // Under the smallest scales, large activations have sums that any output holds.
                 let is_small = power > 0 && power % 2 == 0;
@@ -272,7 +284,7 @@ impl Series {
                 x[block * scheme.block_len + dice.below(scheme.block_len)] = 1.0;
                 (x.repeat(shape.batches()), Exactness::Exact)
             }
-            Recipe::Zero | Recipe::OneHot(_) | Recipe::SubnormalScales => {
+            Recipe::Zero | Recipe::OneHot(_) | Recipe::SubnormalScales | Recipe::OrderedIds => {
                 let zeros = (0..random.cols * shape.batches()).map(|_| [0.0, -0.0][dice.below(2)]);
                 (zeros.collect(), Exactness::Exact)
             }
@@ -292,6 +304,32 @@ impl Series {
             } else {
                 case.ids.swap(at, dice.below(at + 1));
             }
+        }
+    }
+}
+
+/// How many kinds of order [`order_ids`] has.
+pub(super) const ID_ORDERS: usize = 7;
+
+/// Gives each batch's indices the kind of order that the case's number chooses.
+fn order_ids(case: &mut Case, index: u64, dice: &mut Dice) {
+    let (rows, count) = (case.shape.rows, case.shape.ids[0]);
+    for ids in case.ids.chunks_mut(count) {
+        let first = if index == 0 { 0 } else { dice.below(rows.saturating_sub(count) + 1) };
+        let row = |step: usize| ((first + step) % rows) as i32;
+        ids.iter_mut().enumerate().for_each(|(at, id)| *id = row(at));
+        match index as usize % ID_ORDERS {
+            0 | 1 => {}
+            2 => ids.reverse(),
+            3 => ids.fill(row(0)),
+            // Sorted, with repeats and gaps.
+            4 => {
+                ids.fill_with(|| row(dice.below(count)));
+                ids.sort_unstable();
+            }
+            // A run but for two neighbours, and then a run only at its ends.
+            5 => ids.swap(count / 2, (count / 2).saturating_sub(1)),
+            _ => (1..count.saturating_sub(1)).for_each(|at| ids.swap(at, 1 + dice.below(at))),
         }
     }
 }

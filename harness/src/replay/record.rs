@@ -97,7 +97,10 @@ impl Case {
         /// Bounds far above any planned shape, and far below where sizes could overflow.
         const MOST_ITEMS: f64 = (1 << 28) as f64;
         const MOST_OFFSET: u32 = 1 << 25;
-        const MOST_GAP: u32 = 64;
+        const SMALL_GAP: u32 = 64;
+        const MAX_BLOCK_LEN: usize = 256;
+        const MAX_SPAN: f64 = (1_u64 << 31) as f64;
+        const MOST_GAP: u32 = 1 << 25;
 
         let [row_blocks, rows, ne2, ne3] = self.extents.map(|count| count as usize);
         let mut shape = Shape {
@@ -121,6 +124,14 @@ impl Case {
         for (name, &[offset, ref gaps @ ..]) in &self.slack {
             let tensor = Tensor::ALL.into_iter().find(|tensor| tensor.name() == name);
             let tensor = tensor.ok_or_else(|| format!("`{name}` in its slack is no tensor"))?;
+            let extents = [row_blocks * MAX_BLOCK_LEN, counts[1], ne2, ne3];
+            let span = extents
+                .into_iter()
+                .zip(gaps)
+                .fold(1.0, |below, (extent, &gap)| (below + f64::from(gap)) * extent as f64);
+            if span > MAX_SPAN && gaps.iter().any(|&gap| gap > SMALL_GAP) {
+                return Err(format!("the strides of {name} span more than {MAX_SPAN} items"));
+            }
             if offset > MOST_OFFSET || gaps.iter().any(|&gap| gap > MOST_GAP) {
                 return Err(format!(
                     "the slack of {name} is over {MOST_OFFSET} for the offset, or {MOST_GAP} for a stride"

@@ -89,8 +89,12 @@ impl Terms {
     /// The largest sum of whole activations' magnitudes under which no kernel's sum can round, if
     /// all scales of the row are one power of two. It can be zero.
     pub fn budget(&self) -> u32 {
-        let units = (self.size + self.largest_minimum.abs()) / self.unit;
-        (power_of_two(self.precision.bits()) / units) as u32
+        (power_of_two(self.precision.bits()) / self.units()) as u32
+    }
+
+    /// The sum of the magnitudes of one weight's terms, counted in the smallest step between weights.
+    pub fn units(&self) -> f64 {
+        (self.size + self.largest_minimum.abs()) / self.unit
     }
 
     /// The most that rounding can move one element of `block`.

@@ -1,5 +1,7 @@
 //! The sizes of real models. One that is ruled out is listed, and the largest that fits is tried.
 
+use std::collections::BTreeSet;
+
 use qconform_reports::terminal::grouped;
 use qconform_vectors::internal::Showing;
 use qconform_vectors::{Profile, Suite, varied};
@@ -14,13 +16,22 @@ use crate::check::shape::Shape;
 use crate::formula::Var;
 use crate::job::{Op, Tensor};
 
-/// The feed-forward width of Llama 3.1 405B, and that of Llama 2 7B, which is 43 times 256.
+/// The feed-forward width of Llama 3.1 405B.
 const LONGEST_ROW: usize = 53_248;
-const AWKWARD_ROW: usize = 11_008;
+/// Other widths of published models, and the powers of two, for which kernels have paths of their own.
+const WIDTHS: [usize; 24] = [
+    2304, 2560, 2880, 3072, 3584, 4096, 4864, 5120, 5376, 5632, 6144, 7168, 8192, 8960, 11_008,
+    12_288, 13_824, 14_336, 16_384, 18_944, 21_504, 28_672, 29_568, 32_768,
+];
+/// Every row length up to this many blocks is tried.
+const EVERY_LENGTH_TO: usize = 64;
 /// Gemma 3's vocabulary, and a few more so that the last tile is not full.
 const MAX_ROWS: usize = 262_144 + 3;
-/// The experts of a large mixture, and a few more.
-const MAX_BATCHES: usize = 512 + 3;
+/// The experts of a large mixture and the sequences of a busy server, each with a few more.
+const MAX_NE2: usize = 512 + 3;
+const MAX_NE3: usize = 256 + 3;
+/// Kernels for large matrices start at this many rows and columns, or fewer.
+const LARGE_SIDE: usize = 4096;
 /// Past this, an f32 or a 24-bit multiplier no longer holds every index.
 const FLOAT_INDEX_LIMIT: usize = 1 << 24;
 /// Elements by which a launch passes a limit, so that whole rows lie beyond it.
@@ -45,8 +56,14 @@ impl Plan {
             sizes.long_rows()?;
             sizes.many_rows()?;
         }
-        sizes.far_offsets()?;
-        if sizes.largest(|shape| rig.decoded_elements(shape)) <= FLOAT_INDEX_LIMIT {
+        sizes.many_batches()?;
+        for dimension in [None, Some(1), Some(2), Some(3)] {
+            sizes.far_apart(dimension)?;
+        }
+        // One matrix that is wide and tall at once. A kernel that sees no rows may have had as many elements.
+        if !rig.freedom.is_flat()
+            || sizes.largest(|shape| rig.decoded_elements(shape)) <= FLOAT_INDEX_LIMIT
+        {
             sizes.add_elements("over 2^24 elements", FLOAT_INDEX_LIMIT, true, &Shape::matrix)?;
         }
         if profile == Profile::Exhaustive {
@@ -77,8 +94,13 @@ impl Sizes<'_, '_> {
             return Ok(());
         };
         let row_blocks = longest.row_blocks;
-        for shorter in [AWKWARD_ROW / block_len, row_blocks - 1] {
-            let shape = rig.freedom.legal(with_blocks(shorter));
+        let widths = WIDTHS
+            .into_iter()
+            .filter(|width| width % block_len == 0)
+            .map(|width| width / block_len);
+        let lengths = (1..=EVERY_LENGTH_TO).chain(widths).chain([row_blocks - 1]);
+        let shapes = lengths.map(|length| rig.freedom.legal(Shape::matrix(length, 2 + length % 3)));
+        for shape in BTreeSet::from_iter(shapes) {
             if shape.row_blocks < row_blocks && refusal(rig, &shape).is_none() {
                 self.add(&shape.to_string(), shape, 1, Recipe::Spare);
             }
@@ -105,47 +127,71 @@ impl Sizes<'_, '_> {
     fn many_rows(&mut self) -> Result<(), Stop> {
         let name = format!("{} rows", grouped(MAX_ROWS as u64));
         if self.rig.job.op == Op::GetRows {
-            // Rows that are not picked cost little, so here the source is also over 2^24 bytes.
-            let row_blocks = (FLOAT_INDEX_LIMIT + (1 << 20))
-                .div_ceil(MAX_ROWS * self.rig.job.scheme.block_bytes);
+            // Rows that are not picked cost little, so here the source has over 2^25 bytes. An f32
+            // holds even addresses up to there, and with an odd number of blocks no more than those.
+            let bytes = 2 * FLOAT_INDEX_LIMIT + FLOAT_INDEX_LIMIT / 8;
+            let row_blocks = bytes.div_ceil(MAX_ROWS * self.rig.job.scheme.block_bytes) | 1;
+            let wide = self.rig.freedom.legal(sampled(row_blocks, MAX_ROWS));
+            let row_blocks = if refusal(self.rig, &wide).is_none() { row_blocks } else { 1 };
             self.add_largest(&name, MAX_ROWS, &|rows| sampled(row_blocks, rows))?;
             if self.largest(|shape| shape.ids[0]) < MANY_IDS {
                 let name = format!("{} ids", grouped(MANY_IDS as u64));
                 self.add_largest(&name, MANY_IDS, &|ids| repeating(1, ids))?;
             }
         } else if self.largest(|shape| shape.rows) < MAX_ROWS {
-            // Rows this long make it a launch of over 2^24 elements as well.
-            let row_blocks = FLOAT_INDEX_LIMIT.div_ceil(MAX_ROWS * self.rig.job.scheme.block_len);
-            let wide = self.rig.freedom.legal(Shape::matrix(row_blocks, MAX_ROWS));
-            let row_blocks = if refusal(self.rig, &wide).is_none() { row_blocks } else { 1 };
-            self.add_largest(&name, MAX_ROWS, &|rows| Shape::matrix(row_blocks, rows))?;
-        }
-        if self.rig.freedom.mentions(Var::Ne2) {
-            let with_batches = |ne2| Shape { ne2, ids: [2, ne2, 1], ..Shape::matrix(1, 3) };
-            self.add_largest(&format!("{MAX_BATCHES} batches"), MAX_BATCHES, &with_batches)?;
+            self.add_largest(&name, MAX_ROWS, &|rows| Shape::matrix(1, rows))?;
         }
         Ok(())
     }
 
-    /// A tensor usually lies far into a buffer that it shares with the whole model.
-    fn far_offsets(&mut self) -> Result<(), Stop> {
+    fn many_batches(&mut self) -> Result<(), Stop> {
+        let batched = |ne2, ne3| Shape { ne2, ne3, ids: [2, ne2, ne3], ..Shape::matrix(1, 3) };
+        if self.rig.freedom.mentions(Var::Ne2) {
+            self.add_largest(&format!("an ne2 of {MAX_NE2}"), MAX_NE2, &|ne2| batched(ne2, 1))?;
+        }
+        if self.rig.freedom.mentions(Var::Ne3) {
+            self.add_largest(&format!("an ne3 of {MAX_NE3}"), MAX_NE3, &|ne3| batched(2, ne3))?;
+        }
+        Ok(())
+    }
+
+    /// A tensor lies far into a buffer that it shares with the whole model, and its experts far
+    /// apart. This widens the offsets, or else the strides of one dimension.
+    fn far_apart(&mut self, dimension: Option<usize>) -> Result<(), Stop> {
         let rig = self.rig;
-        let small = if rig.freedom.is_flat() { Shape::matrix(1, 15) } else { Shape::matrix(3, 5) };
-        for tensor in
-            Tensor::ALL.into_iter().filter(|&tensor| rig.freedom.mentions(Var::Offset(tensor)))
-        {
-            let with_offset = |steps| {
-                let mut shape = small;
-                shape.slack_mut(tensor).offset = steps;
-                shape
-            };
-            // An odd number of steps, so that low bits are set as well as high ones.
-            let steps = (FLOAT_INDEX_LIMIT / rig.offset_step(tensor) + 2) | 1;
-            self.add_largest(
-                &format!("{}.offset over 2^24 bytes", tensor.name()),
-                steps,
-                &with_offset,
-            )?;
+        let var = |tensor| dimension.map_or(Var::Offset(tensor), |d| Var::Stride(tensor, d));
+        let widened = |mut shape: Shape, tensor, steps| {
+            let slack = shape.slack_mut(tensor);
+            *dimension.map_or(&mut slack.offset, |d| &mut slack.gaps[d]) = steps;
+            shape
+        };
+        // An odd number of steps, so that low bits are set as well as high ones.
+        let steps = |tensor| (FLOAT_INDEX_LIMIT / rig.step(tensor, var(tensor)) + 2) | 1;
+        // Only that dimension has a second index, since each costs 16 MiB.
+        let extent = |wanted| if dimension == Some(wanted) { 2 } else { 1 };
+        let (rows, ne2, ne3) = (if dimension == Some(1) { 2 } else { 5 }, extent(2), extent(3));
+        let small = Shape {
+            ne2,
+            ne3,
+            ids: [rows, ne2, ne3],
+            ..Shape::matrix(if rig.freedom.is_flat() { 1 } else { 3 }, rows)
+        };
+        let tensors: Vec<_> =
+            Tensor::ALL.into_iter().filter(|&tensor| rig.freedom.mentions(var(tensor))).collect();
+        let name = |tensors: &[Tensor]| {
+            let names: Vec<_> = tensors.iter().map(|&tensor| var(tensor).to_string()).collect();
+            format!("{} over 2^24 bytes", names.join(", "))
+        };
+        let all =
+            tensors.iter().fold(small, |shape, &tensor| widened(shape, tensor, steps(tensor)));
+        if tensors.len() > 1 && refusal(rig, &rig.freedom.legal(all)).is_none() {
+            self.add(&name(&tensors), rig.freedom.legal(all), 1, Recipe::Spare);
+            return Ok(());
+        }
+        for tensor in tensors {
+            self.add_largest(&name(&[tensor]), steps(tensor), &|steps| {
+                widened(small, tensor, steps)
+            })?;
         }
         Ok(())
     }
@@ -158,7 +204,9 @@ impl Sizes<'_, '_> {
         }
         let in_4_gib = (1_usize << 32).div_ceil(job.scheme.block_bytes) * job.scheme.block_len;
         let matrix = if job.op == Op::GetRows { repeating } else { Shape::matrix };
-        let has_passed_31_bits = self.add_elements(elements, 1 << 31, false, &matrix)?;
+        // Below a large limit, the launches that follow are large enough.
+        let or_largest = self.rig.limits.buffer_bytes < 1 << 32;
+        let has_passed_31_bits = self.add_elements(elements, 1 << 31, or_largest, &matrix)?;
         if !has_passed_31_bits && matches!(job.op, Op::Dequant | Op::GetRows) {
             let in_4_gib = (1 << 32) / self.rig.call.output.bytes();
             self.add_elements("an output of over 4 GiB", in_4_gib, false, &matrix)?;
@@ -182,12 +230,17 @@ impl Sizes<'_, '_> {
         matrix: &dyn Fn(usize, usize) -> Shape,
     ) -> Result<bool, Stop> {
         let (rig, block_len) = (self.rig, self.rig.job.scheme.block_len);
-        let lengths =
-            if rig.freedom.is_flat() { &[1][..] } else { &[4096, LONGEST_ROW, 1024, 256] };
+        let lengths = if rig.freedom.is_flat() {
+            &[1][..]
+        } else {
+            &[LARGE_SIDE + block_len, LONGEST_ROW, 1024, 256]
+        };
         let extents = |cols: &usize| {
             let row_blocks =
                 rig.freedom.legal(Shape::matrix(cols.div_ceil(block_len), 1)).row_blocks;
-            (row_blocks, (limit + MARGIN).div_ceil(row_blocks * block_len))
+            let rows = (limit + MARGIN).div_ceil(row_blocks * block_len);
+            // An odd number of rows, and of blocks in the first length, leaves every tile a tail.
+            (row_blocks, if *cols == LONGEST_ROW { rows } else { rows.max(LARGE_SIDE + 3) } | 1)
         };
         let refused =
             |(row_blocks, rows)| refusal(rig, &rig.freedom.legal(matrix(row_blocks, rows)));

@@ -9,8 +9,8 @@ use qconform_vectors::{Profile, Suite};
 
 use super::{CASE_ELEMENTS, Plan, fitting, one_hot, repeated, whole};
 use crate::check::rig::{Rig, Stop};
-use crate::check::series::{Digest, Purpose, Recipe, Series, request};
-use crate::check::shape::Shape;
+use crate::check::series::{Digest, ID_ORDERS, Purpose, Recipe, Series, request};
+use crate::check::shape::{Shape, Slack};
 use crate::job::Op;
 
 /// Rows in a case that is about its `x`.
@@ -72,6 +72,16 @@ impl Plan {
         let mut values =
             Values { plan: self, rig, varied, is_quick: profile == Profile::Quick, seed };
         let has_scales = rig.job.scheme.values()[0].scale_format().is_some();
+        values.add(
+            "repeated values",
+            MEDIUM,
+            ROWS,
+            if values.is_quick { 1 } else { 4 },
+            Recipe::Repeats,
+        )?;
+        if rig.job.op == Op::GetRows {
+            values.ordered_ids()?;
+        }
         match rig.job.op {
             Op::MatVec => {
                 values.magnitudes()?;
@@ -98,6 +108,23 @@ struct Values<'a, 'rig> {
 }
 
 impl Values<'_, '_> {
+    /// Runs of indices into a tight matrix, and into one with every gap that the kernel takes.
+    fn ordered_ids(&mut self) -> Result<(), Stop> {
+        let gaps = [Slack { offset: 1, gaps: [0, 1, 1, 1] }; 4];
+        for (name, slack, count) in
+            [("ids in order", Default::default(), 67), ("ids in order, with gaps", gaps, 64)]
+        {
+            let shape = Shape { ne2: 2, ids: [count, 2, 1], slack, ..Shape::matrix(2, 97) };
+            let shape = self.rig.freedom.legal(shape);
+            let series = self
+                .rig
+                .modest_layout(&shape)
+                .map(|_| self.series(name, shape, ID_ORDERS, Recipe::OrderedIds));
+            self.plan.add(series, name)?;
+        }
+        Ok(())
+    }
+
     /// Whole activations times a power of two, for every magnitude that leaves the sums normal.
     fn magnitudes(&mut self) -> Result<(), Stop> {
         let powers = self.powers();
@@ -128,10 +155,17 @@ impl Values<'_, '_> {
     }
 
     fn live_blocks(&mut self) -> Result<(), Stop> {
-        self.add_live("outliers", MEDIUM, Showing::Outliers)?;
+        self.add_live(
+            "outliers",
+            if self.rig.call.f16_precision { LONG } else { MEDIUM },
+            Showing::Outliers,
+        )?;
         self.add("one column of a long row", LONG, ROWS, 4, Recipe::OneColumn)?;
         if self.rig.call.f16_precision {
             if self.takes_f16_subnormals() {
+                if self.rig.keeps_f16_subnormals {
+                    self.add_live("small activations", LONG, Showing::SmallActivations)?;
+                }
                 self.add_live("subnormal scales in short rows", SHORT, Showing::Subnormals)?;
                 self.add_live("subnormal scales in long rows", LONG, Showing::Subnormals)?;
             }

@@ -315,6 +315,10 @@ impl Exhibit {
         output: &[u8],
         unknown: &[bool],
     ) -> Option<usize> {
+        // A guess that changes nothing explains nothing, however near the wrong outputs are.
+        if *case == self.case && output == self.output && !unknown.contains(&true) {
+            return self.wrong.is_empty().then_some(0);
+        }
         // Nothing is known of a row outside the source, but the other rows can still refute a guess.
         let is_row = |id: i32| usize::try_from(id).is_ok_and(|id| id < case.shape.rows);
         let ids = case.ids.iter().map(|&id| if is_row(id) { id } else { 0 }).collect();

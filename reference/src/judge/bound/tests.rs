@@ -21,8 +21,7 @@ fn budgets_leave_room_for_a_byte_and_its_correction() {
 fn the_terms_hold_all_that_a_scheme_calls_its_largest_weight() {
     for scheme in crate::schemes().iter().filter(|scheme| scheme.is_quantised()) {
         for precision in [Precision::F32, Precision::F16] {
-            let terms = Terms::of(scheme, precision);
-            let units = (terms.size + terms.largest_minimum.abs()) / terms.unit;
+            let units = Terms::of(scheme, precision).units();
             assert!(units >= scheme.max_weight().into(), "{scheme} in {precision:?}");
         }
     }
