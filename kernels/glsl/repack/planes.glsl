@@ -1,14 +1,23 @@
-// Where the fields of a block lie, in the block and in their planes. Scalars describe the scheme
-// and the layout, so one build serves them all.
+// Where the fields of a block lie, in the block and in their planes.
+
+// Codes of `*_BITS` bits are unshuffled in runs of `*_RUN` bytes, unless `*_BITS` is 0. These are
+// macros because they divide, which is slow unless the compiler knows them.
+#ifndef QS_BITS
+#define QS_BITS 0
+#define QS_RUN 0
+#endif
+#ifndef QH_BITS
+#define QH_BITS 0
+#define QH_RUN 0
+#endif
 
 // Places and sizes count bytes; a field that the scheme lacks has size 0. `qs`, `qh` and `scales`
-// move in pieces of four bytes, `d` and `m` as one piece each. Codes of `*_bits` bits are
-// unshuffled in runs of `*_run` bytes, unless `*_bits` is 0. Planes are transposed in batches of
+// move in pieces of four bytes, `d` and `m` as one piece each. Planes are transposed in batches of
 // `rows` rows, which for one row changes nothing.
 layout(push_constant) uniform Params {
     uint blocks, block_bytes, row_blocks, rows;
-    uint qs_at, qs_size, qs_bits, qs_run;
-    uint qh_at, qh_size, qh_bits, qh_run;
+    uint qs_at, qs_size;
+    uint qh_at, qh_size;
     uint scales_at, scales_size;
     uint d_at, d_size;
     uint m_at, m_size;

@@ -35,11 +35,11 @@ void main() {
 
     uint qs_first = first_piece(n, p.qs_size / 4);
     for (uint k = 0; k < p.qs_size / 4; k++) {
-        qs[qs_first + k * p.rows] = unshuffled(block + p.qs_at, k, p.qs_bits, p.qs_run);
+        qs[qs_first + k * p.rows] = unshuffled(block + p.qs_at, k, QS_BITS, QS_RUN);
     }
     uint qh_first = first_piece(n, p.qh_size / 4);
     for (uint k = 0; k < p.qh_size / 4; k++) {
-        qh[qh_first + k * p.rows] = unshuffled(block + p.qh_at, k, p.qh_bits, p.qh_run);
+        qh[qh_first + k * p.rows] = unshuffled(block + p.qh_at, k, QH_BITS, QH_RUN);
     }
     uint scales_first = first_piece(n, p.scales_size / 4);
     for (uint k = 0; k < p.scales_size / 4; k++) {

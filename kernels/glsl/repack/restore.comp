@@ -60,11 +60,11 @@ void main() {
 
     uint qs_first = first_piece(n, p.qs_size / 4);
     for (uint k = 0; k < p.qs_size / 4; k++) {
-        store(block + p.qs_at + 4 * k, shuffled(false, qs_first, k, p.qs_bits, p.qs_run), 4);
+        store(block + p.qs_at + 4 * k, shuffled(false, qs_first, k, QS_BITS, QS_RUN), 4);
     }
     uint qh_first = first_piece(n, p.qh_size / 4);
     for (uint k = 0; k < p.qh_size / 4; k++) {
-        store(block + p.qh_at + 4 * k, shuffled(true, qh_first, k, p.qh_bits, p.qh_run), 4);
+        store(block + p.qh_at + 4 * k, shuffled(true, qh_first, k, QH_BITS, QH_RUN), 4);
     }
     uint scales_first = first_piece(n, p.scales_size / 4);
     for (uint k = 0; k < p.scales_size / 4; k++) {

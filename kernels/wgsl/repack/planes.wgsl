@@ -1,14 +1,23 @@
-// Where the fields of a block lie, in the block and in their planes. Scalars describe the scheme
-// and the layout, so one build serves them all.
+// Where the fields of a block lie, in the block and in their planes.
+
+// Codes of `*_BITS` bits are unshuffled in runs of `*_RUN` bytes, unless `*_BITS` is 0. These are
+// macros because they divide, which is slow unless the compiler knows them.
+#ifndef QS_BITS
+#define QS_BITS 0
+#define QS_RUN 0
+#endif
+#ifndef QH_BITS
+#define QH_BITS 0
+#define QH_RUN 0
+#endif
 
 // Places and sizes count bytes; a field that the scheme lacks has size 0. `qs`, `qh` and `scales`
-// move in pieces of four bytes, `d` and `m` as one piece each. Codes of `*_bits` bits are
-// unshuffled in runs of `*_run` bytes, unless `*_bits` is 0. Planes are transposed in batches of
+// move in pieces of four bytes, `d` and `m` as one piece each. Planes are transposed in batches of
 // `rows` rows, which for one row changes nothing.
 struct Params {
     blocks: u32, block_bytes: u32, row_blocks: u32, rows: u32,
-    qs_at: u32, qs_size: u32, qs_bits: u32, qs_run: u32,
-    qh_at: u32, qh_size: u32, qh_bits: u32, qh_run: u32,
+    qs_at: u32, qs_size: u32,
+    qh_at: u32, qh_size: u32,
     scales_at: u32, scales_size: u32,
     d_at: u32, d_size: u32,
     m_at: u32, m_size: u32,

@@ -34,11 +34,11 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
 
     let qs_first = first_piece(n, p.qs_size / 4);
     for (var k = 0u; k < p.qs_size / 4; k++) {
-        qs[qs_first + k * p.rows] = unshuffled(block + p.qs_at, k, p.qs_bits, p.qs_run);
+        qs[qs_first + k * p.rows] = unshuffled(block + p.qs_at, k, QS_BITS, QS_RUN);
     }
     let qh_first = first_piece(n, p.qh_size / 4);
     for (var k = 0u; k < p.qh_size / 4; k++) {
-        qh[qh_first + k * p.rows] = unshuffled(block + p.qh_at, k, p.qh_bits, p.qh_run);
+        qh[qh_first + k * p.rows] = unshuffled(block + p.qh_at, k, QH_BITS, QH_RUN);
     }
     let scales_first = first_piece(n, p.scales_size / 4);
     for (var k = 0u; k < p.scales_size / 4; k++) {

@@ -61,11 +61,11 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
 
     let qs_first = first_piece(n, p.qs_size / 4);
     for (var k = 0u; k < p.qs_size / 4; k++) {
-        store(block + p.qs_at + 4 * k, shuffled(false, qs_first, k, p.qs_bits, p.qs_run), 4);
+        store(block + p.qs_at + 4 * k, shuffled(false, qs_first, k, QS_BITS, QS_RUN), 4);
     }
     let qh_first = first_piece(n, p.qh_size / 4);
     for (var k = 0u; k < p.qh_size / 4; k++) {
-        store(block + p.qh_at + 4 * k, shuffled(true, qh_first, k, p.qh_bits, p.qh_run), 4);
+        store(block + p.qh_at + 4 * k, shuffled(true, qh_first, k, QH_BITS, QH_RUN), 4);
     }
     let scales_first = first_piece(n, p.scales_size / 4);
     for (var k = 0u; k < p.scales_size / 4; k++) {

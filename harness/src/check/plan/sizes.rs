@@ -30,7 +30,7 @@ const MAX_ROWS: usize = 262_144 + 3;
 /// The experts of a large mixture and the sequences of a busy server, each with a few more.
 const MAX_NE2: usize = 512 + 3;
 const MAX_NE3: usize = 256 + 3;
-/// Kernels for large matrices start at this many rows and columns, or fewer.
+/// Kernels for large matrices start at this many columns, and half as many rows.
 const LARGE_SIDE: usize = 4096;
 /// Past this, an f32 or a 24-bit multiplier no longer holds every index.
 const FLOAT_INDEX_LIMIT: usize = 1 << 24;
@@ -60,11 +60,16 @@ impl Plan {
         for dimension in [None, Some(1), Some(2), Some(3)] {
             sizes.far_apart(dimension)?;
         }
-        // One matrix that is wide and tall at once. A kernel that sees no rows may have had as many elements.
-        if !rig.freedom.is_flat()
-            || sizes.largest(|shape| rig.decoded_elements(shape)) <= FLOAT_INDEX_LIMIT
-        {
+        if sizes.largest(|shape| rig.decoded_elements(shape)) <= FLOAT_INDEX_LIMIT {
             sizes.add_elements("over 2^24 elements", FLOAT_INDEX_LIMIT, true, &Shape::matrix)?;
+        } else if !rig.freedom.is_flat() {
+            // The launches that had that many were of very short rows.
+            sizes.add_elements(
+                "a wide and tall matrix",
+                FLOAT_INDEX_LIMIT / 2,
+                true,
+                &Shape::matrix,
+            )?;
         }
         if profile == Profile::Exhaustive {
             sizes.past_32_bits()?;
@@ -240,7 +245,7 @@ impl Sizes<'_, '_> {
                 rig.freedom.legal(Shape::matrix(cols.div_ceil(block_len), 1)).row_blocks;
             let rows = (limit + MARGIN).div_ceil(row_blocks * block_len);
             // An odd number of rows, and of blocks in the first length, leaves every tile a tail.
-            (row_blocks, if *cols == LONGEST_ROW { rows } else { rows.max(LARGE_SIDE + 3) } | 1)
+            (row_blocks, if *cols == LONGEST_ROW { rows } else { rows.max(LARGE_SIDE / 2 + 3) } | 1)
         };
         let refused =
             |(row_blocks, rows)| refusal(rig, &rig.freedom.legal(matrix(row_blocks, rows)));
