@@ -245,7 +245,10 @@ impl Sizes<'_, '_> {
                 rig.freedom.legal(Shape::matrix(cols.div_ceil(block_len), 1)).row_blocks;
             let rows = (limit + MARGIN).div_ceil(row_blocks * block_len);
             // An odd number of rows, and of blocks in the first length, leaves every tile a tail.
-            (row_blocks, if *cols == LONGEST_ROW { rows } else { rows.max(LARGE_SIDE / 2 + 3) } | 1)
+            (
+                row_blocks,
+                if *cols == LONGEST_ROW { rows } else { rows.max(limit / LARGE_SIDE + 3) } | 1,
+            )
         };
         let refused =
             |(row_blocks, rows)| refusal(rig, &rig.freedom.legal(matrix(row_blocks, rows)));
