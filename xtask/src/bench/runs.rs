@@ -24,6 +24,8 @@ const CACHES: [&str; 5] = [
 const COLUMNS: [&str; 6] =
     ["Device", "Jobs", "Elements", "Seconds", "Billions a second", "Peak MiB"];
 const LATENCY_RUNS: usize = 9;
+/// In the smaller model of `scale`. At its default size each is about as large as 4,096 by 4,096.
+const TENSORS: u64 = 6;
 const SHARE_RUNS: usize = 3;
 
 pub(super) struct Runs<'a> {
@@ -74,13 +76,28 @@ impl Runs<'_> {
 
     pub fn exhaustive(&self) -> Result<()> {
         let method = "The exhaustive profile of every dequantisation kernel, from start to exit, after a \
-                      quick run has filled the caches. Goal on an H100: 6.7 billion a second on vulkan and \
+                      quick run has filled the caches. Launches are held to 2^25 elements, since those of \
+                      2^31 run one at a time. Goal on an H100: 6.7 billion a second on vulkan and \
                       opencl, 3.3 on wgpu.";
         table("Exhaustive throughput", method, &COLUMNS);
+        for (name, text) in qconform_kernels::files() {
+            let limit =
+                if name.ends_with(".toml") { "maximum = { elements = 0x200_0000 }\n" } else { "" };
+            qconform_reports::write_atomic(
+                &self.scratch.join("kernels").join(name),
+                format!("{limit}{text}").as_bytes(),
+            )?;
+        }
         let mut peers = Vec::new();
         for backend in &self.args.backends {
             let time = |profile| {
-                self.time(self.built_in(backend).args(["--op", "dequant", "--profile", profile]))
+                self.time(self.built_in(backend).args([
+                    "kernels",
+                    "--op",
+                    "dequant",
+                    "--profile",
+                    profile,
+                ]))
             };
             time("quick")?;
             peers.push(format!("{backend} {:.0}", copying::rate()));
@@ -149,14 +166,14 @@ impl Runs<'_> {
         let scheme =
             self.args.schemes.first().copied().or(Scheme::named("q4_k")).context("no scheme")?;
         let method = format!(
-            "The dequantisation kernels on a {scheme} model and on one ten times as large, warm. Goal: at \
+            "The dequantisation kernels on a {scheme} model and on one with ten times the tensors, warm. Goal: at \
              most 11 times as long, in the same memory."
         );
         table("Ten times the elements", &method, &COLUMNS);
-        let rows = (self.args.millions * 1_000_000).div_ceil(MODEL_COLUMNS);
+        let rows = (self.args.millions * 1_000_000).div_ceil(MODEL_COLUMNS * TENSORS);
         let [small, large] = ["small.gguf", "large.gguf"].map(|name| self.scratch.join(name));
-        write_model(&small, scheme, rows)?;
-        write_model(&large, scheme, 10 * rows)?;
+        write_model(&small, scheme, rows, TENSORS)?;
+        write_model(&large, scheme, rows, 10 * TENSORS)?;
         let mut ratios = Vec::new();
         for backend in &self.args.backends {
             let on = |model| {
@@ -251,27 +268,32 @@ impl Timed {
 const MODEL_COLUMNS: u64 = 4096;
 
 /// Writes a GGUF file of one matrix.
-fn write_model(path: &Path, scheme: &'static Scheme, rows: u64) -> Result<()> {
-    let (version, tensors, keys, name, rank, offset) =
-        (3_u32, 1_u64, 0_u64, b"weights", 2_u32, 0_u64);
-    let mut header = [
-        &b"GGUF"[..],
-        &version.to_le_bytes(),
-        &tensors.to_le_bytes(),
-        &keys.to_le_bytes(),
-        &(name.len() as u64).to_le_bytes(),
-        name,
-        &rank.to_le_bytes(),
-        &MODEL_COLUMNS.to_le_bytes(),
-        &rows.to_le_bytes(),
-        &scheme.ggml_id.to_le_bytes(),
-        &offset.to_le_bytes(),
-    ]
-    .concat();
-    header.resize(header.len().next_multiple_of(32), 0);
-
+fn write_model(path: &Path, scheme: &'static Scheme, rows: u64, tensors: u64) -> Result<()> {
+    const ALIGNMENT: u64 = 32;
     let (suite, row_blocks) =
         (varied(scheme, DEFAULT_SEED), MODEL_COLUMNS / scheme.block_len as u64);
+    let rows = rows.next_multiple_of(ALIGNMENT);
+    let (version, keys, rank) = (3_u32, 0_u64, 2_u32);
+    let mut header =
+        [&b"GGUF"[..], &version.to_le_bytes(), &tensors.to_le_bytes(), &keys.to_le_bytes()]
+            .concat();
+    for tensor in 0..tensors {
+        let (name, offset) =
+            (format!("weights.{tensor}"), tensor * rows * row_blocks * scheme.block_bytes as u64);
+        let record = [
+            &(name.len() as u64).to_le_bytes()[..],
+            name.as_bytes(),
+            &rank.to_le_bytes(),
+            &MODEL_COLUMNS.to_le_bytes(),
+            &rows.to_le_bytes(),
+            &scheme.ggml_id.to_le_bytes(),
+            &offset.to_le_bytes(),
+        ];
+        header.extend(record.concat());
+    }
+    header.resize(header.len().next_multiple_of(ALIGNMENT as usize), 0);
+
+    let rows = rows * tensors;
     let write = || {
         let mut file = BufWriter::new(File::create(path)?);
         file.write_all(&header)?;
