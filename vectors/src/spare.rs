@@ -45,7 +45,7 @@ pub fn make_spare(request: &Request, blocks: &mut [u8]) -> Vec<f32> {
 }
 
 /// The powers of two whose product with a weight is a normal f16 in any form, under a suitable scale.
-pub fn f16_activation_exponents(scheme: &'static Scheme) -> RangeInclusive<i32> {
+fn f16_activation_exponents(scheme: &'static Scheme) -> RangeInclusive<i32> {
     let room = half::f16::MAX.to_f64() / Terms::of(scheme, Precision::F16).units();
     -6..=(room as u32).ilog2() as i32
 }

@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use qconform_vectors::internal::f16_activation_exponents;
-
 use super::rig::Rig;
 use super::shape::Shape;
 use crate::formula::Var;
@@ -29,10 +27,9 @@ pub(super) fn left_out(rig: &Rig<'_>) -> Vec<String> {
         phrases.push("exact inputs were reduced to what f16 arithmetic keeps exact".to_owned());
     }
     if rig.job.op == Op::MatVec && rig.call.f16_precision {
-        let most = 1_u32 << f16_activation_exponents(rig.job.scheme).end();
-        phrases.push(format!(
-            "no activation was over {most}, and no sum could overflow or underflow in f16"
-        ));
+        phrases.push(
+            "activations and scales were such that no f16 could overflow or underflow".to_owned(),
+        );
     }
     if rig.job.op == Op::MatVec {
         phrases.push("x had one column only".to_owned());

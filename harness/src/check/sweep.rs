@@ -106,9 +106,12 @@ impl Sweep<'_> {
             let others: Vec<_> = (1..lanes).map(|_| scope.spawn(other)).collect();
             let own = work(&mut *first, true);
             let joined = others.into_iter().map(thread::ScopedJoinHandle::join);
-            joined
-                .map(|lane| lane.unwrap_or_else(|panic| resume_unwind(panic)))
-                .fold(own, Result::and)
+            let ended = joined.map(|lane| lane.unwrap_or_else(|panic| resume_unwind(panic)));
+            // One lane's crash takes the device from the others, which then fail in other ways.
+            let stops = iter::once(own).chain(ended).filter_map(Result::err);
+            stops
+                .min_by_key(|stop| !matches!(stop, Stop::Failure(Failure::Crashed(_))))
+                .map_or(Ok(()), Err)
         })
     }
 
