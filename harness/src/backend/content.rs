@@ -10,6 +10,8 @@ const SHORTEST_FILL: usize = 64 << 10;
 
 /// No command moves more than this, since drivers may count a command's bytes in 32 bits.
 const LONGEST_PIECE: usize = 1 << 30;
+/// NVIDIA's OpenCL loses the device when it is asked to fill bytes past this.
+const FILL_LIMIT: u64 = 1 << 32;
 
 type Patch<'a> = (usize, Cow<'a, [u8]>);
 
@@ -123,7 +125,13 @@ impl Content<'_> {
         pieces.push(Piece::Upload(upload));
         let cut = |piece| match piece {
             Piece::Upload(range) => Vec::from_iter(parts(range).map(Piece::Upload)),
-            Piece::Fill(range) => Vec::from_iter(parts(range).map(Piece::Fill)),
+            Piece::Fill(range) => {
+                let piece = |part: Range<usize>| match part.end as u64 {
+                    ..=FILL_LIMIT => Piece::Fill(part),
+                    _ => Piece::Upload(part),
+                };
+                Vec::from_iter(parts(range).map(piece))
+            }
         };
         pieces.into_iter().flat_map(cut).collect()
     }
@@ -141,6 +149,16 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+
+    #[test]
+    fn nothing_past_4_gib_is_left_for_the_driver_to_fill() {
+        let buffers = vec![Buffer::Data { bytes: 5 << 30, fill: 1, patches: Vec::new() }];
+        let launch =
+            Launch { buffers, scalars: Vec::new(), threads: [1; 3], dimensions: 1, local: None };
+        let pieces = of(&launch, &Interface::default())[0].pieces();
+        let uploaded: Vec<_> = pieces.iter().filter_map(Piece::upload).collect();
+        assert_eq!((uploaded[0].start, uploaded[uploaded.len() - 1].end), (4 << 30, 5 << 30));
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig {
