@@ -142,6 +142,8 @@ pub(crate) struct Call {
     pub maximum: BTreeMap<String, u64>,
     /// In `get_rows`, `ids` may have fewer batches than the source.
     pub broadcast: bool,
+    /// An input's strides need not rise from one dimension to the next.
+    pub permuted: bool,
     /// The kernel computes in f16 on purpose.
     pub f16_precision: bool,
 }

@@ -30,6 +30,7 @@ pub(crate) fn call(interface: &Interface, job: &Job) -> Result<Call, Mistake> {
         multiple: BTreeMap::new(),
         maximum: BTreeMap::new(),
         broadcast: true,
+        permuted: true,
         f16_precision: false,
     };
     let Target::Kernel(kernel) = &job.target else {

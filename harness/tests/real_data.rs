@@ -56,6 +56,10 @@ fn faults_in_activations_and_scales_fail_the_quick_profile() {
         ("X(v) clamp(v, -1e7f, 1e7f)", "x in steps of"),
         ("X(v) (block > 100 ? round(v) : v)", "x in steps of"),
         ("X(v) cut(v, 18)", ""),
+        (
+            "X(v) (fabs(v) * 1024 < length(vload4(col / 4, x)) && v == x[col] ? 0.0f : v)",
+            "beside an outlier",
+        ),
         ("SCALE(d) (blocks > 1 ? cut(d, 10) : d)", "one column"),
         ("SCALE(d) (block == 130 ? cut(d, 10) : d)", "full scales in long rows"),
         // No exact case has both a scale and an activation with all their bits.
@@ -71,10 +75,36 @@ fn short_cuts_for_ordered_ids_and_equal_neighbours_are_taken() {
     let as_run =
         "ID(i) (count > 40 && ids[count - 1] - ids[0] == count - 1 ? ids[0] + item / cols : (i))";
     check_fails(&kernel("get_rows.cl", &[as_run], &[GET_ROWS]), QUICK, "ids in order");
+    let in_tiles = "ID(i) (count > 40 && count % 16 == 0 && ids[item / cols | 15] - ids[item / cols & ~15] == 15 && ids[31] - ids[16] == 15 && ids[count / 2] > ids[count / 2 - 1] ? ids[item / cols & ~15] + item / cols % 16 : (i))";
+    check_fails(&kernel("get_rows.cl", &[in_tiles], &[GET_ROWS]), QUICK, "ids in order");
+    let half_zero = "SCALE(d) (all(vload16(0, at + 2) == (uchar16)0) ? 0.0f : d)";
+    check_fails(&kernel("get_rows.cl", &[half_zero], &[GET_ROWS]), &[], "repeated values");
     // The block before has the same scale and starts with the same codes, but is not all zeros.
     let as_copy = "SCALE(d) (item % cols >= 32 && at[-34] == at[0] && at[-33] == at[1] \
         && all(vload8(0, at - 32) == vload8(0, at + 2)) && at[2] != at[3] && at[2] != at[4] ? 0.0f : d)";
     check_fails(&kernel("get_rows.cl", &[as_copy], &[GET_ROWS]), &[], "repeated values");
+}
+
+#[test]
+fn permuted_views_are_sent_unless_the_manifest_rules_them_out() {
+    let sandbox = Sandbox::new();
+    let source =
+        "kernel void view(global const uchar *src, global float *dst, uint nb1, uint nb2) {
+        uint col = get_global_id(0), row = get_global_id(1), batch = get_global_id(2);
+        global const uchar *at = src + row * nb1 + batch * BATCH_STRIDE + col / 32 * 34;
+        dst[(batch * get_global_size(1) + row) * get_global_size(0) + col] =
+            vload_half(0, (global const half *)at) * (char)at[2 + col % 32];
+    }";
+    let keys = "kernel = 'k.cl'\nscheme = 'q8_0'\nbind = ['src', 'dst']\nlocal = [32, 1, 1]
+        set = { nb1 = 'src.nb1', nb2 = 'src.nb2' }\nthreads = ['cols', 'rows', 'ne2']";
+    sandbox.write("k.toml", keys);
+    sandbox.write("k.cl", source.replace("BATCH_STRIDE", "nb2"));
+    run(&sandbox, QUICK).exits(0);
+    sandbox.write("k.cl", source.replace("BATCH_STRIDE", "max(nb1, nb2)"));
+    check_fails(&sandbox, QUICK, "src with dimensions 1 and 2 swapped");
+    run(&sandbox, QUICK).says("src is a permuted view");
+    sandbox.write("k.toml", format!("{keys}\npermuted = false"));
+    run(&sandbox, QUICK).exits(0);
 }
 
 #[test]
@@ -112,6 +142,10 @@ fn kernels_that_compute_in_f16_must_keep_subnormal_scales_and_mantissas() {
             let code = if file == "mat_vec.cl" { 1 } else { 0 };
             run(&kernel(file, &[fault], &[keys, F16]), QUICK).exits(code);
         }
+        if file == "mat_vec.cl" {
+            let fault = "X(v) (all(vload16(2 * block, x) != 0.0f) && all(vload16(2 * block + 1, x) != 0.0f) && block > 200 ? -v : v)";
+            check_fails(&kernel(file, &[fault], &[keys, F16]), QUICK, "dense x");
+        }
         // Exact scales have too few bits to show this.
         let fault = "SCALE(d) (cut(d, 8) != d ? cut(d, 1) : d)";
         check_fails(&kernel(file, &[fault], &[keys, F16]), QUICK, "ordinary");
@@ -131,6 +165,9 @@ fn faults_of_size_fail_the_default_profile() {
             "X(v) (min(cols, rows) >= 4096 && block > 127 ? 0.0f : v)",
             "2^24 el",
         ),
+        ("mat_vec.cl", MAT_VEC, "ROW(r) (rows % 128 + cols % 4096 == 0 ? 0 : (r))", "256 rows"),
+        ("get_rows.cl", GET_ROWS, "ID(i) (count == 1 ? (i) & 0xffff : (i))", "65603 rows"),
+        ("get_rows.cl", GET_ROWS, "ID(i) (count == 47 ? 0 : (i))", "47 rows"),
         ("get_rows.cl", GET_ROWS, "STRIDE(n) ((n) & 0xffffff)", "src.nb1"),
         ("get_rows.cl", GET_ROWS, "ID(i) ((i) & 0x3ffff)", "262,147 rows"),
         ("get_rows.cl", GET_ROWS, "OFFSET(n) ((n) & 0xffffff)", "src.offset"),

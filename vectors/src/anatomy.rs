@@ -155,3 +155,8 @@ impl Anatomy {
 pub(crate) fn overlap(a: &RangeInclusive<i32>, b: &RangeInclusive<i32>) -> RangeInclusive<i32> {
     *a.start().max(b.start())..=*a.end().min(b.end())
 }
+
+/// The bits that stand for `number` in a value that is no scale, if any do.
+pub(crate) fn raw_for(value: &Value, number: f64) -> Option<u32> {
+    (0..1 << value.width()).find(|&raw| value.number(raw) == number)
+}

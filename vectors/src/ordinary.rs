@@ -24,6 +24,26 @@ pub fn make_ordinary(request: &Request, nonzero: usize, blocks: &mut [u8]) -> Ve
     ordinary_x(request, nonzero)
 }
 
+/// Gives the blocks ordinary scales, and returns an `x` with two entries in each batch, close together.
+/// One is about `2^(index + 1)` times the other, yet with two terms the bound is small enough to show both.
+pub fn make_outlier_pair(request: &Request, blocks: &mut [u8]) -> Vec<f32> {
+    /// The fewest activations that kernels take as a group.
+    const GROUP: usize = 4;
+    set_ordinary_scales(request.scheme, Precision::F32, request.seed ^ request.index, blocks);
+    let mut draw = Key::new(request.seed, request.scheme, "outlier pair").stream(request.index);
+    let mut all = vec![0.0; request.cols * request.batches];
+    for x in all.chunks_mut(request.cols) {
+        let outlier = draw.below(x.len());
+        let neighbour = (outlier ^ (1 + draw.below(GROUP - 1))).min(x.len() - 1);
+        for (column, exponent) in [(neighbour, 9 - request.index as i32), (outlier, 10)] {
+            let value =
+                (power_of_two(exponent) * (1.0 + uniform(&mut draw))).copysign(gaussian(&mut draw));
+            x[column] = if request.f16_x { as_normal_f16(value) } else { value };
+        }
+    }
+    all
+}
+
 /// Sets the scales that a quantiser would give weights of a realistic size. For f16 arithmetic they
 /// lie near one instead, where underflow does not swamp the bound.
 pub fn set_ordinary_scales(

@@ -8,11 +8,11 @@ use std::ops::RangeInclusive;
 use qconform_reference::Scheme;
 use qconform_reference::internal::{Precision, Terms};
 
-use crate::anatomy::{Anatomy, overlap};
+use crate::anatomy::{Anatomy, overlap, raw_for};
 use crate::draw::{Draw, Key};
 use crate::lively::Lively;
 use crate::matvec::{Request, make_within};
-use crate::narrow::{f16_subnormal_exponents, make_f16_exact};
+use crate::narrow::{F16_SPAN, f16_subnormal_exponents, make_f16_exact};
 
 /// Payloads with no zero code that one case draws its live blocks from.
 const LIVELY_PAYLOADS: usize = 8;
@@ -32,6 +32,8 @@ pub enum Showing {
     Subnormals,
     /// All 24 bits of an activation. These products alone are not exact, but each sum has one term.
     LowBits,
+    /// In f16: an `x` without zeros. Only one group of the live block has a sub-scale, of one.
+    DenseX,
 }
 
 /// The type that the request's kernel computes in.
@@ -60,7 +62,7 @@ impl Showing {
         let live = match self {
             Self::Columns | Self::Subnormals => budget / self.columns_in_block(request),
             Self::Mantissas => budget >> (format.mantissa_bits + 1 - format.spare_bits),
-            Self::Outliers | Self::SmallActivations | Self::LowBits => 1,
+            Self::Outliers | Self::SmallActivations | Self::LowBits | Self::DenseX => 1,
         };
         (cols / scheme.block_len).div_ceil(live.max(1))
     }
@@ -90,6 +92,9 @@ impl Showing {
                     if request.f16_arithmetic {
                         make_f16_exact(scheme, block);
                     }
+                    if self == Self::DenseX {
+                        keep_one_group(anatomy, draw.below(scheme.block_len), block);
+                    }
                     self.set_scales(anatomy, exponent, &mut draw, block);
                 } else {
                     silence(anatomy, block);
@@ -103,6 +108,7 @@ impl Showing {
     fn columns_in_block(self, request: &Request) -> usize {
         match self {
             Self::Columns | Self::Outliers if !request.f16_arithmetic => request.scheme.block_len,
+            Self::DenseX => request.scheme.block_len,
             _ => 1,
         }
     }
@@ -146,12 +152,31 @@ impl Showing {
             Self::Outliers if request.f16_x => power_of_two(draw.within(-14..=15)),
             Self::Outliers => power_of_two(draw.within(-24..=24)),
             Self::LowBits => f32::from_bits(1_f32.to_bits() | draw.bits(23) | 1),
-            Self::Columns | Self::Mantissas | Self::Subnormals => 1.0,
+            Self::Columns | Self::Mantissas | Self::Subnormals | Self::DenseX => 1.0,
         };
         let count = self.columns_in_block(request);
         let first = draw.below(x.len() - count + 1);
         x[first..][..count].fill_with(|| if draw.coin() { -size } else { size });
         size
+    }
+}
+
+/// Whether one group's sum is exact in f16 under activations of one, and the others can be made zero.
+pub fn has_f16_dense_x(scheme: &'static Scheme) -> bool {
+    let anatomy = Anatomy::of(scheme);
+    let mut sub_scales = anatomy.sub_scales.iter().map(|&place| &scheme.values()[place]);
+    let group =
+        anatomy.sub_scales.first().map_or(scheme.block_len, |&place| anatomy.feeds(place).len());
+    sub_scales.all(|value| raw_for(value, 0.0).and(raw_for(value, 1.0)).is_some())
+        && group as f64 * Terms::of(scheme, Precision::F16).code_units() <= F16_SPAN.into()
+}
+
+/// Gives the group of `element` sub-scales of one, and all others sub-scales of zero.
+fn keep_one_group(anatomy: &Anatomy, element: usize, block: &mut [u8]) {
+    for &place in &anatomy.sub_scales {
+        let value = &anatomy.scheme.values()[place];
+        let number = f64::from(u8::from(anatomy.feeds(place).contains(&element)));
+        value.set(block, raw_for(value, number).unwrap_or_default());
     }
 }
 
@@ -170,4 +195,20 @@ fn silence(anatomy: &Anatomy, block: &mut [u8]) {
 /// 2^n as a normal f32.
 pub fn power_of_two(n: i32) -> f32 {
     f32::from_bits(((127 + n) as u32) << 23)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_dense_x_is_exact_in_f16_for_schemes_with_small_groups() {
+        let quantised = qconform_reference::schemes().iter().filter(|scheme| scheme.is_quantised());
+        let dense: Vec<_> =
+            quantised.filter(|scheme| has_f16_dense_x(scheme)).map(|scheme| scheme.name).collect();
+        assert_eq!(
+            dense.join(" "),
+            "q1_0 q2_0 q4_0 q4_1 q5_0 q2_k q3_k q4_k q6_k tq1_0 tq2_0 mxfp4"
+        );
+    }
 }

@@ -19,6 +19,7 @@ pub(crate) struct Freedom {
     block_len: usize,
     gathers: bool,
     broadcasts: bool,
+    permutes: bool,
 }
 
 impl Freedom {
@@ -36,7 +37,7 @@ impl Freedom {
         let formulas = call.grid.value.formulas().iter().chain(set);
         let mentioned = formulas.flat_map(|formula| formula.variables()).collect();
         let mut freedom = Self::new(mentioned, job.scheme.block_len, job.op == Op::GetRows);
-        freedom.broadcasts = call.broadcast;
+        (freedom.broadcasts, freedom.permutes) = (call.broadcast, call.permuted);
         for (name, &of) in &call.multiple {
             let unknown = || {
                 Mistake::new(format!("`{name}` in `multiple` is no variable"), job.place.as_ref())
@@ -120,7 +121,14 @@ impl Freedom {
     }
 
     fn new(mentioned: BTreeSet<Var>, block_len: usize, gathers: bool) -> Self {
-        Self { mentioned, multiples: BTreeMap::new(), block_len, gathers, broadcasts: true }
+        Self {
+            mentioned,
+            multiples: BTreeMap::new(),
+            block_len,
+            gathers,
+            broadcasts: true,
+            permutes: true,
+        }
     }
 
     pub fn mentions(&self, var: Var) -> bool {
@@ -168,7 +176,18 @@ impl Freedom {
             [1; 3]
         };
         for tensor in Tensor::ALL {
+            let has_ne3 = shape.ne3 > 1;
             let slack = shape.slack_mut(tensor);
+            // A stride that the kernel is not told follows from the one below, so that must be in order.
+            let last = if has_ne3 { 3 } else { slack.swap + 1 };
+            let is_told = (slack.swap..=last).all(|d| self.mentions(Var::Stride(tensor, d)));
+            if !(self.permutes
+                && is_told
+                && slack.swap <= 2
+                && matches!(tensor, Tensor::Src | Tensor::X))
+            {
+                slack.swap = 0;
+            }
             if !self.mentions(Var::Offset(tensor)) {
                 slack.offset = 0;
             }
@@ -197,7 +216,7 @@ mod tests {
     use crate::check::shape::Slack;
 
     fn loose() -> Shape {
-        let slack = [Slack { offset: 3, gaps: [1, 2, 3, 4] }; 4];
+        let slack = [Slack { offset: 3, gaps: [1, 2, 3, 4], swap: 1 }; 4];
         Shape { row_blocks: 3, rows: 5, ne2: 2, ne3: 3, ids: [7, 2, 3], slack }
     }
 

@@ -80,8 +80,7 @@ pub(super) fn strays(
         let is_first = index == 0 || layout.regions[index - 1].buffer != region.buffer;
         let next = layout.regions.get(index + 1).filter(|next| next.buffer == region.buffer);
         let within = if region.item.is_output() {
-            let gaps = region.view.runs().zip(region.view.runs().skip(1));
-            let gaps = gaps.filter_map(|(run, next)| changed(run.end..next.start));
+            let gaps = region.view.gaps().filter_map(changed);
             (Side::Between, gaps.reduce(|first, last| first.start..last.end))
         } else {
             (Side::Inside, changed(start..end))

@@ -108,12 +108,15 @@ fn tensor_view(rig: &Rig<'_>, shape: &Shape, tensor: Tensor) -> View {
     let step =
         |var| lcm(item, if rig.freedom.mentions(var) { rig.freedom.multiple(var) } else { 1 });
     let mut below = item;
-    let strides = [0, 1, 2, 3].map(|dimension| {
+    let (mut order, mut strides) = ([0, 1, 2, 3], [0; 4]);
+    if slack.swap > 0 {
+        order.swap(slack.swap, slack.swap + 1);
+    }
+    for dimension in order {
         let step = step(Var::Stride(tensor, dimension));
-        let stride = below.next_multiple_of(step) + slack.gaps[dimension] * step;
-        below = stride * extents[dimension];
-        stride
-    });
+        strides[dimension] = below.next_multiple_of(step) + slack.gaps[dimension] * step;
+        below = strides[dimension] * extents[dimension];
+    }
     View { offset: slack.offset * step(Var::Offset(tensor)), item, extents, strides }
 }
 

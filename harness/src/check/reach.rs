@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use qconform_vectors::internal::has_f16_dense_x;
+
 use super::rig::Rig;
 use super::shape::Shape;
 use crate::formula::Var;
@@ -30,6 +32,9 @@ pub(super) fn left_out(rig: &Rig<'_>) -> Vec<String> {
         phrases.push(
             "activations and scales were such that no f16 could overflow or underflow".to_owned(),
         );
+    }
+    if rig.job.op == Op::MatVec && rig.call.f16_precision && !has_f16_dense_x(rig.job.scheme) {
+        phrases.push("most entries of x were always zero".to_owned());
     }
     if rig.job.op == Op::MatVec {
         phrases.push("x had one column only".to_owned());

@@ -105,6 +105,8 @@ pub(crate) enum Recipe {
     Zero,
     /// Realistic scales, unless the blocks are a model's, and at most this many Gaussian entries.
     Ordinary(usize),
+    /// Realistic scales, and two neighbouring entries of `x`, which are further apart in size in each case.
+    BesideOutlier,
     /// For an operation without `x`: scales that are subnormal in f16.
     SubnormalScales,
     /// Neighbouring blocks and values are often equal.
@@ -277,6 +279,9 @@ impl Series {
             Recipe::Ordinary(nonzero) => {
                 (internal::make_ordinary(&in_turn, nonzero, blocks), Exactness::Ordinary)
             }
+            Recipe::BesideOutlier => {
+                (internal::make_outlier_pair(&in_turn, blocks), Exactness::Ordinary)
+            }
             Recipe::OneColumn => {
                 let block =
                     if index == 0 { shape.row_blocks - 1 } else { dice.below(shape.row_blocks) };
@@ -297,8 +302,9 @@ impl Series {
     fn shuffle_ids(&self, case: &mut Case, dice: &mut Dice) {
         let is_sample = self.purpose == Purpose::RealSize && case.shape.ids[0] < case.shape.rows;
         for at in 0..case.ids.len() {
-            if is_sample && at == 0 {
-                case.ids[at] = case.shape.rows as i32 - 1;
+            // The last row, and then those whose numbers agree with it in 16 bits and in 8.
+            if is_sample && let Some(back) = [0, 1 << 16, 0, 1 << 8].get(at) {
+                case.ids[at] = (case.shape.rows - 1).saturating_sub(*back) as i32;
             } else if is_sample || self.purpose == Purpose::Shape {
                 case.ids[at] = dice.below(case.shape.rows) as i32;
             } else {
@@ -309,7 +315,7 @@ impl Series {
 }
 
 /// How many kinds of order [`order_ids`] has.
-pub(super) const ID_ORDERS: usize = 7;
+pub(super) const ID_ORDERS: usize = 8;
 
 /// Gives each batch's indices the kind of order that the case's number chooses.
 fn order_ids(case: &mut Case, index: u64, dice: &mut Dice) {
@@ -327,6 +333,8 @@ fn order_ids(case: &mut Case, index: u64, dice: &mut Dice) {
                 ids.fill_with(|| row(dice.below(count)));
                 ids.sort_unstable();
             }
+            // A run at the ends of every tile of four or more, but not inside.
+            7 => ids.chunks_exact_mut(4).for_each(|tile| tile.swap(1, 2)),
             // A run but for two neighbours, and then a run only at its ends.
             5 => ids.swap(count / 2, (count / 2).saturating_sub(1)),
             _ => (1..count.saturating_sub(1)).for_each(|at| ids.swap(at, 1 + dice.below(at))),

@@ -27,6 +27,13 @@ pub(crate) struct Slack {
     pub offset: usize,
     /// Added to each of the four strides.
     pub gaps: [usize; 4],
+    /// If not zero, the tensor is a permuted view: this dimension and the next trade places in memory.
+    pub swap: usize,
+}
+
+impl Slack {
+    /// An offset, and a gap behind every row and batch.
+    pub const ROOMY: Self = Self { offset: 1, gaps: [0, 1, 1, 1], swap: 0 };
 }
 
 impl Shape {
@@ -64,9 +71,12 @@ impl fmt::Display for Shape {
             write!(f, ", {} x {} x {} ids", self.ids[0], self.ids[1], self.ids[2])?;
         }
         for tensor in Tensor::ALL {
-            let Slack { offset, gaps } = self.slack(tensor);
+            let Slack { offset, gaps, swap } = self.slack(tensor);
             if offset > 0 {
                 write!(f, ", {} offset by {offset}", tensor.name())?;
+            }
+            if swap > 0 {
+                write!(f, ", {} with dimensions {swap} and {} swapped", tensor.name(), swap + 1)?;
             }
             for (dimension, gap) in gaps.iter().enumerate().filter(|(_, gap)| **gap > 0) {
                 write!(f, ", {}.nb{dimension} wider by {gap}", tensor.name())?;

@@ -36,7 +36,7 @@ impl View {
         self.offset + last + self.item
     }
 
-    /// The stretches that hold items, rising, each as long as it can be.
+    /// The stretches that hold items, in the items' order, each as long as it can be.
     pub fn runs(&self) -> impl Iterator<Item = Range<usize>> + use<> {
         let Self { offset, item: mut length, mut extents, strides } = *self;
         for dimension in 0..4 {
@@ -55,9 +55,18 @@ impl View {
         })
     }
 
+    /// The stretches between the items, rising.
+    pub fn gaps(&self) -> impl Iterator<Item = Range<usize>> + use<> {
+        let mut order = [0, 1, 2, 3];
+        order.sort_by_key(|&d| self.strides[d]);
+        let (extents, strides) = (order.map(|d| self.extents[d]), order.map(|d| self.strides[d]));
+        let in_memory = Self { extents, strides, ..*self };
+        in_memory.runs().zip(in_memory.runs().skip(1)).map(|(run, next)| run.end..next.start)
+    }
+
     /// The items, densely.
     pub fn gather<'a>(&self, buffer: &'a [u8]) -> Cow<'a, [u8]> {
-        if self.has_gaps() {
+        if !self.is_dense() {
             let mut dense = Vec::with_capacity(self.dense_bytes());
             self.runs().for_each(|run| dense.extend_from_slice(&buffer[run]));
             dense.into()
@@ -68,7 +77,7 @@ impl View {
 
     /// The bytes from `offset` to the end, with `dense` as the items and `fill` in the gaps.
     pub fn scatter<'a>(&self, dense: Cow<'a, [u8]>, fill: u32) -> Cow<'a, [u8]> {
-        if !self.has_gaps() {
+        if self.is_dense() {
             return dense;
         }
         let mut spread = filled(self.offset..self.end(), fill);
@@ -81,8 +90,8 @@ impl View {
         spread.into()
     }
 
-    fn has_gaps(&self) -> bool {
-        self.end() - self.offset != self.dense_bytes()
+    fn is_dense(&self) -> bool {
+        self.runs().next().is_some_and(|run| run.len() == self.dense_bytes())
     }
 }
 

@@ -113,7 +113,9 @@ impl<'a> Lab<'a> {
             digest: Digest::Unportable,
         };
         let mut case = series.case(self.rig, 0)?;
-        for (at, id) in case.ids.iter_mut().enumerate() {
+        // Once every row has had its turn, indices stay random: a period would hide some faults.
+        let ids = case.ids.iter_mut().enumerate();
+        for (at, id) in ids.filter(|(at, _)| at % shape.ids[0] < shape.rows) {
             *id = (shape.rows - 1 - (at % shape.ids[0] + at / shape.ids[0]) % shape.rows) as i32;
         }
         Ok(case)

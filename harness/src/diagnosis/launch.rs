@@ -57,7 +57,13 @@ pub(super) fn wrong_outputs(
     found.case = shapes.case(smallest)?;
     let enlarged = shapes.enlarge(smallest)?;
     let (case, seen) = shapes.launch(enlarged)?;
-    found.say(places::spread(rig, spec, &case, &seen.wrong));
+    // A place that other blocks do not confirm depends on the data, and not on the launch.
+    let (other_case, other_seen) = shapes.launch_other_blocks(enlarged)?;
+    let confirmed = places::spread(rig, spec, &other_case, &other_seen.wrong);
+    found.say(
+        places::spread(rig, spec, &case, &seen.wrong)
+            .filter(|place| confirmed.as_ref() == Some(place)),
+    );
     let planned: Vec<_> = planned.iter().map(|(shape, _)| *shape).collect();
     found.say(shapes.conditions(smallest, enlarged, &planned)?);
 

@@ -57,6 +57,7 @@ pub(super) fn read(
         multiple: bounds(variant, "multiple", scope, 1..=MAX_MULTIPLE)?,
         maximum: bounds(variant, "maximum", scope, 0..=i64::MAX)?,
         broadcast: variant.get("broadcast").map_or(Ok(true), Node::boolean)?,
+        permuted: variant.get("permuted").map_or(Ok(true), Node::boolean)?,
         f16_precision: is("precision", "f16", "f32")?,
     }))
 }

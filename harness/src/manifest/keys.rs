@@ -10,7 +10,7 @@ pub(super) const KERNEL: [&str; 8] =
     ["kernel", "entry", "include", "defines", "options", "spec", "subgroup", "float_controls"];
 
 /// How a kernel is called. With none of these it has the plain interface.
-pub(super) const CALL: [&str; 15] = [
+pub(super) const CALL: [&str; 16] = [
     "bind",
     "set",
     "threads",
@@ -25,6 +25,7 @@ pub(super) const CALL: [&str; 15] = [
     "multiple",
     "maximum",
     "broadcast",
+    "permuted",
     "precision",
 ];
 

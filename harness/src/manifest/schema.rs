@@ -90,6 +90,7 @@ fn of_key(key: &str) -> (&'static str, Value) {
         "broadcast" => {
             ("Whether batches can share their row indices", json!({ "type": "boolean" }))
         }
+        "permuted" => ("Whether inputs can be permuted views", json!({ "type": "boolean" })),
         "precision" => ("The type in which the kernel computes", words(["f32", "f16"])),
         "exec" => ("A program that turns blocks into f32", text()),
         "exec_args" => ("The program's arguments", one_or_more(text())),

@@ -108,6 +108,9 @@ impl Keys {
         );
         self.table("multiple", call.multiple.iter().map(|(name, &of)| (name, of as i64)));
         self.table("maximum", call.maximum.iter().map(|(name, &most)| (name, most as i64)));
+        if !call.permuted {
+            self.put("permuted", false);
+        }
         if !call.broadcast {
             self.put("broadcast", false);
         }

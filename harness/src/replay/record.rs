@@ -53,6 +53,9 @@ pub(crate) struct Case {
     /// By tensor: the room before it, then that added to each stride, in steps of its items.
     #[serde(default)]
     pub slack: BTreeMap<String, [u32; 5]>,
+    /// By tensor: the dimension that trades places with the next in memory.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub swapped: BTreeMap<String, usize>,
     #[serde(default)]
     pub exactness: Exactness,
 }
@@ -81,13 +84,18 @@ pub(crate) struct Buffer {
 impl Case {
     pub(super) fn of(shape: &Shape, exactness: Exactness) -> Self {
         let room = |tensor: Tensor| {
-            let Slack { offset, gaps: [a, b, c, d] } = shape.slack(tensor);
+            let Slack { offset, gaps: [a, b, c, d], .. } = shape.slack(tensor);
             (tensor.name().to_owned(), [offset, a, b, c, d].map(|count| count as u32))
         };
         Self {
             extents: [shape.row_blocks, shape.rows, shape.ne2, shape.ne3].map(|count| count as u32),
             ids: shape.ids.map(|count| count as u32),
             slack: Tensor::ALL.into_iter().map(room).filter(|(_, room)| *room != [0; 5]).collect(),
+            swapped: Tensor::ALL
+                .into_iter()
+                .map(|tensor| (tensor.name().to_owned(), shape.slack(tensor).swap))
+                .filter(|(_, swap)| *swap > 0)
+                .collect(),
             exactness,
         }
     }
@@ -138,7 +146,11 @@ impl Case {
                 ));
             }
             *shape.slack_mut(tensor) =
-                Slack { offset: offset as usize, gaps: gaps.map(|gap| gap as usize) };
+                Slack { offset: offset as usize, gaps: gaps.map(|gap| gap as usize), swap: 0 };
+        }
+        for tensor in Tensor::ALL {
+            shape.slack_mut(tensor).swap =
+                self.swapped.get(tensor.name()).map_or(0, |&swap| swap.min(3));
         }
         Ok(shape)
     }

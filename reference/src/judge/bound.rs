@@ -52,6 +52,8 @@ pub struct Terms {
     pub largest_minimum: f64,
     /// The sum of the magnitudes of the terms under the first scale.
     size: f64,
+    /// The largest sub-scale, or one.
+    sub_scale: f64,
     /// Every weight is a whole number of these.
     unit: f64,
 }
@@ -82,6 +84,7 @@ impl Terms {
             largest_weight: sub_scale * code,
             largest_minimum,
             size: sub_scale * carried,
+            sub_scale,
             unit: factors.iter().map(unit_of).product(),
         }
     }
@@ -95,6 +98,11 @@ impl Terms {
     /// The sum of the magnitudes of one weight's terms, counted in the smallest step between weights.
     pub fn units(&self) -> f64 {
         (self.size + self.largest_minimum.abs()) / self.unit
+    }
+
+    /// As [`Self::units`], under sub-scales of one.
+    pub fn code_units(&self) -> f64 {
+        (self.size / self.sub_scale + self.largest_minimum.abs().min(1.0)) / self.unit
     }
 
     /// The most that rounding can move one element of `block`.

@@ -12,7 +12,7 @@ use crate::backend::Backend;
 use crate::check::rig::{Rig, Stop};
 use crate::check::room;
 use crate::check::series::{Purpose, Recipe, Series};
-use crate::check::shape::Shape;
+use crate::check::shape::{Shape, Slack};
 use crate::formula::Var;
 use crate::job::{Op, Tensor};
 
@@ -23,8 +23,12 @@ const WIDTHS: [usize; 24] = [
     2304, 2560, 2880, 3072, 3584, 4096, 4864, 5120, 5376, 5632, 6144, 7168, 8192, 8960, 11_008,
     12_288, 13_824, 14_336, 16_384, 18_944, 21_504, 28_672, 29_568, 32_768,
 ];
-/// Every row length up to this many blocks is tried.
+/// Every row length up to this many blocks is tried, and every count of rows and batches.
 const EVERY_LENGTH_TO: usize = 64;
+/// The feed-forward width of Llama 3 8B.
+const WIDE_ROW: usize = 14_336;
+/// Rows in a matrix that a path for tall ones takes.
+const TALL: usize = 1024 + 3;
 /// Gemma 3's vocabulary, and a few more so that the last tile is not full.
 const MAX_ROWS: usize = 262_144 + 3;
 /// The experts of a large mixture and the sequences of a busy server, each with a few more.
@@ -57,6 +61,8 @@ impl Plan {
             sizes.many_rows()?;
         }
         sizes.many_batches()?;
+        sizes.every_count();
+        sizes.combined();
         for dimension in [None, Some(1), Some(2), Some(3)] {
             sizes.far_apart(dimension)?;
         }
@@ -158,6 +164,55 @@ impl Sizes<'_, '_> {
             self.add_largest(&format!("an ne3 of {MAX_NE3}"), MAX_NE3, &|ne3| batched(2, ne3))?;
         }
         Ok(())
+    }
+
+    /// Every small count of rows, indices and batches, under a second dimension. A kernel that
+    /// splits an index by a reciprocal goes wrong at only a few of them.
+    fn every_count(&mut self) {
+        for count in 1..=EVERY_LENGTH_TO {
+            let rows = Shape { ne2: 2, ids: [count, 2, 1], ..Shape::matrix(1, count) };
+            let batches = Shape { ne2: count, ne3: 2, ids: [1, count, 2], ..Shape::matrix(1, 1) };
+            self.add_if_new(rows);
+            self.add_if_new(batches);
+        }
+    }
+
+    /// Sizes that choose a kernel's path, in the company that such a path can forget.
+    fn combined(&mut self) {
+        let (freedom, block_len) = (&self.rig.freedom, self.rig.job.scheme.block_len);
+        let matrix = |cols: usize, rows| Shape::matrix(cols.div_ceil(block_len), rows);
+        let batched = |ne2, ne3, shape: Shape| Shape {
+            ne2,
+            ne3,
+            ids: [shape.rows.min(SAMPLED_IDS), ne2, ne3],
+            slack: [Slack::ROOMY; 4],
+            ..shape
+        };
+        let mut shapes = vec![batched(131, 9, matrix(1, 1))];
+        if !freedom.is_flat() {
+            // Whole tiles, as most matrices of a model have.
+            shapes.extend([matrix(LARGE_SIDE, 256), matrix(512, 512)]);
+            shapes.push(batched(2, 2, matrix(1024, 128)));
+            shapes.push(batched(3, 2, matrix(WIDE_ROW, 4)));
+            shapes.push(batched(2, 1, matrix(2 * block_len, TALL)));
+        }
+        if freedom.mentions(Var::Ne2) {
+            // The rows of all batches together pass 16 bits.
+            shapes.push(Shape { ne2: 65, ids: [5, 65, 1], ..matrix(1, TALL) });
+        }
+        if self.rig.job.op == Op::GetRows {
+            shapes.push(Shape { ids: [1; 3], ..matrix(1, MANY_IDS) });
+        }
+        shapes.into_iter().for_each(|shape| self.add_if_new(shape));
+    }
+
+    /// Adds a shape that is no limit of its own, so it goes unlisted if it is ruled out.
+    fn add_if_new(&mut self, shape: Shape) {
+        let shape = self.rig.freedom.legal(shape);
+        let is_new = self.plan.series.iter().all(|series| series.shape != shape);
+        if is_new && refusal(self.rig, &shape).is_none() {
+            self.add(&shape.to_string(), shape, 1, Recipe::Spare);
+        }
     }
 
     /// A tensor lies far into a buffer that it shares with the whole model, and its experts far

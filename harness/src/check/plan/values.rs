@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use qconform_reference::{Deviation, Output};
-use qconform_vectors::internal::{Showing, has_f16_subnormals};
+use qconform_vectors::internal::{Showing, has_f16_dense_x, has_f16_subnormals};
 use qconform_vectors::matvec::Style;
 use qconform_vectors::{Profile, Suite};
 
@@ -11,7 +11,7 @@ use super::{CASE_ELEMENTS, Plan, fitting, one_hot, repeated, whole};
 use crate::check::rig::{Rig, Stop};
 use crate::check::series::{Digest, ID_ORDERS, Purpose, Recipe, Series, request};
 use crate::check::shape::{Shape, Slack};
-use crate::job::Op;
+use crate::job::{Op, Tensor};
 
 /// Rows in a case that is about its `x`.
 const ROWS: usize = 16;
@@ -23,6 +23,8 @@ const LONG: usize = 8448;
 pub(super) const SPARSE: usize = 32;
 /// Blocks in the rows that show an activation's low bits, each of which has one activation.
 const LOW_BITS_BLOCKS: usize = 33;
+/// An outlier is up to 2 to this power times its neighbour. Past that, the bound hides the neighbour.
+const OUTLIER_RATIOS: usize = 18;
 /// The quick profile tries every so many powers of two. It is coprime to the turns that the row
 /// lengths and the styles of scale take.
 const QUICK_STEP: usize = 7;
@@ -76,9 +78,10 @@ impl Plan {
             "repeated values",
             MEDIUM,
             ROWS,
-            if values.is_quick { 1 } else { 4 },
+            if values.is_quick { 1 } else { 8 },
             Recipe::Repeats,
         )?;
+        values.permuted_views()?;
         if rig.job.op == Op::GetRows {
             values.ordered_ids()?;
         }
@@ -108,9 +111,33 @@ struct Values<'a, 'rig> {
 }
 
 impl Values<'_, '_> {
+    /// Views as attention has them, whose heads lie closer together than their rows.
+    fn permuted_views(&mut self) -> Result<(), Stop> {
+        for (tensor, swap, ne3) in
+            [(Tensor::Src, 1, 1), (Tensor::Src, 1, 2), (Tensor::Src, 2, 2), (Tensor::X, 2, 2)]
+        {
+            for slack in [Slack::default(), Slack::ROOMY] {
+                let mut shape = Shape { ne2: 3, ne3, ids: [5, 3, ne3], ..Shape::matrix(2, 4) };
+                *shape.slack_mut(tensor) = Slack { swap, ..slack };
+                let shape = self.rig.freedom.legal(shape);
+                if shape.slack(tensor).swap > 0
+                    && self.plan.series.iter().all(|series| series.shape != shape)
+                {
+                    let name = shape.to_string();
+                    let series = self
+                        .rig
+                        .modest_layout(&shape)
+                        .map(|_| self.series(&name, shape, 1, Recipe::Spare));
+                    self.plan.add(series, &name)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Runs of indices into a tight matrix, and into one with every gap that the kernel takes.
     fn ordered_ids(&mut self) -> Result<(), Stop> {
-        let gaps = [Slack { offset: 1, gaps: [0, 1, 1, 1] }; 4];
+        let gaps = [Slack::ROOMY; 4];
         for (name, slack, count) in
             [("ids in order", Default::default(), 67), ("ids in order, with gaps", gaps, 64)]
         {
@@ -169,6 +196,10 @@ impl Values<'_, '_> {
                 self.add_live("subnormal scales in short rows", SHORT, Showing::Subnormals)?;
                 self.add_live("subnormal scales in long rows", LONG, Showing::Subnormals)?;
             }
+            if has_f16_dense_x(self.rig.job.scheme) {
+                self.add_live("dense x in short rows", SHORT, Showing::DenseX)?;
+                self.add_live("dense x in long rows", LONG, Showing::DenseX)?;
+            }
             return self.add_live("every block of a long row", LONG, Showing::Columns);
         }
         self.add_live("full scales in short rows", 3 * SHORT, Showing::Mantissas)?;
@@ -188,6 +219,15 @@ impl Values<'_, '_> {
         let cases = if self.rig.call.f16_precision { 16 } else { 4 };
         let (dense, sparse) = (Recipe::Ordinary(usize::MAX), Recipe::Ordinary(SPARSE));
         self.add("ordinary inputs in one block", block_len, 4 * rows, cases, dense)?;
+        if !self.rig.call.f16_precision {
+            self.add(
+                "a small activation beside an outlier",
+                block_len,
+                ROWS,
+                OUTLIER_RATIOS,
+                Recipe::BesideOutlier,
+            )?;
+        }
         self.add("ordinary inputs", MEDIUM, rows, cases, dense)?;
         self.add("sparse ordinary inputs", MEDIUM, rows, cases, Recipe::Ordinary(SPARSE / 4))?;
         self.add("ordinary inputs in long rows", LONG, rows / 4, cases, dense)?;
@@ -231,7 +271,7 @@ impl Values<'_, '_> {
 
     fn series(&self, name: &str, shape: Shape, cases: usize, recipe: Recipe) -> Series {
         let is_portable = match recipe {
-            Recipe::Ordinary(_) | Recipe::Live(Showing::LowBits) => false,
+            Recipe::Ordinary(_) | Recipe::BesideOutlier | Recipe::Live(Showing::LowBits) => false,
             // Further out, the powers depend on the device, and so does what a fault makes of them.
             Recipe::Scaled(power) => (-14..=24).contains(&power),
             _ => true,

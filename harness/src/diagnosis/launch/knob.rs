@@ -10,6 +10,7 @@ use crate::job::{Item, Tensor};
 /// One number of a shape.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Knob {
+    Swap(Tensor),
     Gap(Tensor, usize),
     Offset(Tensor),
     Ids(usize),
@@ -24,8 +25,11 @@ pub(super) enum Knob {
 impl Knob {
     /// Those that can be set, the most particular first.
     pub fn all() -> impl Iterator<Item = Self> {
-        let slack =
-            |tensor| (0..4).map(move |d| Self::Gap(tensor, d)).chain([Self::Offset(tensor)]);
+        let slack = |tensor| {
+            (0..4)
+                .map(move |d| Self::Gap(tensor, d))
+                .chain([Self::Offset(tensor), Self::Swap(tensor)])
+        };
         let extents = [
             Self::Ids(2),
             Self::Ids(1),
@@ -41,6 +45,7 @@ impl Knob {
     fn place(self, shape: &mut Shape) -> &mut usize {
         match self {
             Self::Gap(tensor, dimension) => &mut shape.slack_mut(tensor).gaps[dimension],
+            Self::Swap(tensor) => &mut shape.slack_mut(tensor).swap,
             Self::Offset(tensor) => &mut shape.slack_mut(tensor).offset,
             Self::Ids(dimension) => &mut shape.ids[dimension],
             Self::Ne3 => &mut shape.ne3,
@@ -62,7 +67,7 @@ impl Knob {
 
     /// Whether it is room around a tensor, which can be zero.
     pub fn is_slack(self) -> bool {
-        matches!(self, Self::Gap(..) | Self::Offset(_))
+        matches!(self, Self::Gap(..) | Self::Offset(_) | Self::Swap(_))
     }
 
     /// The value as the user counts it: an offset is in bytes.
@@ -79,6 +84,7 @@ impl Knob {
     pub fn words(self, rig: &Rig<'_>, test: Test) -> String {
         let unit = text::unit(rig.job.scheme);
         let subject = match self {
+            Self::Swap(tensor) => return format!("{} is a permuted view", tensor.name()),
             Self::Gap(tensor, d) if test == Test::AtLeast(1) => {
                 return format!("{}.nb{d} leaves a gap", tensor.name());
             }

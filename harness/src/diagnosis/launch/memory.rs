@@ -131,10 +131,9 @@ pub(super) fn surroundings(
     let previous = others().map(|other| other.end()).rfind(|&end| end <= view.offset);
     let behind = view.end()..next.unwrap_or(layout.sizes[region.buffer]);
     let before = previous.unwrap_or(0)..view.offset;
-    let gaps = view.runs().zip(view.runs().skip(1)).map(|(run, next)| run.end..next.start);
     [
         ("past the end of", vec![behind]),
         ("before the start of", vec![before]),
-        ("the stride gaps of", gaps.collect()),
+        ("the stride gaps of", view.gaps().collect()),
     ]
 }

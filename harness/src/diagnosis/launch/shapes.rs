@@ -50,6 +50,12 @@ impl<'a, 'b> Shapes<'a, 'b> {
         Ok((case, seen))
     }
 
+    pub fn launch_other_blocks(&mut self, shape: Shape) -> Result<(Case, Seen), Stop> {
+        let case = self.lab.case(shape, self.recipe, 1)?;
+        let seen = self.lab.run(&case, Poison::Nan)?;
+        Ok((case, seen))
+    }
+
     pub fn is_large(&self, shape: Shape) -> bool {
         self.lab
             .rig
@@ -155,6 +161,7 @@ impl<'a, 'b> Shapes<'a, 'b> {
             let values: &[usize] = match knob {
                 _ if self.is_large(smallest) => &[],
                 _ if self.lab.is_slow() => &SHORT_SCAN,
+                Knob::Swap(_) => &SCAN[..3],
                 Knob::Gap(..) | Knob::Ne2 | Knob::Ne3 | Knob::Ids(1..) => &SCAN[..5],
                 Knob::Offset(_) => &SCAN[..12],
                 _ => &SCAN,
