@@ -12,9 +12,9 @@ use tempfile::TempDir;
 
 use crate::backend::Backend;
 use crate::error::{Error, Result};
+use crate::input_error::advice;
 use crate::job::Op;
-use crate::mistake::advice;
-use crate::runner::{self, Options, Plan, Selection};
+use crate::runner::{self, JobList, Options, Selection};
 
 /// Makes a test binary able to run kernels. Write it once in each test crate that uses [`Check`].
 ///
@@ -159,7 +159,7 @@ impl Check {
                 scratch.path().to_owned()
             }
         };
-        let mut run = runner::run(&Plan::new(&selection)?, &options, Vec::new(), &mut ())?;
+        let mut run = runner::run(&JobList::new(&selection)?, &options, Vec::new(), &mut ())?;
         if !run.errors.is_empty() {
             return Err(Error::new(run.errors.join("\n")));
         }

@@ -30,7 +30,7 @@ pub(crate) use self::host_memory::HostMemory;
 pub(crate) use self::own::{build_code, build_own};
 pub(crate) use self::session::record_largest_launch_in;
 pub(crate) use self::witness::LoopWitness;
-use crate::job::Target;
+use crate::job::SubjectSpec;
 use crate::source::{Code, Source};
 
 /// A way to run code under test.
@@ -85,7 +85,7 @@ pub(crate) trait Lane {
 
 /// What to build.
 pub(crate) struct Build<'a> {
-    pub target: &'a Target,
+    pub subject: &'a SubjectSpec,
     /// The text or SPIR-V of a kernel; `None` for a program or a library.
     pub source: Option<&'a Source>,
     /// Values by specialisation constant id or override name.

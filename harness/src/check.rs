@@ -42,11 +42,11 @@ pub(crate) use self::record::blank_result;
 use self::rig::{Rig, Stop};
 pub(crate) use self::room::LARGE_BYTES;
 use self::sweep::Swept;
-use self::tally::Tally;
+use self::tally::Totals;
 use crate::backend::Device;
 use crate::diagnosis::Diagnosis;
+use crate::input_error::InputError;
 use crate::job::Job;
-use crate::mistake::Mistake;
 use crate::replay;
 
 /// What is the same for all the jobs of a run.
@@ -118,7 +118,7 @@ pub(crate) fn job(
     info: &qconform_reports::Device,
     settings: &Settings,
     events: Events<'_>,
-) -> Result<Checked, Mistake> {
+) -> Result<Checked, InputError> {
     let started = Instant::now();
     let mut result = blank_result(job, info);
     let mut used = Vec::new();
@@ -208,7 +208,7 @@ fn sweep_generated(
 fn wrong_digests(
     rig: &Rig<'_>,
     settings: &Settings,
-    own: &Tally,
+    own: &Totals,
 ) -> Result<Option<(u64, Option<u64>)>, Stop> {
     if settings.profile == Profile::Default && settings.seed == DEFAULT_SEED && !settings.fail_fast
     {

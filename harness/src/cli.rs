@@ -114,5 +114,5 @@ fn report_failed_start(paths: Paths<'_>, inputs: impl IntoIterator<Item = PathBu
 fn scheme(name: &str) -> Result<&'static Scheme, String> {
     let names = qconform_reference::schemes().iter().map(|scheme| scheme.name);
     Scheme::named(name)
-        .ok_or_else(|| format!("no such scheme; {}", crate::mistake::advice(name, names)))
+        .ok_or_else(|| format!("no such scheme; {}", crate::input_error::advice(name, names)))
 }

@@ -22,7 +22,7 @@ use crate::check::plan::Plan;
 use crate::check::rig::{Rig, Stop};
 use crate::check::series::{Digest, Purpose, Recipe};
 use crate::check::shape::Shape;
-use crate::check::tally::Tally;
+use crate::check::tally::Totals;
 use crate::job::Op;
 
 /// Experiments have a seed of their own, so that a fault reads the same in every run.
@@ -47,7 +47,7 @@ impl Diagnosis {
     pub fn of(
         rig: &Rig<'_>,
         plan: &Plan,
-        tally: &Tally,
+        tally: &Totals,
         probes: &Probes,
     ) -> Result<Option<Self>, Stop> {
         let Some(&(series, index)) = tally.flaky.as_ref().or(tally.failed.keys().next()) else {
@@ -112,7 +112,7 @@ impl Diagnosis {
         &mut self,
         lab: &mut Lab<'_>,
         plan: &Plan,
-        tally: &Tally,
+        tally: &Totals,
         probes: &Probes,
     ) -> Result<(), Stop> {
         lab.may_round = tally.needs_spare_bits;
@@ -142,7 +142,7 @@ impl Diagnosis {
         &mut self,
         lab: &mut Lab<'_>,
         planned: &[Planned],
-        tally: &Tally,
+        tally: &Totals,
         probes: &Probes,
     ) -> Result<(), Stop> {
         if lab.rig.job.op == Op::MatVec && self.wrong_sums(lab, planned)? {
@@ -242,7 +242,7 @@ fn max_elements(rig: &Rig<'_>) -> usize {
 }
 
 /// The planned shapes with a symptom. Small ones come first, as they do in the plan.
-fn planned(plan: &Plan, tally: &Tally, symptom: Symptom) -> Vec<Planned> {
+fn planned(plan: &Plan, tally: &Totals, symptom: Symptom) -> Vec<Planned> {
     let failed = tally.failed.iter().filter(|(_, failure)| match symptom {
         Symptom::WrongOutput => !failure.blocks.is_empty(),
         Symptom::StrayWrite => failure.strayed,
@@ -264,7 +264,7 @@ fn planned(plan: &Plan, tally: &Tally, symptom: Symptom) -> Vec<Planned> {
 }
 
 /// Trials of single blocks, if they fail, and in the same way wherever they stand.
-fn survey(lab: &mut Lab<'_>, spec: &Spec, tally: &Tally) -> Result<Option<Survey>, Stop> {
+fn survey(lab: &mut Lab<'_>, spec: &Spec, tally: &Totals) -> Result<Option<Survey>, Stop> {
     let suspects: Vec<_> =
         tally.failed.values().flat_map(|failure| &failure.blocks).cloned().collect();
     let step = suspects.len().div_ceil(SUSPECTS).max(1);

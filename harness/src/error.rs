@@ -5,7 +5,7 @@ use std::{fmt, io};
 
 use qconform_reports::FileError;
 
-use crate::mistake::Mistake;
+use crate::input_error::InputError;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -28,7 +28,7 @@ enum Kind {
     #[error("cannot {action} {}: {cause}", path.display())]
     Io { action: &'static str, path: PathBuf, cause: io::Error },
     #[error("{0}")]
-    Mistake(Box<Mistake>),
+    InputError(Box<InputError>),
     #[error(transparent)]
     File(FileError),
 }
@@ -47,15 +47,15 @@ impl Error {
     pub(crate) fn file(&self) -> Option<&Path> {
         match &self.0 {
             Kind::Io { path, .. } => Some(path),
-            Kind::Mistake(mistake) => Some(&mistake.place.as_ref()?.file),
+            Kind::InputError(mistake) => Some(&mistake.place.as_ref()?.file),
             Kind::Message(_) | Kind::File(_) => None,
         }
     }
 }
 
-impl From<Mistake> for Error {
-    fn from(mistake: Mistake) -> Self {
-        Self(Kind::Mistake(Box::new(mistake)))
+impl From<InputError> for Error {
+    fn from(mistake: InputError) -> Self {
+        Self(Kind::InputError(Box::new(mistake)))
     }
 }
 

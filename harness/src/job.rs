@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::backend::Backend;
 use crate::formula::Formula;
-use crate::mistake::{Place, Placed};
+use crate::input_error::{Place, Placed};
 
 /// One kernel, to be checked on one scheme.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -21,7 +21,7 @@ pub(crate) struct Job {
     pub name: String,
     /// Where the manifest defines this job. `None` for a bare kernel file.
     pub place: Option<Place>,
-    pub target: Target,
+    pub subject: SubjectSpec,
     pub op: Op,
     #[serde(with = "scheme_name")]
     pub scheme: &'static Scheme,
@@ -37,7 +37,7 @@ pub(crate) struct Job {
 
 /// The code under test.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) enum Target {
+pub(crate) enum SubjectSpec {
     Kernel(Kernel),
     /// A program that reads blocks on its standard input and writes f32 to its standard output.
     Exec {
@@ -226,10 +226,10 @@ pub(crate) struct Known {
 impl Job {
     /// The backend that runs this job.
     pub fn backend(&self) -> Backend {
-        match &self.target {
-            Target::Kernel(kernel) => kernel.backend,
-            Target::Exec { .. } => Backend::Exec,
-            Target::Library { .. } => Backend::Library,
+        match &self.subject {
+            SubjectSpec::Kernel(kernel) => kernel.backend,
+            SubjectSpec::Exec { .. } => Backend::Exec,
+            SubjectSpec::Library { .. } => Backend::Library,
         }
     }
 }

@@ -24,8 +24,8 @@ use toml::de::DeTable;
 use self::node::Table;
 pub(crate) use self::target::{FLOAT_MODES, FLOAT_WIDTHS};
 use self::variant::Variant;
-use crate::job::{Job, Kernel, Op, Target};
-use crate::mistake::{Mistake, Place};
+use crate::input_error::{InputError, Place};
+use crate::job::{Job, Kernel, Op, SubjectSpec};
 use crate::source;
 
 /// The newest `format` of manifest that this release reads.
@@ -46,7 +46,7 @@ pub(crate) struct Options {
 /// The jobs of a manifest, of every manifest under a folder, or of a kernel file.
 ///
 /// Two variants can give the same id; the plan tells them apart, as it does for two manifests.
-pub(crate) fn load(path: &Path, options: &Options) -> Result<Vec<Job>, Mistake> {
+pub(crate) fn load(path: &Path, options: &Options) -> Result<Vec<Job>, InputError> {
     if path.metadata().map_err(|error| unreadable(path, &error))?.is_dir() {
         let mut jobs = Vec::new();
         for manifest in folder::manifests(path)? {
@@ -60,21 +60,21 @@ pub(crate) fn load(path: &Path, options: &Options) -> Result<Vec<Job>, Mistake> 
     let kernel = Kernel { include: options.include.clone(), ..bare_kernel(path)? };
     if options.schemes.is_empty() {
         let message = format!("which scheme does {} decode?", path.display());
-        return Err(Mistake::new(message, None)
+        return Err(InputError::new(message, None)
             .help("add `--scheme NAME`, or write a manifest with `qconform init`"));
     }
-    let job = |&scheme| plain_job(Target::Kernel(kernel.clone()), scheme);
+    let job = |&scheme| plain_job(SubjectSpec::Kernel(kernel.clone()), scheme);
     Ok(options.schemes.iter().map(job).collect())
 }
 
 /// A job for each scheme, with `{scheme}` and `{SCHEME}` in the program or library replaced.
-pub(crate) fn decoder_jobs(decoder: Target, schemes: &[&'static Scheme]) -> Vec<Job> {
+pub(crate) fn decoder_jobs(decoder: SubjectSpec, schemes: &[&'static Scheme]) -> Vec<Job> {
     let job = |&scheme: &&'static Scheme| {
         let mut target = decoder.clone();
         let texts = match &mut target {
-            Target::Exec { args, .. } => &mut args[..],
-            Target::Library { symbol, .. } => std::slice::from_mut(symbol),
-            Target::Kernel(_) => &mut [],
+            SubjectSpec::Exec { args, .. } => &mut args[..],
+            SubjectSpec::Library { symbol, .. } => std::slice::from_mut(symbol),
+            SubjectSpec::Kernel(_) => &mut [],
         };
         for text in texts {
             *text = scope::with_scheme(text, scheme);
@@ -85,23 +85,23 @@ pub(crate) fn decoder_jobs(decoder: Target, schemes: &[&'static Scheme]) -> Vec<
 }
 
 /// A kernel file that is built with no settings.
-pub(crate) fn bare_kernel(path: &Path) -> Result<Kernel, Mistake> {
+pub(crate) fn bare_kernel(path: &Path) -> Result<Kernel, InputError> {
     let backend = source::backend_of(path).ok_or_else(|| {
         let help = match path.extension().is_some_and(|end| end.eq_ignore_ascii_case("gguf")) {
             true => "give a model with --model",
             false => "kernels end in .wgsl, .comp, .glsl, .spv or .cl, and manifests in .toml",
         };
-        Mistake::new(format!("cannot tell the language of {}", path.display()), None).help(help)
+        InputError::new(format!("cannot tell the language of {}", path.display()), None).help(help)
     })?;
     Ok(Kernel::bare(path, backend))
 }
 
 /// A dequantiser with the plain interface, labelled by its file's name.
-pub(crate) fn plain_job(target: Target, scheme: &'static Scheme) -> Job {
+pub(crate) fn plain_job(target: SubjectSpec, scheme: &'static Scheme) -> Job {
     let file = match &target {
-        Target::Kernel(Kernel { path, .. }) | Target::Library { path, .. } => path,
+        SubjectSpec::Kernel(Kernel { path, .. }) | SubjectSpec::Library { path, .. } => path,
         // A script says more than its interpreter.
-        Target::Exec { program, args } => {
+        SubjectSpec::Exec { program, args } => {
             args.iter().map(Path::new).find(|arg| arg.is_file()).unwrap_or(program)
         }
     };
@@ -109,7 +109,7 @@ pub(crate) fn plain_job(target: Target, scheme: &'static Scheme) -> Job {
         id: String::new(),
         name: file.file_name().unwrap_or_default().to_string_lossy().into_owned(),
         place: None,
-        target,
+        subject: target,
         op: Op::Dequant,
         scheme,
         tag: None,
@@ -127,18 +127,18 @@ fn identified(job: Job) -> Job {
 }
 
 fn entry(job: &Job) -> Option<&str> {
-    match &job.target {
-        Target::Kernel(kernel) => kernel.entry.as_deref(),
-        Target::Library { symbol, .. } => Some(symbol),
-        Target::Exec { .. } => None,
+    match &job.subject {
+        SubjectSpec::Kernel(kernel) => kernel.entry.as_deref(),
+        SubjectSpec::Library { symbol, .. } => Some(symbol),
+        SubjectSpec::Exec { .. } => None,
     }
 }
 
-fn read(path: &Path, options: &Options) -> Result<Vec<Job>, Mistake> {
+fn read(path: &Path, options: &Options) -> Result<Vec<Job>, InputError> {
     let text = read_text(path)?;
     let document = DeTable::parse(&text).map_err(|error| {
         let place = Place { file: path.to_owned(), span: error.span().unwrap_or_default() };
-        Mistake::new(format!("not valid TOML: {}", error.message()), Some(&place))
+        InputError::new(format!("not valid TOML: {}", error.message()), Some(&place))
     })?;
     let top = Table::top(path, document.get_ref());
     // First, since a newer manifest may hold keys that would otherwise be taken for slips.
@@ -161,7 +161,7 @@ fn read(path: &Path, options: &Options) -> Result<Vec<Job>, Mistake> {
             if bytes > MAX_JOB_BYTES {
                 let limit = MAX_JOB_BYTES >> 20;
                 let message = format!("the manifest's jobs add up to more than {limit} MiB");
-                return Err(Mistake::new(message, job.place.as_ref()).help("split the manifest"));
+                return Err(InputError::new(message, job.place.as_ref()).help("split the manifest"));
             }
             jobs.push(job);
         }
@@ -172,7 +172,7 @@ fn read(path: &Path, options: &Options) -> Result<Vec<Job>, Mistake> {
     Ok(jobs)
 }
 
-fn read_text(path: &Path) -> Result<String, Mistake> {
+fn read_text(path: &Path) -> Result<String, InputError> {
     let text = source::read_text(path).map_err(|error| unreadable(path, &error))?;
     if text.len() > MAX_BYTES {
         return Err(unreadable(path, &format!("it is larger than {} MiB", MAX_BYTES >> 20)));
@@ -184,6 +184,6 @@ fn is_toml(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
 }
 
-fn unreadable(path: &Path, cause: &dyn std::fmt::Display) -> Mistake {
-    Mistake::new(format!("cannot read {}: {cause}", path.display()), None)
+fn unreadable(path: &Path, cause: &dyn std::fmt::Display) -> InputError {
+    InputError::new(format!("cannot read {}: {cause}", path.display()), None)
 }

@@ -6,8 +6,8 @@ use qconform_reference::Output;
 
 use crate::backend::{Backend, BindingKind, Home, Interface, Scalar, ScalarKind};
 use crate::formula::{Formula, Var};
-use crate::job::{Call, Grid, Item, Job, Setting, Target, Tensor};
-use crate::mistake::{Mistake, Placed};
+use crate::input_error::{InputError, Placed};
+use crate::job::{Call, Grid, Item, Job, Setting, SubjectSpec, Tensor};
 
 /// The workgroup size of an OpenCL kernel that fixes none.
 const OPENCL_LOCAL: u32 = 64;
@@ -15,7 +15,7 @@ const OPENCL_LOCAL: u32 = 64;
 const COUNT_BINDING: usize = 2;
 
 /// The call that the kernel's bindings imply, or why they are not the plain interface.
-pub(crate) fn call(interface: &Interface, job: &Job) -> Result<Call, Mistake> {
+pub(crate) fn call(interface: &Interface, job: &Job) -> Result<Call, InputError> {
     let mut call = Call {
         bind: placed(job, vec![vec![Item::Tensor(Tensor::Src)], vec![Item::Tensor(Tensor::Dst)]]),
         set: BTreeMap::new(),
@@ -33,7 +33,7 @@ pub(crate) fn call(interface: &Interface, job: &Job) -> Result<Call, Mistake> {
         permuted: true,
         f16_precision: false,
     };
-    let Target::Kernel(kernel) = &job.target else {
+    let SubjectSpec::Kernel(kernel) = &job.subject else {
         // A library's one scalar counts elements, as ggml's decoders do. A program has none.
         pass(&mut call, job, &interface.scalars, Var::Elements);
         return Ok(call);
@@ -44,7 +44,7 @@ pub(crate) fn call(interface: &Interface, job: &Job) -> Result<Call, Mistake> {
             Some(_) => "say how it is called, with `bind`, `set` and `threads`".to_owned(),
             None => format!("describe it in a manifest: qconform init {}", kernel.path.display()),
         };
-        Mistake::new(message, job.place.as_ref()).help(help)
+        InputError::new(message, job.place.as_ref()).help(help)
     })?;
     Ok(call)
 }

@@ -27,13 +27,13 @@ use qconform_vectors::{DEFAULT_SEED, Profile};
 use self::devices::Spares;
 pub(crate) use self::files::Paths;
 pub(crate) use self::out::Out;
-pub(crate) use self::plan::{Plan, files_of};
+pub(crate) use self::plan::{JobList, files_of};
 use self::record::Record;
 pub(crate) use self::shard::Shard;
 use crate::backend::Backend;
 use crate::check::Settings;
 use crate::error::{Error, Result, require_utf8};
-use crate::job::{Op, Target};
+use crate::job::{Op, SubjectSpec};
 use crate::worker::Limits;
 
 /// Which jobs to run. An empty list leaves that choice open.
@@ -42,7 +42,7 @@ pub(crate) struct Selection {
     /// Manifests, folders of them and kernel files. With none, and no decoder, the built-in kernels.
     pub paths: Vec<PathBuf>,
     /// Programs and libraries, with `{scheme}` still in place.
-    pub decoders: Vec<Target>,
+    pub decoders: Vec<SubjectSpec>,
     pub include: Vec<PathBuf>,
     pub backends: Vec<Backend>,
     pub schemes: Vec<&'static Scheme>,
@@ -118,7 +118,7 @@ impl Observer for () {}
 /// Runs a plan, and returns the record that it has written. The jobs that have a result in `kept`
 /// are not run again. Once jobs have started, whatever goes wrong is among the record's errors.
 pub(crate) fn run(
-    plan: &Plan,
+    plan: &JobList,
     options: &Options,
     kept: Vec<JobRecord>,
     observer: &mut dyn Observer,

@@ -1,11 +1,11 @@
 //! Worker processes, seen from the parent. All driver code runs in them, so that a crash or a hang
 //! costs one request. A worker is this same program, started again.
 
+mod heartbeat;
 mod log;
 mod memory;
 mod os;
 mod protocol;
-mod pulse;
 mod serve;
 mod stop;
 
@@ -19,18 +19,18 @@ use std::{env, iter, mem, process, thread};
 use qconform_reports::{Device, Exit};
 use serde::de::DeserializeOwned;
 
+use self::heartbeat::Heartbeat;
 use self::log::Log;
 pub(crate) use self::protocol::Request;
-use self::protocol::{ARGUMENTS, GREETING, Message, PULSE};
-use self::pulse::Pulse;
+use self::protocol::{ARGUMENTS, GREETING, HEARTBEAT, Message};
 pub use self::serve::serve_if_worker;
-pub(crate) use self::stop::Stop;
+pub(crate) use self::stop::NoAnswer;
 use self::stop::{Cause, Death};
 use crate::backend::{Backend, ENVIRONMENT, Interface};
 use crate::check::{Event, LARGE_BYTES, Phase};
 use crate::error::{Error, Result};
+use crate::input_error::InputError;
 use crate::job::Job;
-use crate::mistake::Mistake;
 
 /// How often a waiting parent looks at the clock, the worker's memory and Ctrl-C.
 const TICK: Duration = Duration::from_millis(50);
@@ -107,7 +107,7 @@ pub(crate) struct Worker {
     /// `None` once the process has been told to end.
     requests: Option<ChildStdin>,
     lines: Receiver<Vec<u8>>,
-    pulse: Pulse,
+    heartbeat: Heartbeat,
     log: Log,
 }
 
@@ -115,9 +115,10 @@ impl Worker {
     pub fn start() -> Result<Self> {
         let program = os::own_program()
             .map_err(|cause| Error::new(format!("cannot find this program's file: {cause}")))?;
-        let (pulse, file) = Pulse::create().map_err(Error::io("write to", &env::temp_dir()))?;
+        let (heartbeat, file) =
+            Heartbeat::create().map_err(Error::io("write to", &env::temp_dir()))?;
         let mut command = Command::new(&program);
-        command.env(PULSE, &file);
+        command.env(HEARTBEAT, &file);
         command.args(ARGUMENTS).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command.envs(ENVIRONMENT.into_iter().filter(|(name, _)| env::var_os(name).is_none()));
         os::own_group(&mut command);
@@ -132,7 +133,7 @@ impl Worker {
         });
         let echo = env::var_os("QCONFORM_WORKER_LOG").is_some();
         let log = Log::follow(child.stderr.take().expect("stderr is piped"), echo);
-        let mut worker = Self { requests: child.stdin.take(), child, lines, pulse, log };
+        let mut worker = Self { requests: child.stdin.take(), child, lines, heartbeat, log };
 
         // A test harness has its own say before the worker's code is reached.
         let patience = Limits::DEFAULT.launch;
@@ -149,58 +150,63 @@ impl Worker {
     }
 
     /// The devices of a backend, best first. A refusal says what is missing.
-    pub fn list(&mut self, backend: Backend) -> Result<Vec<Device>, Stop> {
+    pub fn list(&mut self, backend: Backend) -> Result<Vec<Device>, NoAnswer> {
         self.ask(&Request::List(backend))
     }
 
     /// Opens the device that all further requests use.
-    pub fn open(&mut self, backend: Backend, index: usize) -> Result<(), Stop> {
+    pub fn open(&mut self, backend: Backend, index: usize) -> Result<(), NoAnswer> {
         self.ask(&Request::Open(backend, index))
     }
 
     /// [`Self::call`] with the default limits, for when only the answer matters.
-    pub fn ask<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T, Stop> {
+    pub fn ask<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T, NoAnswer> {
         self.call(request, &Limits::DEFAULT, &|| false, &mut |_| {}).map(|(answer, _)| answer)
     }
 
     /// Sends a request, and returns the answer with what the worker printed meanwhile. After any
-    /// [`Stop`] but a refusal the process is gone. `on_event` hears of progress and interim results.
+    /// [`NoAnswer`] but a refusal the process is gone. `on_event` hears of progress and interim results.
     pub fn call<T: DeserializeOwned>(
         &mut self,
         request: &Request,
         limits: &Limits,
         cancelled: &dyn Fn() -> bool,
         on_event: &mut dyn FnMut(Event),
-    ) -> Result<(T, String), Stop> {
+    ) -> Result<(T, String), NoAnswer> {
         let line = protocol::encode(request).map_err(|cause| {
-            Stop::Refused(Mistake::new(format!("cannot pass a job to a worker: {cause}"), None))
+            NoAnswer::Refused(InputError::new(
+                format!("cannot pass a job to a worker: {cause}"),
+                None,
+            ))
         })?;
-        self.pulse.begin(Phase::Host);
-        self.pulse.set_progress(0.0);
+        self.heartbeat.begin(Phase::Host);
+        self.heartbeat.set_progress(0.0);
         if let Some(requests) = &mut self.requests {
             // If the worker has died, the end of its replies says so below.
             let _ = requests.write_all(&line);
         }
 
-        let mut state = self.pulse.state();
+        let mut state = self.heartbeat.state();
         let (mut heard, mut inspected) = (Instant::now(), Instant::now());
         let cause = loop {
             if is_interrupted() || cancelled() {
                 self.kill();
-                return Err(Stop::Cancelled);
+                return Err(NoAnswer::Cancelled);
             }
             match self.next_line(TICK).map(|line| serde_json::from_slice(&line)) {
                 Ok(Ok(Message::Answer(answer))) => {
                     let log = self.log.take();
-                    return answer.map(|answer| (answer, log)).map_err(Stop::Refused);
+                    return answer.map(|answer| (answer, log)).map_err(NoAnswer::Refused);
                 }
                 Ok(Ok(Message::Interim(result))) => on_event(Event::Interim(result)),
                 Ok(Err(error)) => break Cause::Garbled(error.to_string()),
                 Err(RecvTimeoutError::Disconnected) => break Cause::Ended(self.kill()),
-                Err(RecvTimeoutError::Timeout) => on_event(Event::Progress(self.pulse.progress())),
+                Err(RecvTimeoutError::Timeout) => {
+                    on_event(Event::Progress(self.heartbeat.progress()))
+                }
             }
-            let limits = limits.widened(self.pulse.reserved());
-            let before = mem::replace(&mut state, self.pulse.state());
+            let limits = limits.widened(self.heartbeat.reserved());
+            let before = mem::replace(&mut state, self.heartbeat.state());
             if state != before {
                 heard = Instant::now();
             } else if heard.elapsed() > limits.time(state.1) {
@@ -209,14 +215,14 @@ impl Worker {
             if inspected.elapsed() >= 2 * TICK {
                 inspected = Instant::now();
                 if self.memory() > limits.memory {
-                    let buffers = self.pulse.largest_launch().load(Ordering::SeqCst);
+                    let buffers = self.heartbeat.largest_launch().load(Ordering::SeqCst);
                     break Cause::MemoryLimit { limit: limits.memory, buffers };
                 }
             }
         };
         self.kill();
-        let cause = if self.pulse.has_panicked() { Cause::Panicked } else { cause };
-        Err(Stop::Died(Death { cause, phase: self.pulse.state().1, log: self.log.take() }))
+        let cause = if self.heartbeat.has_panicked() { Cause::Panicked } else { cause };
+        Err(NoAnswer::Died(Death { cause, phase: self.heartbeat.state().1, log: self.log.take() }))
     }
 
     /// Waits for a line. The lines end when the worker does, even if a program that it started, or
@@ -243,7 +249,7 @@ impl Worker {
 
     /// Whether a job has made buffers too large to keep for the next one.
     pub fn has_reserved(&self) -> bool {
-        self.pulse.reserved() > LARGE_BYTES
+        self.heartbeat.reserved() > LARGE_BYTES
     }
 
     pub fn is_alive(&self) -> bool {

@@ -79,7 +79,7 @@ pub(crate) fn make_within(request: &Request, blocks: &mut [u8], budget: u32) -> 
     let anatomy = Anatomy::of(scheme);
     let purpose = format!("mat-vec {}", request.style as u8);
     let mut draw = Key::new(request.seed, scheme, &purpose).stream(request.index);
-    let plan = Plan::new(request, anatomy, blocks, budget, &mut draw);
+    let plan = Budget::new(request, anatomy, blocks, budget, &mut draw);
 
     let mut all_x = Vec::with_capacity(cols * batches);
     for batch in blocks.chunks_exact_mut(row_bytes * rows) {
@@ -95,7 +95,7 @@ pub(crate) fn make_within(request: &Request, blocks: &mut [u8], budget: u32) -> 
 }
 
 /// How a case spends its budget of significant bits.
-struct Plan {
+struct Budget {
     /// The most that sum(|x|) may be.
     budget: u32,
     /// Of the non-zero entries of `x`.
@@ -108,7 +108,7 @@ struct Plan {
     exponents: RangeInclusive<i32>,
 }
 
-impl Plan {
+impl Budget {
     fn new(
         request: &Request,
         anatomy: &Anatomy,

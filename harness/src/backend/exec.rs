@@ -10,7 +10,7 @@ use super::library::{HOST, Memory, host_interface};
 use super::session::{Built, Dispatch, Driver};
 use super::slots::Slots;
 use super::{Build, Failure, Limits, child};
-use crate::job::Target;
+use crate::job::SubjectSpec;
 use crate::process;
 
 /// How far a long answer is read, to tell its length, before it is taken to be endless.
@@ -27,7 +27,7 @@ impl Driver for Exec {
     }
 
     fn build(&self, build: &Build<'_>) -> Result<Built<Self::Code>, Failure> {
-        let Target::Exec { program, args } = build.target else {
+        let SubjectSpec::Exec { program, args } = build.subject else {
             return Err(Failure::Usage("this backend runs only programs".into()));
         };
         Ok(Built {

@@ -13,7 +13,7 @@ use super::recent::Recent;
 use super::session::{Built, Dispatch, Driver};
 use super::slots::Slots;
 use super::{Binding, BindingKind, Build, Failure, Home, Interface, Limits, Scalar, ScalarKind};
-use crate::job::Target;
+use crate::job::SubjectSpec;
 
 pub(super) const HOST: Limits =
     Limits { buffer_bytes: 1 << 30, groups: [u32::MAX as u64; 3], subgroup: None, is_gpu: false };
@@ -38,7 +38,7 @@ impl Driver for Libraries {
     }
 
     fn build(&self, build: &Build<'_>) -> Result<Built<Self::Code>, Failure> {
-        let Target::Library { path, symbol } = build.target else {
+        let SubjectSpec::Library { path, symbol } = build.subject else {
             return Err(Failure::Usage("this backend runs only libraries".into()));
         };
         let thread = self.0.get_or_make(path, || Thread::load(path))?;

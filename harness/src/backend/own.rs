@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Backend, Build, Device, Failure, Program, vulkan};
-use crate::job::{Kernel, Target};
+use crate::job::{Kernel, SubjectSpec};
 use crate::source::{Code, Source};
 
 /// Builds a kernel that has one entry point and needs no options. On OpenCL it is OpenCL C, and
@@ -29,7 +29,7 @@ pub(crate) fn build_code(
     let kernel = Kernel::bare("qconform", backend);
     let source = Source { code, files: vec![kernel.path.clone()], lines: Vec::new() };
     device.build(&Build {
-        target: &Target::Kernel(kernel),
+        subject: &SubjectSpec::Kernel(kernel),
         source: Some(&source),
         spec: BTreeMap::new(),
     })

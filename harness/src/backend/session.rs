@@ -9,7 +9,7 @@ use super::recent::Recent;
 use super::{
     BindingKind, Buffer, Build, Device, Failure, Home, Interface, Lane, Launch, Limits, Program,
 };
-use crate::job::{Kernel, Target};
+use crate::job::{Kernel, SubjectSpec};
 use crate::source::{Code, Source};
 use crate::sync::lock;
 
@@ -126,8 +126,8 @@ pub(super) fn check_subgroup(kernel: &Kernel, fixed: Option<u32>) -> Result<(), 
 
 impl<'a> Build<'a> {
     pub(super) fn kernel(&self) -> Result<(&'a Kernel, &'a Source), Failure> {
-        match (self.target, self.source) {
-            (Target::Kernel(kernel), Some(source)) => Ok((kernel, source)),
+        match (self.subject, self.source) {
+            (SubjectSpec::Kernel(kernel), Some(source)) => Ok((kernel, source)),
             _ => Err(Failure::Usage("this backend runs only kernels".into())),
         }
     }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::{Binding, BindingKind, Failure, Home, Interface, Scalar, ScalarKind};
 
 /// A type with more scalars than this is a table, and none of them is set by name.
-const MOST_SCALARS: usize = 1024;
+const MAX_SCALARS: usize = 1024;
 /// Types nested deeper than this are not looked into.
 const DEEPEST: usize = 64;
 /// Bindings are numbered below this.
@@ -93,7 +93,7 @@ impl Shape {
     /// The scalars of a variable of this type. Their names start with `name`, if it is not empty.
     pub fn scalars(&self, name: &str, home: Home) -> Vec<Scalar> {
         let mut scalars = Vec::new();
-        if self.open_stride.is_none() && self.scalars <= MOST_SCALARS {
+        if self.open_stride.is_none() && self.scalars <= MAX_SCALARS {
             self.flatten(Some(name), home, 0, &mut scalars);
         }
         scalars

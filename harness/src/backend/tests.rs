@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::process::Command;
 
 use super::{Backend, Build, Device, Failure, Interface, Number, Program};
-use crate::job::{Kernel, Target};
+use crate::job::{Kernel, SubjectSpec};
 use crate::source::{Code, Source};
 
 /// A kernel whose first two lines come from `kernel`, and the rest from `included`.
@@ -45,8 +45,8 @@ impl Sample {
     }
 
     fn as_build<T>(&self, work: impl FnOnce(&Build<'_>) -> T) -> T {
-        let target = &Target::Kernel(self.kernel.clone());
-        work(&Build { target, source: Some(&self.source()), spec: self.spec.clone() })
+        let target = &SubjectSpec::Kernel(self.kernel.clone());
+        work(&Build { subject: target, source: Some(&self.source()), spec: self.spec.clone() })
     }
 
     fn build<'d>(&self, device: &'d dyn Device) -> Result<Box<dyn Program + 'd>, Failure> {

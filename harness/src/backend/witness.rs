@@ -39,7 +39,8 @@ impl<'a> LoopWitness<'a> {
             return Err(Failure::Unsupported(format!("loops cannot be watched on {backend}")));
         };
         let source = Source { code, ..build.kernel()?.1.clone() };
-        let build = Build { target: build.target, source: Some(&source), spec: build.spec.clone() };
+        let build =
+            Build { subject: build.subject, source: Some(&source), spec: build.spec.clone() };
         // The kernel itself builds, so an error here is not its author's.
         let program = device.build(&build).map_err(|failure| match failure {
             Failure::Build(why) | Failure::Usage(why) => {

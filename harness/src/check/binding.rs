@@ -2,16 +2,16 @@
 
 use super::scalars;
 use crate::backend::{Backend, Binding, BindingKind, Home, Interface};
+use crate::input_error::InputError;
 use crate::job::{Call, Item, Job};
-use crate::mistake::Mistake;
 
 /// Refuses a call that would have a right kernel blamed for the manifest's mistake.
-pub(super) fn validate(job: &Job, call: &Call, interface: &Interface) -> Result<(), Mistake> {
+pub(super) fn validate(job: &Job, call: &Call, interface: &Interface) -> Result<(), InputError> {
     let bind = &call.bind.value;
     let mistake = |message: String| {
         let declared = interface.bindings.iter().map(|b| format!("{} `{}`", b.index, b.name));
         let declared = declared.collect::<Vec<_>>().join(", ");
-        Mistake::new(message, call.bind.place.as_ref())
+        InputError::new(message, call.bind.place.as_ref())
             .help(format!("`{}` declares these bindings: {declared}", interface.entry))
     };
     if job.backend() == Backend::Opencl && bind.len() > interface.bindings.len() {

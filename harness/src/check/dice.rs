@@ -3,9 +3,9 @@
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// A stream of numbers that depends on nothing but a seed, a name and an index.
-pub(crate) struct Dice(u64);
+pub(crate) struct Rng(u64);
 
-impl Dice {
+impl Rng {
     pub fn new(seed: u64, name: &str, index: u64) -> Self {
         Self(xxh3_64_with_seed(name.as_bytes(), seed) ^ index)
     }

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::shape::Shape;
 use crate::backend::{Backend, Interface};
 use crate::formula::Var;
+use crate::input_error::InputError;
 use crate::job::{Call, Item, Job, Op, Reorder, Setting, Tensor};
-use crate::mistake::Mistake;
 
 /// Far above what a buffer holds, and far below where the sizes of a shape could overflow.
-const MOST_MULTIPLES: u64 = 1 << 40;
+const MAX_MULTIPLES: u64 = 1 << 40;
 
 /// Which parts of a shape a kernel is told of, and what they must be multiples of.
 #[derive(Clone, Debug)]
@@ -29,7 +29,7 @@ impl Freedom {
         call: &Call,
         interface: &Interface,
         keys: &[Option<String>],
-    ) -> Result<Self, Mistake> {
+    ) -> Result<Self, InputError> {
         let set = keys.iter().flatten().filter_map(|key| match &call.set[key].value {
             Setting::Formula(formula) => Some(formula),
             Setting::Float(_) => None,
@@ -40,7 +40,10 @@ impl Freedom {
         (freedom.broadcasts, freedom.permutes) = (call.broadcast, call.permuted);
         for (name, &of) in &call.multiple {
             let unknown = || {
-                Mistake::new(format!("`{name}` in `multiple` is no variable"), job.place.as_ref())
+                InputError::new(
+                    format!("`{name}` in `multiple` is no variable"),
+                    job.place.as_ref(),
+                )
             };
             freedom.require(Var::named(name).ok_or_else(unknown)?, of as usize);
         }
@@ -59,15 +62,15 @@ impl Freedom {
                         "`{name}` is not first in its buffer, and the kernel is not told where it starts"
                     );
                     let help = format!("pass `{name}.offset` in `set`");
-                    return Err(Mistake::new(message, call.bind.place.as_ref()).help(help));
+                    return Err(InputError::new(message, call.bind.place.as_ref()).help(help));
                 }
                 freedom.make_room(job, call, item, word);
             }
         }
-        if freedom.coarseness() > MOST_MULTIPLES {
+        if freedom.coarseness() > MAX_MULTIPLES {
             let message = "the values of `multiple` together ask for a shape that no buffer holds";
-            let limit = format!("their product may be at most 2^{}", MOST_MULTIPLES.ilog2());
-            return Err(Mistake::new(message, job.place.as_ref()).help(limit));
+            let limit = format!("their product may be at most 2^{}", MAX_MULTIPLES.ilog2());
+            return Err(InputError::new(message, job.place.as_ref()).help(limit));
         }
         Ok(freedom)
     }

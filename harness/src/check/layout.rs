@@ -9,16 +9,16 @@ use super::shape::Shape;
 use super::view::View;
 use crate::backend::{Backend, BindingKind};
 use crate::formula::{Formula, Var};
+use crate::input_error::{InputError, Place};
 use crate::job::{Grid, Item, Op, Tensor};
-use crate::mistake::{Mistake, Place};
 
 /// A guard holds what a rounded-up grid would write, within these bounds.
 const GUARD_BYTES: std::ops::RangeInclusive<usize> = 4 << 10..=4 << 20;
 /// Large enough that a kernel may treat a dummy buffer as an array of a few structures.
 const UNUSED_BYTES: usize = 1 << 10;
 /// A grid is absurd if it has more invocations than both of these allow.
-const MOST_THREADS: u64 = 1 << 24;
-const MOST_THREADS_PER_ELEMENT: u64 = 1 << 10;
+const MAX_THREADS: u64 = 1 << 24;
+const MAX_THREADS_PER_ELEMENT: u64 = 1 << 10;
 
 /// All of a launch but the data.
 #[derive(Clone, Debug)]
@@ -69,7 +69,7 @@ impl Layout {
                 Some(key) => {
                     let setting = &rig.call.set[key];
                     let number = scalars::number(setting, &variables)?;
-                    let unfit = |why| Stop::Unfit(Mistake::new(why, setting.place.as_ref()));
+                    let unfit = |why| Stop::Unfit(InputError::new(why, setting.place.as_ref()));
                     scalars::encode(scalar, number).map_err(unfit)?
                 }
                 None => 0,
@@ -207,7 +207,7 @@ fn positive(
     let value = scalars::evaluate(formula, place, variables)?;
     u32::try_from(value).ok().filter(|value| *value > 0).ok_or_else(|| {
         let message = format!("`{formula}` is {value}; expected a size from 1 to {}", u32::MAX);
-        Stop::Unfit(Mistake::new(message, place))
+        Stop::Unfit(InputError::new(message, place))
     })
 }
 
@@ -223,7 +223,7 @@ fn local_size(
     match rig.interface.local {
         Some(fixed) if fixed != local => {
             let message = format!("`local` is {local:?}, but the kernel requires {fixed:?}");
-            Err(Mistake::new(message, given.place.as_ref()).into())
+            Err(InputError::new(message, given.place.as_ref()).into())
         }
         _ => Ok(Some(local)),
     }
@@ -239,7 +239,8 @@ fn grid(
     let place = rig.call.grid.place.as_ref();
     let counts_groups = matches!(rig.call.grid.value, Grid::Groups(_));
     if counts_groups && local.is_none() {
-        let mistake = Mistake::new("`groups` needs a local size, and the kernel fixes none", place);
+        let mistake =
+            InputError::new("`groups` needs a local size, and the kernel fixes none", place);
         return Err(mistake.help("add `local`").into());
     }
     let mut threads = local.unwrap_or([1; 3]).map(u64::from);
@@ -251,11 +252,10 @@ fn grid(
         *size = count.next_multiple_of(*size);
     }
     let elements = rig.decoded_elements(shape) as u64;
-    if wanted > MOST_THREADS.max(elements * MOST_THREADS_PER_ELEMENT) {
+    if wanted > MAX_THREADS.max(elements * MAX_THREADS_PER_ELEMENT) {
         let message = format!("the grid has {wanted} invocations for {elements} elements");
-        let limit =
-            format!("the limit is {MOST_THREADS}, or {MOST_THREADS_PER_ELEMENT} an element");
-        return Err(Mistake::new(message, place).help(limit).into());
+        let limit = format!("the limit is {MAX_THREADS}, or {MAX_THREADS_PER_ELEMENT} an element");
+        return Err(InputError::new(message, place).help(limit).into());
     }
     Ok((threads, wanted))
 }

@@ -9,7 +9,7 @@ use super::layout::Layout;
 use super::rig::{Rig, Stop};
 use super::shape::Shape;
 use crate::backend::{Failure, LoopWitness};
-use crate::mistake::Mistake;
+use crate::input_error::InputError;
 
 /// Loop iterations that a kernel is expected to spend on one element, at most.
 const ITERATIONS_PER_ELEMENT: u64 = 7;
@@ -59,7 +59,7 @@ impl Rig<'_> {
                 );
                 let help =
                     "if it needs that many, use a GPU or lavapipe 26, which have no such cap";
-                Err(Mistake::new(message, None).help(help).into())
+                Err(InputError::new(message, None).help(help).into())
             }
             _ => Ok(()),
         }

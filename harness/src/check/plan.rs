@@ -11,14 +11,14 @@ use std::sync::Arc;
 use qconform_vectors::matvec::Style;
 use qconform_vectors::{DEFAULT_SEED, Profile, Suite, SuiteKind, fixed, suites, varied};
 
-use super::dice::Dice;
+use super::dice::Rng;
 use super::rig::{Rig, Stop};
 use super::series::{Digest, Purpose, Recipe, Series, Supply};
 use super::shape::Shape;
 use super::shapes;
 use crate::formula::Var;
+use crate::input_error::InputError;
 use crate::job::Op;
-use crate::mistake::Mistake;
 use crate::replay::Folder;
 
 /// Elements in a case: few enough to stay in a processor's cache. It is the same on every device,
@@ -145,7 +145,7 @@ impl Plan {
     /// The case of a replay folder. One that was flaky gets many chances to fail.
     pub fn of_replay(rig: &Rig<'_>, folder: &Path) -> Result<Self, Stop> {
         let folder = Folder::open(folder)?;
-        let unfit = |why: &str| Mistake::new(format!("the replay folder's case {why}"), None);
+        let unfit = |why: &str| InputError::new(format!("the replay folder's case {why}"), None);
         let case = folder.case(rig.job.op)?.ok_or_else(|| unfit("is gone"))?;
         let shape = case.shape;
         if rig.freedom.legal(shape) != shape {
@@ -249,7 +249,7 @@ impl Plan {
     fn add(&mut self, series: Result<Series, Stop>, name: &str) -> Result<(), Stop> {
         match series {
             Ok(series) => self.series.push(series),
-            Err(Stop::Limit(why) | Stop::Unfit(Mistake { message: why, .. })) => {
+            Err(Stop::Limit(why) | Stop::Unfit(InputError { message: why, .. })) => {
                 self.skip(&why, name)
             }
             Err(stop) => return Err(stop),
@@ -291,7 +291,7 @@ fn repeated(
         // Each name has blocks of its own, far from those of any other.
         supply: Supply::Suite(
             varied.clone(),
-            Dice::new(seed, name, 0).below(1 << 24) as u64 * (1 << 36),
+            Rng::new(seed, name, 0).below(1 << 24) as u64 * (1 << 36),
         ),
         blocks: (cases * shape.blocks()) as u64,
         shape,

@@ -7,7 +7,7 @@ use qconform_vectors::internal::has_f16_dense_x;
 use super::rig::Rig;
 use super::shape::Shape;
 use crate::formula::Var;
-use crate::job::{Op, Target, Tensor};
+use crate::job::{Op, SubjectSpec, Tensor};
 
 /// The counts of a shape that a user would ask about, by their plural names.
 pub(super) fn counts(rig: &Rig<'_>, shape: &Shape) -> BTreeMap<&'static str, u64> {
@@ -40,7 +40,7 @@ pub(super) fn left_out(rig: &Rig<'_>) -> Vec<String> {
         phrases.push("x had one column only".to_owned());
     }
     let names: Vec<_> = unmentioned(rig).map(|var| var.to_string()).collect();
-    if !names.is_empty() && matches!(rig.job.target, Target::Kernel(_)) {
+    if !names.is_empty() && matches!(rig.job.subject, SubjectSpec::Kernel(_)) {
         phrases.push(format!("never varied, since no formula mentions them: {}", names.join(", ")));
     }
     phrases

@@ -12,15 +12,15 @@ use super::reach;
 use super::rig::{Rig, Stop};
 use super::sweep::Swept;
 use crate::backend::{Backend, Failure};
-use crate::job::{Item, Job, Target};
-use crate::mistake::Mistake;
+use crate::input_error::InputError;
+use crate::job::{Item, Job, SubjectSpec};
 
 /// A result that names its job and device, and judges nothing.
 pub(crate) fn blank_result(job: &Job, device: &Device) -> JobRecord {
-    let (entry, path) = match &job.target {
-        Target::Kernel(kernel) => (kernel.entry.clone(), Some(&kernel.path)),
-        Target::Exec { .. } => (None, None),
-        Target::Library { symbol, .. } => (Some(symbol.clone()), None),
+    let (entry, path) = match &job.subject {
+        SubjectSpec::Kernel(kernel) => (kernel.entry.clone(), Some(&kernel.path)),
+        SubjectSpec::Exec { .. } => (None, None),
+        SubjectSpec::Library { symbol, .. } => (Some(symbol.clone()), None),
     };
     let here = std::env::current_dir().unwrap_or_default();
     JobRecord::from(JobResult {
@@ -136,11 +136,11 @@ pub(super) fn swept(
 }
 
 /// Records what ended a job early, unless that was the user's mistake.
-pub(super) fn stopped(stop: Stop, result: &mut JobRecord) -> Result<(), Mistake> {
+pub(super) fn stopped(stop: Stop, result: &mut JobRecord) -> Result<(), InputError> {
     let (verdict, words) = match stop {
-        Stop::Mistake(mistake) | Stop::Unfit(mistake) => return Err(mistake),
+        Stop::InputError(mistake) | Stop::Unfit(mistake) => return Err(mistake),
         Stop::Failure(Failure::Usage(message) | Failure::Memory(message)) => {
-            return Err(Mistake::new(message, None));
+            return Err(InputError::new(message, None));
         }
         Stop::Failure(Failure::Build(log)) => (Verdict::BuildFailed, log),
         Stop::Failure(Failure::Crashed(log)) => (Verdict::Crashed, log),

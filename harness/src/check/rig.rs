@@ -24,16 +24,16 @@ use crate::backend::{
     Binding, Build, Device, Failure, Interface, Lane, Launch, Limits, LoopWitness, Number, Program,
 };
 use crate::formula::Var;
-use crate::job::{Call, Item, Job, Op, Target, Tensor};
-use crate::mistake::Mistake;
+use crate::input_error::InputError;
+use crate::job::{Call, Item, Job, Op, SubjectSpec, Tensor};
 use crate::plain;
 use crate::source::{Code, Source};
 
 /// Outside the real sizes, buffers stay under this, so that workers stay within their memory.
-const MOST_HOST_BYTES: u64 = 128 << 20;
-const MOST_GPU_BYTES: u64 = 1 << 30;
+const MAX_HOST_BYTES: u64 = 128 << 20;
+const MAX_GPU_BYTES: u64 = 1 << 30;
 /// Far above any planned shape, and far below where its sizes could overflow.
-const MOST_BLOCKS: u64 = 1 << 40;
+const MAX_BLOCKS: u64 = 1 << 40;
 
 /// A kernel that is ready to be given cases.
 pub(crate) struct Rig<'a> {
@@ -70,8 +70,8 @@ pub(crate) enum Stop {
     /// The shape is past a limit of the device.
     Limit(String),
     /// The shape gives a value that the kernel cannot be passed. A smaller shape may not.
-    Unfit(Mistake),
-    Mistake(Mistake),
+    Unfit(InputError),
+    InputError(InputError),
     Failure(Failure),
 }
 
@@ -80,15 +80,15 @@ impl Stop {
     pub fn words(&self) -> String {
         match self {
             Self::Limit(why) => why.clone(),
-            Self::Unfit(mistake) | Self::Mistake(mistake) => mistake.message.clone(),
+            Self::Unfit(mistake) | Self::InputError(mistake) => mistake.message.clone(),
             Self::Failure(failure) => failure.to_string(),
         }
     }
 }
 
-impl From<Mistake> for Stop {
-    fn from(mistake: Mistake) -> Self {
-        Self::Mistake(mistake)
+impl From<InputError> for Stop {
+    fn from(mistake: InputError) -> Self {
+        Self::InputError(mistake)
     }
 }
 
@@ -108,16 +108,16 @@ impl<'a> Rig<'a> {
         events: Events<'a>,
     ) -> Result<Self, Stop> {
         let clock = Clock::new(events);
-        let source = match &job.target {
-            Target::Kernel(kernel) => Some(
+        let source = match &job.subject {
+            SubjectSpec::Kernel(kernel) => Some(
                 clock
                     .build(|| Source::load(kernel))
                     .map_err(|error| Failure::Build(error.to_string()))?,
             ),
-            Target::Exec { .. } | Target::Library { .. } => None,
+            SubjectSpec::Exec { .. } | SubjectSpec::Library { .. } => None,
         };
         let spec = specialisation(job, device.limits())?;
-        let build = Build { target: &job.target, source: source.as_ref(), spec };
+        let build = Build { subject: &job.subject, source: source.as_ref(), spec };
         let program = clock.build(|| device.build(&build))?;
         let interface = program.interface().clone();
         let call = job.call.clone().map_or_else(|| plain::call(&interface, job), Ok)?;
@@ -170,7 +170,7 @@ impl<'a> Rig<'a> {
     /// As [`Self::layout`], for a shape that needs no more memory than every job may take, and
     /// no more loop iterations than the driver allows.
     pub fn modest_layout(&self, shape: &Shape) -> Result<Layout, Stop> {
-        let ours = if self.limits.is_gpu { MOST_GPU_BYTES } else { MOST_HOST_BYTES };
+        let ours = if self.limits.is_gpu { MAX_GPU_BYTES } else { MAX_HOST_BYTES };
         let layout = self.layout_within(shape, self.limits.buffer_bytes.min(ours))?;
         self.cap_in_reach(shape, &layout).map_or(Ok(layout), |cap| Err(Stop::Limit(cap.reason())))
     }
@@ -179,8 +179,7 @@ impl<'a> Rig<'a> {
         let too_large = || Stop::Limit(format!("a buffer holds at most {} MiB", most >> 20));
         // In floating point, since the shape of a replay folder can be anything.
         let counts = [shape.row_blocks, shape.rows.max(shape.ids[0]), shape.ne2, shape.ne3];
-        if counts.iter().map(|&count| count as f64).product::<f64>() > most.min(MOST_BLOCKS) as f64
-        {
+        if counts.iter().map(|&count| count as f64).product::<f64>() > most.min(MAX_BLOCKS) as f64 {
             return Err(too_large());
         }
         let layout = Layout::new(self, shape)?;
@@ -220,7 +219,7 @@ impl<'a> Rig<'a> {
     ) -> Result<Observation<'lane>, Stop> {
         let layout = self.layout(&case.shape)?;
         if let Some(Ok(scrubber)) = &self.scrubber
-            && layout.group_count() <= scrub::MOST_GROUPS
+            && layout.group_count() <= scrub::MAX_GROUPS
         {
             self.clock.launch(|| scrubber.run())?;
         }
@@ -310,8 +309,8 @@ impl<'a> Rig<'a> {
 }
 
 /// The values of the job's specialisation constants.
-fn specialisation(job: &Job, limits: &Limits) -> Result<BTreeMap<String, Number>, Mistake> {
-    let Target::Kernel(kernel) = &job.target else { return Ok(BTreeMap::new()) };
+fn specialisation(job: &Job, limits: &Limits) -> Result<BTreeMap<String, Number>, InputError> {
+    let SubjectSpec::Kernel(kernel) = &job.subject else { return Ok(BTreeMap::new()) };
     let value = |setting| {
         scalars::number(setting, &|var| constant(job, limits, var)).map_err(|mistake| {
             mistake.help("`spec` is fixed at build time, so it cannot depend on the shape")
@@ -322,11 +321,11 @@ fn specialisation(job: &Job, limits: &Limits) -> Result<BTreeMap<String, Number>
 
 /// The value of a variable that is the same in all of a job's launches.
 pub(crate) fn constant(job: &Job, limits: &Limits, var: Var) -> Option<i64> {
-    match (var, &job.target) {
+    match (var, &job.subject) {
         (Var::BlockLen, _) => Some(job.scheme.block_len as i64),
         (Var::BlockBytes, _) => Some(job.scheme.block_bytes as i64),
         (Var::Tag, _) => job.tag,
-        (Var::Subgroup, Target::Kernel(kernel)) => {
+        (Var::Subgroup, SubjectSpec::Kernel(kernel)) => {
             kernel.subgroup.or(limits.subgroup).map(i64::from)
         }
         _ => None,

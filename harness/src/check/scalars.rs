@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use crate::backend::{Home, Interface, Number, Scalar, ScalarKind};
 use crate::formula::{Formula, Var};
+use crate::input_error::{InputError, Place, Placed, nearest};
 use crate::job::{Call, Item, Setting};
-use crate::mistake::{Mistake, Place, Placed, nearest};
 
 /// For each of the interface's scalars, the key of `set` that gives its value. A scalar in a buffer
 /// that holds something other than `params` has none.
-pub(super) fn keys(interface: &Interface, call: &Call) -> Result<Vec<Option<String>>, Mistake> {
+pub(super) fn keys(interface: &Interface, call: &Call) -> Result<Vec<Option<String>>, InputError> {
     let is_passed = |scalar: &Scalar| match scalar.home {
         Home::Binding(index) => call.bind.value[index] == [Item::Params],
         Home::Push | Home::Argument(_) => true,
@@ -28,15 +28,15 @@ pub(super) fn keys(interface: &Interface, call: &Call) -> Result<Vec<Option<Stri
         .collect()
 }
 
-fn no_value(scalar: &Scalar, interface: &Interface, call: &Call) -> Mistake {
+fn no_value(scalar: &Scalar, interface: &Interface, call: &Call) -> InputError {
     let name = label(scalar);
     let message = format!("the kernel's scalar `{name}` has no value");
     let declared: BTreeSet<&str> = interface.scalars.iter().map(|s| s.name.as_str()).collect();
     let spare = call.set.keys().map(String::as_str).filter(|key| !declared.contains(key));
     match nearest(&name, spare) {
-        Some(near) => Mistake::new(message, call.set[near].place.as_ref())
+        Some(near) => InputError::new(message, call.set[near].place.as_ref())
             .help(format!("`{near}` is set; did you mean `{name}`?")),
-        None => Mistake::new(message, call.bind.place.as_ref())
+        None => InputError::new(message, call.bind.place.as_ref())
             .help(format!("give it one in `set`, such as `\"{name}\" = \"blocks\"`")),
     }
 }
@@ -51,18 +51,18 @@ pub(super) fn evaluate(
     formula: &Formula,
     place: Option<&Place>,
     variables: &dyn Fn(Var) -> Option<i64>,
-) -> Result<i64, Mistake> {
+) -> Result<i64, InputError> {
     formula.eval(variables).map_err(|error| {
         if formula.variables().any(|var| var == Var::Subgroup && variables(var).is_none()) {
             let message = "`subgroup` has no value, since this device's driver does not tell the \
                            size of its subgroups; write the number that your host uses";
-            return Mistake::new(message, place);
+            return InputError::new(message, place);
         }
         let values: BTreeSet<_> = formula.variables().collect();
         let values =
             values.into_iter().filter_map(|var| Some(format!("{var} = {}", variables(var)?)));
         let values = values.collect::<Vec<_>>().join(", ");
-        let mistake = Mistake::new(error.to_string(), place);
+        let mistake = InputError::new(error.to_string(), place);
         if values.is_empty() {
             mistake
         } else {
@@ -77,7 +77,7 @@ pub(super) fn evaluate(
 pub(super) fn number(
     setting: &Placed<Setting>,
     variables: &dyn Fn(Var) -> Option<i64>,
-) -> Result<Number, Mistake> {
+) -> Result<Number, InputError> {
     match &setting.value {
         Setting::Float(value) => Ok(Number::Float(*value)),
         Setting::Formula(formula) => {

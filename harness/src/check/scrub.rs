@@ -7,7 +7,7 @@ use crate::backend::{self, Backend, Buffer, Device, Failure, Interface, Launch, 
 use crate::source::{Code, Source};
 
 /// In a larger launch, the kernel's own groups soon overwrite the poison.
-pub(super) const MOST_GROUPS: u64 = 8;
+pub(super) const MAX_GROUPS: u64 = 8;
 /// The workgroup memory of the kernels in `scrub/`.
 const WORDS: usize = 8192;
 /// The workgroup size of the kernels in `scrub/`.

@@ -9,11 +9,11 @@ use qconform_vectors::matvec::{self, Request, Style};
 use qconform_vectors::{Suite, make_f16_exact};
 
 use super::case::{Case, Exactness};
-use super::dice::Dice;
+use super::dice::Rng;
 use super::rig::Rig;
 use super::shape::Shape;
+use crate::input_error::InputError;
 use crate::job::Op;
-use crate::mistake::Mistake;
 
 /// A run of like cases.
 #[derive(Clone)]
@@ -153,12 +153,17 @@ impl Series {
     }
 
     /// Makes case `index`. It fails only if a model's file can no longer be read.
-    pub fn case(&self, rig: &Rig<'_>, index: u64) -> Result<Case, Mistake> {
+    pub fn case(&self, rig: &Rig<'_>, index: u64) -> Result<Case, InputError> {
         self.case_in(rig, index, Vec::new())
     }
 
     /// As [`Self::case`], in the memory of an earlier case's blocks, which saves clearing it.
-    pub fn case_in(&self, rig: &Rig<'_>, index: u64, mut spent: Vec<u8>) -> Result<Case, Mistake> {
+    pub fn case_in(
+        &self,
+        rig: &Rig<'_>,
+        index: u64,
+        mut spent: Vec<u8>,
+    ) -> Result<Case, InputError> {
         let scheme = rig.job.scheme;
         let step = self.step(rig);
         let range = index * step..self.blocks.min((index + 1) * step);
@@ -175,14 +180,14 @@ impl Series {
             }
             Supply::Tensor(model, tensor) => model
                 .read(&model.tensors()[*tensor], range)
-                .map_err(|error| Mistake::new(error.to_string(), None))?,
+                .map_err(|error| InputError::new(error.to_string(), None))?,
         };
         let mut shape = self.shape;
         if (taken as u64) < step {
             let rows = taken.div_ceil(step as usize / shape.rows);
             shape = rig.freedom.legal(Shape::matrix(shape.row_blocks, rows));
         }
-        let mut dice = Dice::new(self.seed, &self.name, index);
+        let mut dice = Rng::new(self.seed, &self.name, index);
         if self.recipe == Recipe::Repeats {
             internal::make_repetitive(scheme, self.seed ^ index, &mut blocks);
         }
@@ -220,7 +225,7 @@ impl Series {
         shape: Shape,
         mut blocks: Vec<u8>,
         index: u64,
-        dice: &mut Dice,
+        dice: &mut Rng,
     ) -> Case {
         let scheme = rig.job.scheme;
         if rig.call.f16_precision
@@ -299,7 +304,7 @@ impl Series {
 
     /// Shape cases pick rows at random, with repeats. So does a case with fewer indices than rows,
     /// which also picks its last row. The others must show every row.
-    fn shuffle_ids(&self, case: &mut Case, dice: &mut Dice) {
+    fn shuffle_ids(&self, case: &mut Case, dice: &mut Rng) {
         let is_sample = self.purpose == Purpose::RealSize && case.shape.ids[0] < case.shape.rows;
         for at in 0..case.ids.len() {
             // The last row, and then those whose numbers agree with it in 16 bits and in 8.
@@ -318,7 +323,7 @@ impl Series {
 pub(super) const ID_ORDERS: usize = 8;
 
 /// Gives each batch's indices the kind of order that the case's number chooses.
-fn order_ids(case: &mut Case, index: u64, dice: &mut Dice) {
+fn order_ids(case: &mut Case, index: u64, dice: &mut Rng) {
     let (rows, count) = (case.shape.rows, case.shape.ids[0]);
     for ids in case.ids.chunks_mut(count) {
         let first = if index == 0 { 0 } else { dice.below(rows.saturating_sub(count) + 1) };

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use qconform_vectors::Profile;
 
-use super::dice::Dice;
+use super::dice::Rng;
 use super::rig::{Rig, Stop};
 use super::shape::Shape;
 use crate::job::{Op, Tensor};
@@ -50,7 +50,7 @@ pub(super) fn small(rig: &Rig<'_>, profile: Profile, seed: u64) -> Vec<Shape> {
             shapes.push(shape);
         }
     }
-    let mut dice = Dice::new(seed, "shapes", 0);
+    let mut dice = Rng::new(seed, "shapes", 0);
     shapes.extend((0..if is_quick { 3 } else { 12 }).map(|_| random(rig, &mut dice)));
 
     let mut seen = BTreeSet::new();
@@ -62,7 +62,7 @@ pub(super) fn small(rig: &Rig<'_>, profile: Profile, seed: u64) -> Vec<Shape> {
     legal.filter(|shape| seen.insert(*shape)).collect()
 }
 
-fn random(rig: &Rig<'_>, dice: &mut Dice) -> Shape {
+fn random(rig: &Rig<'_>, dice: &mut Rng) -> Shape {
     let mut up_to = |most: usize| 1 + dice.below(most);
     let mut shape = Shape::matrix(up_to(6.max(200 / rig.job.scheme.block_len)), up_to(20));
     (shape.ne2, shape.ne3) = (up_to(4), up_to(3));

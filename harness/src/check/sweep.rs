@@ -15,7 +15,7 @@ use super::plan::{CaseId, Plan};
 use super::rig::{Observation, Rig, Stop};
 use super::room::Room;
 use super::series::{Purpose, Series};
-use super::tally::{Launched, Tally};
+use super::tally::{Launched, Totals};
 use super::{Event, Events, Settings};
 use crate::backend::{Backend, Failure, Lane};
 use crate::job::Op;
@@ -26,7 +26,7 @@ const MAX_REPEATED_ELEMENTS: usize = 1 << 28;
 
 /// What running a plan came to.
 pub(super) struct Swept {
-    pub tally: Tally,
+    pub tally: Totals,
     pub coverage: Coverage,
     /// What ended the run early, if anything did.
     pub stop: Option<Stop>,
@@ -38,7 +38,7 @@ struct Sweep<'a> {
     rig: &'a Rig<'a>,
     plan: &'a Plan,
     settings: &'a Settings,
-    tally: Mutex<Tally>,
+    tally: Mutex<Totals>,
     coverage: Mutex<Coverage>,
     events: Events<'a>,
     /// In elements.
@@ -55,7 +55,7 @@ pub(super) fn run(rig: &Rig<'_>, plan: &Plan, settings: &Settings, events: Event
         Op::Repack => Reach::Bytes,
     };
     let coverage = Coverage::new(rig.job.scheme, reach).with_output(rig.call.output);
-    let swept = Swept { tally: Tally::default(), coverage, stop: None, refused: Vec::new() };
+    let swept = Swept { tally: Totals::default(), coverage, stop: None, refused: Vec::new() };
     resume(rig, plan, 0, swept, settings, events)
 }
 
@@ -160,10 +160,10 @@ impl Sweep<'_> {
         Ok(())
     }
 
-    fn run_case(&self, lane: &mut dyn Lane, id: CaseId, case: &Case) -> Result<Tally, Stop> {
+    fn run_case(&self, lane: &mut dyn Lane, id: CaseId, case: &Case) -> Result<Totals, Stop> {
         let (rig, series) = (self.rig, &self.plan.series[id.0]);
         let judge = |case: &Case, poison, seen: &Observation<'_>| {
-            Tally::of(&Launched { rig, series, id, case, poison }, seen)
+            Totals::of(&Launched { rig, series, id, case, poison }, seen)
         };
         let seen = rig.run(lane, case, Poison::Nan)?;
         let mut case = Cow::Borrowed(case);
@@ -185,7 +185,7 @@ impl Sweep<'_> {
             if !lock(&self.tally).has_failed() {
                 rig.refuse_endless_loop(&case.shape, &series.name)?;
             }
-            return Ok(Tally { cut_short: [id.0].into(), wrong_digests, ..Tally::default() });
+            return Ok(Totals { cut_short: [id.0].into(), wrong_digests, ..Totals::default() });
         }
         let mut needs_spare_bits = false;
         if let Some(seen) = doubtful
@@ -213,15 +213,15 @@ impl Sweep<'_> {
             let worst = runs
                 .iter()
                 .position(|run| run.mismatches > 0)
-                .or_else(|| runs.iter().position(Tally::has_failed));
-            tally = Tally {
+                .or_else(|| runs.iter().position(Totals::has_failed));
+            tally = Totals {
                 flaky: is_flaky.then_some(id),
                 is_unsteady,
                 ..runs.swap_remove(worst.unwrap_or(0))
             };
         }
         Ok(if needs_spare_bits {
-            Tally { needs_spare_bits, wrong_digests, ..tally }
+            Totals { needs_spare_bits, wrong_digests, ..tally }
         } else {
             tally
         })

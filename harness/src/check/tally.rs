@@ -28,7 +28,7 @@ const DIGEST_FLOOR: f64 = 3e-36;
 
 /// Counts and evidence.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Tally {
+pub(crate) struct Totals {
     pub elements: u64,
     pub mismatches: u64,
     pub unjudged: u64,
@@ -81,7 +81,7 @@ pub(super) struct Launched<'a> {
     pub poison: Poison,
 }
 
-impl Tally {
+impl Totals {
     /// Judges one launch.
     pub(super) fn of(launched: &Launched<'_>, seen: &Observation<'_>) -> Self {
         let Launched { rig, series, id, case, .. } = *launched;

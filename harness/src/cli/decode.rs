@@ -14,7 +14,7 @@ use qconform_vectors::gguf::{self, Model, Tensor};
 
 use super::schemes::columns;
 use crate::error::{Error, Result, some_of};
-use crate::mistake::nearest;
+use crate::input_error::nearest;
 use crate::output::{Content, Guard};
 
 /// Elements decoded at a time: whole blocks of any scheme.

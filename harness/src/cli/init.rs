@@ -7,7 +7,7 @@ use qconform_reference::{Scheme, schemes};
 use qconform_reports::Exit;
 
 use crate::error::{Error, Result, require_utf8};
-use crate::job::{Kernel, Op, Target};
+use crate::job::{Kernel, Op, SubjectSpec};
 use crate::manifest::draft::Draft;
 use crate::output::{Content, Guard};
 use crate::{manifest, worker};
@@ -55,7 +55,7 @@ impl Args {
         let output = Guard::new([path]).claim(&out, Content::Manifest)?;
         kernel.include.iter().chain([&kernel.path]).try_for_each(|path| require_utf8(path))?;
         // The scheme plays no part in a build.
-        let job = manifest::plain_job(Target::Kernel(kernel.clone()), schemes()[0]);
+        let job = manifest::plain_job(SubjectSpec::Kernel(kernel.clone()), schemes()[0]);
         let interface = worker::reflect(&job)?;
         let text = Draft::new(&kernel, &interface, self.scheme, self.op).to_string();
         output.write(text.as_bytes())?;

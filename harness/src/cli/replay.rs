@@ -9,10 +9,10 @@ use super::print;
 use super::run::LimitArgs;
 use crate::backend::Backend;
 use crate::error::{Error, Result};
-use crate::job::{Job, Target};
-use crate::mistake::Mistake;
+use crate::input_error::InputError;
+use crate::job::{Job, SubjectSpec};
 use crate::replay::Folder;
-use crate::runner::{self, Options, Plan};
+use crate::runner::{self, JobList, Options};
 use crate::{manifest, source, worker};
 
 /// Run a saved failure again, on any machine or device
@@ -72,7 +72,7 @@ impl Args {
             record.id, record.verdict, record.device.name, record.device.driver
         );
         print(format_args!("{}\n", terminal::clean(&saved).replace('\n', " ")))?;
-        let run = runner::run(&Plan::of(job), &options, Vec::new(), &mut ())?;
+        let run = runner::run(&JobList::of(job), &options, Vec::new(), &mut ())?;
         for result in &run.results {
             print(format_args!("{}\n", terminal::failure(result, scratch.path())))?;
         }
@@ -86,13 +86,15 @@ impl Args {
     }
 
     fn job(&self, folder: &Folder) -> Result<Job> {
-        let exec =
-            self.exec.clone().map(|program| Target::Exec { program, args: self.exec_arg.clone() });
+        let exec = self
+            .exec
+            .clone()
+            .map(|program| SubjectSpec::Exec { program, args: self.exec_arg.clone() });
         let library = self
             .library
             .clone()
             .zip(self.symbol.clone())
-            .map(|(path, symbol)| Target::Library { path, symbol });
+            .map(|(path, symbol)| SubjectSpec::Library { path, symbol });
         let is_kernel =
             Backend::DEVICES.iter().any(|backend| backend.name() == folder.record.backend);
         let place = self.folder.display();
@@ -108,14 +110,14 @@ impl Args {
                     "{place} holds the failure of a program or library, {:?}, and a folder never starts one",
                     folder.record.command
                 );
-                Err(Mistake::new(message, None).help("name it yourself: --exec PROGRAM [--exec-arg ARG]..., or --library FILE --symbol NAME").into())
+                Err(InputError::new(message, None).help("name it yourself: --exec PROGRAM [--exec-arg ARG]..., or --library FILE --symbol NAME").into())
             }
             (None, true) => self.with_kernel(folder.job()?),
         }
     }
 
     fn with_kernel(&self, mut job: Job) -> Result<Job> {
-        if let (Some(path), Target::Kernel(kernel)) = (&self.kernel, &mut job.target) {
+        if let (Some(path), SubjectSpec::Kernel(kernel)) = (&self.kernel, &mut job.subject) {
             path.metadata().map_err(Error::io("read", path))?;
             if source::backend_of(path) != Some(kernel.backend) {
                 return Err(Error::new(format!(

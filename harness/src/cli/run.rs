@@ -15,8 +15,8 @@ use super::values::{Schemes, scheme_or_all, seed};
 use super::{print, watch};
 use crate::backend::Backend;
 use crate::error::{Error, Result};
-use crate::job::{Op, Target};
-use crate::runner::{self, Options, Plan, Selection, Shard};
+use crate::job::{Op, SubjectSpec};
+use crate::runner::{self, JobList, Options, Selection, Shard};
 use crate::worker::{self, Limits};
 
 /// Check kernels against the reference
@@ -144,14 +144,14 @@ impl Args {
         let (list, watching) = (self.list, self.watch);
         let (selection, options) = self.split();
         if list {
-            return list_jobs(&Plan::new(&selection)?);
+            return list_jobs(&JobList::new(&selection)?);
         }
         worker::stop_on_signals();
         if watching {
             return watch::watch(&selection, &options);
         }
         let failed = |plan, error: &Error| report_failed_start(&selection, plan, &options, error);
-        let plan = Plan::new(&selection).inspect_err(|error| failed(None, error))?;
+        let plan = JobList::new(&selection).inspect_err(|error| failed(None, error))?;
         let run = run_aloud(&plan, &options, Vec::new())
             .inspect_err(|error| failed(Some(&plan), error))?;
         print_results(&run, &options.out)?;
@@ -159,9 +159,11 @@ impl Args {
     }
 
     fn split(self) -> (Selection, Options) {
-        let exec = self.exec.map(|program| Target::Exec { program, args: self.exec_arg });
-        let library =
-            self.library.zip(self.symbol).map(|(path, symbol)| Target::Library { path, symbol });
+        let exec = self.exec.map(|program| SubjectSpec::Exec { program, args: self.exec_arg });
+        let library = self
+            .library
+            .zip(self.symbol)
+            .map(|(path, symbol)| SubjectSpec::Library { path, symbol });
         let selection = Selection {
             paths: self.paths,
             decoders: exec.into_iter().chain(library).collect(),
@@ -206,18 +208,22 @@ impl LimitArgs {
 }
 
 /// Runs a plan, and prints its progress. An error means that no job has started.
-pub(super) fn run_aloud(plan: &Plan, options: &Options, kept: Vec<JobRecord>) -> Result<RunRecord> {
+pub(super) fn run_aloud(
+    plan: &JobList,
+    options: &Options,
+    kept: Vec<JobRecord>,
+) -> Result<RunRecord> {
     runner::run(plan, options, kept, &mut Progress::new(&options.out))
 }
 
 /// Puts `error` in place of an earlier run's `--junit` and `--summary`.
 pub(super) fn report_failed_start(
     selection: &Selection,
-    plan: Option<&Plan>,
+    plan: Option<&JobList>,
     options: &Options,
     error: &Error,
 ) {
-    let inputs = plan.into_iter().flat_map(Plan::inputs).chain(selection.paths.clone());
+    let inputs = plan.into_iter().flat_map(JobList::inputs).chain(selection.paths.clone());
     super::report_failed_start(options.paths(), inputs, error);
 }
 
@@ -236,7 +242,7 @@ pub(super) fn print_results(run: &RunRecord, out: &Path) -> Result<()> {
 }
 
 /// Standard output gets only the ids, for scripts.
-fn list_jobs(plan: &Plan) -> Result<Exit> {
+fn list_jobs(plan: &JobList) -> Result<Exit> {
     for job in &plan.jobs {
         print(format_args!("{}\n", terminal::clean(&job.id)))?;
     }

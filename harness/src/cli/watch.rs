@@ -14,7 +14,7 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 use super::run::{print_results, report_failed_start, run_aloud};
 use super::{complain, remark};
 use crate::error::{Error, Result};
-use crate::runner::{Options, Plan, Selection, files_of};
+use crate::runner::{JobList, Options, Selection, files_of};
 use crate::worker;
 
 const POLL: Duration = Duration::from_millis(100);
@@ -36,7 +36,7 @@ pub(super) fn watch(selection: &Selection, options: &Options) -> Result<Exit> {
     let mut last: Option<(Digests, RunRecord)> = None;
     let mut complaint = None;
     while !worker::is_interrupted() {
-        let plan = Plan::new(selection);
+        let plan = JobList::new(selection);
         // A file is stamped before it is read, so that no save goes unseen.
         let watched = stamps.len();
         for file in files(selection, plan.as_ref()) {
@@ -71,7 +71,7 @@ const WAITING: &str = "watching for changes; Ctrl-C ends";
 
 /// Runs what differs from the last round. `must_show` prints the results even if nothing does.
 fn round(
-    plan: &Plan,
+    plan: &JobList,
     options: &Options,
     last: &mut Option<(Digests, RunRecord)>,
     must_show: bool,
@@ -92,7 +92,7 @@ fn round(
     Ok(())
 }
 
-fn digests(plan: &Plan) -> Digests {
+fn digests(plan: &JobList) -> Digests {
     let mut contents = BTreeMap::new();
     let mut digests = Digests::new();
     for job in &plan.jobs {
@@ -112,7 +112,7 @@ fn digests(plan: &Plan) -> Digests {
 
 /// Each file is watched with its folder, whose time moves when a missing include or a new manifest
 /// appears.
-fn files(selection: &Selection, plan: Result<&Plan, &Error>) -> Vec<PathBuf> {
+fn files(selection: &Selection, plan: Result<&JobList, &Error>) -> Vec<PathBuf> {
     let mut files: Vec<PathBuf> =
         selection.paths.iter().chain(&selection.include).cloned().collect();
     match plan {

@@ -1,11 +1,11 @@
 //! Faults that depend on the launch: on its shape, on addresses, or on memory that is not the input.
 
+mod address_fault;
 mod addresses;
 mod knob;
 pub(super) mod memory;
 mod places;
 mod shapes;
-mod slip;
 mod strays;
 pub(super) mod sums;
 

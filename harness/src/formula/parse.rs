@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{FormulaError, Operator, Step, Var};
-use crate::mistake;
+use crate::input_error;
 
 const MAX_BYTES: usize = 4096;
 const MAX_NESTING: usize = 64;
@@ -103,7 +103,7 @@ impl<'a> Parser<'a> {
         } else {
             ("variable", Var::all().map(|var| var.to_string()).collect())
         };
-        let help = Some(mistake::advice(word, names.iter().map(String::as_str)));
+        let help = Some(input_error::advice(word, names.iter().map(String::as_str)));
         Err(FormulaError { help, ..error(format!("unknown {what} `{word}`"), span) })
     }
 

@@ -6,8 +6,8 @@ use super::node::Node;
 use super::scope::Scope;
 use crate::backend::Backend;
 use crate::formula::Formula;
+use crate::input_error::{InputError, advice};
 use crate::job::{Item, Op, Reorder, Tensor};
-use crate::mistake::{Mistake, advice};
 
 const MAX_ITEMS: usize = 64;
 const MAX_TILE_ROWS: usize = 4096;
@@ -18,7 +18,7 @@ pub(super) fn read(
     bind: &Node<'_>,
     scope: &Scope,
     backend: Backend,
-) -> Result<Vec<Vec<Item>>, Mistake> {
+) -> Result<Vec<Vec<Item>>, InputError> {
     if !bind.value().is_array() {
         return Err(bind.expected("a list with one item for each binding"));
     }
@@ -53,7 +53,7 @@ pub(super) fn read(
 }
 
 /// The index of the scheme's field `name`.
-pub(super) fn field(node: &Node<'_>, scheme: &Scheme, name: &str) -> Result<usize, Mistake> {
+pub(super) fn field(node: &Node<'_>, scheme: &Scheme, name: &str) -> Result<usize, InputError> {
     scheme.fields.iter().position(|field| field.name == name).ok_or_else(|| {
         let names: Vec<_> = scheme.fields.iter().map(|field| field.name).collect();
         node.mistake(format!("{scheme} has no field `{name}`"))
@@ -61,7 +61,7 @@ pub(super) fn field(node: &Node<'_>, scheme: &Scheme, name: &str) -> Result<usiz
     })
 }
 
-fn item(node: &Node<'_>, scope: &Scope) -> Result<Item, Mistake> {
+fn item(node: &Node<'_>, scope: &Scope) -> Result<Item, InputError> {
     let text = scope.fill(node)?;
     let mut parts = text.split('|').map(str::trim);
     let head = parts.next().unwrap_or_default();
@@ -106,7 +106,7 @@ fn words(step: &str) -> (&str, Vec<usize>) {
     (name, numbers.unwrap_or_default())
 }
 
-fn reorder(node: &Node<'_>, step: &str, field: &Field) -> Result<Reorder, Mistake> {
+fn reorder(node: &Node<'_>, step: &str, field: &Field) -> Result<Reorder, InputError> {
     let (name, numbers) = words(step);
     let (reorder, bytes) = match (name, &numbers[..]) {
         ("unshuffle", &[bits @ (1 | 2 | 4), run]) => (Reorder::Unshuffle { bits, run }, run),
@@ -132,7 +132,7 @@ fn reorder(node: &Node<'_>, step: &str, field: &Field) -> Result<Reorder, Mistak
     Ok(reorder)
 }
 
-fn per(node: &Node<'_>, steps: &[&str], scope: &Scope) -> Result<usize, Mistake> {
+fn per(node: &Node<'_>, steps: &[&str], scope: &Scope) -> Result<usize, InputError> {
     // Outside `scales` the item is refused for what it is, whatever its steps.
     let Some(group) = scope.scheme.group_len().filter(|_| scope.op == Op::Scales) else {
         return Ok(1);

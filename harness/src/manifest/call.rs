@@ -11,8 +11,8 @@ use super::variant::Variant;
 use super::{bind, keys, scalars};
 use crate::backend::Backend;
 use crate::formula::{Formula, Var};
+use crate::input_error::InputError;
 use crate::job::{Call, Grid, Op, Tensor};
-use crate::mistake::Mistake;
 
 const MAX_BLOCK_STRIDE: i64 = 4096;
 const MAX_MULTIPLE: i64 = 1 << 20;
@@ -26,7 +26,7 @@ pub(super) fn read(
     variant: &Variant<'_>,
     scope: &Scope,
     backend: Backend,
-) -> Result<Option<Call>, Mistake> {
+) -> Result<Option<Call>, InputError> {
     if scope.op == Op::Dequant && variant.any_of(&keys::CALL).is_none() {
         return Ok(None);
     }
@@ -34,7 +34,8 @@ pub(super) fn read(
     let grid = variant.one_of(&["threads", "groups"])?;
     let grid = grid.ok_or_else(|| variant.missing("threads", "\"blocks\""))?;
     let kind = if grid.key == "threads" { Grid::Threads } else { Grid::Groups };
-    let local = variant.get("local").map(|node| Ok::<_, Mistake>(node.placed(sizes(node, scope)?)));
+    let local =
+        variant.get("local").map(|node| Ok::<_, InputError>(node.placed(sizes(node, scope)?)));
     let is = |key: &str, word: &'static str, default: &'static str| match variant.get(key) {
         Some(node) => node.choice(key, &[default, word], |name| name).map(|given| given == word),
         None => Ok(false),
@@ -68,7 +69,7 @@ pub(super) fn constrainable() -> impl Iterator<Item = String> {
     Var::all().filter(move |var| !fixed.contains(var)).map(|var| var.to_string())
 }
 
-fn sizes(node: &Node<'_>, scope: &Scope) -> Result<Vec<Formula>, Mistake> {
+fn sizes(node: &Node<'_>, scope: &Scope) -> Result<Vec<Formula>, InputError> {
     let items = node.items();
     if !(1..=3).contains(&items.len()) {
         let (key, given) = (&node.key, items.len());
@@ -85,7 +86,7 @@ fn sizes(node: &Node<'_>, scope: &Scope) -> Result<Vec<Formula>, Mistake> {
     items.iter().map(size).collect()
 }
 
-fn output(node: Option<&Node<'_>>, scope: &Scope) -> Result<Output, Mistake> {
+fn output(node: Option<&Node<'_>>, scope: &Scope) -> Result<Output, InputError> {
     let Some(node) = node else { return Ok(Output::F32) };
     let output = node.choice("output type", &Output::ALL, Output::name)?;
     if output == Output::I32 && scope.scheme.name != output.name() {
@@ -94,7 +95,7 @@ fn output(node: Option<&Node<'_>>, scope: &Scope) -> Result<Output, Mistake> {
     Ok(output)
 }
 
-fn padding(variant: &Variant<'_>, scope: &Scope) -> Result<BTreeMap<Tensor, u64>, Mistake> {
+fn padding(variant: &Variant<'_>, scope: &Scope) -> Result<BTreeMap<Tensor, u64>, InputError> {
     let read = |entry: &Node<'_>| {
         let tensor = INPUTS.into_iter().find(|tensor| tensor.name() == entry.key);
         let tensor = tensor.ok_or_else(|| entry.unknown_key("input", INPUTS.map(Tensor::name)))?;
@@ -108,7 +109,7 @@ fn bounds(
     key: &str,
     scope: &Scope,
     range: RangeInclusive<i64>,
-) -> Result<BTreeMap<String, u64>, Mistake> {
+) -> Result<BTreeMap<String, u64>, InputError> {
     let read = |entry: &Node<'_>| {
         let names: Vec<_> = constrainable().collect();
         if !names.contains(&entry.key) {
@@ -120,7 +121,7 @@ fn bounds(
 }
 
 /// The block stride, and each field's offset within it.
-fn block_layout(variant: &Variant<'_>, scope: &Scope) -> Result<(usize, Vec<usize>), Mistake> {
+fn block_layout(variant: &Variant<'_>, scope: &Scope) -> Result<(usize, Vec<usize>), InputError> {
     let (fields, bytes) = (scope.scheme.fields, scope.scheme.block_bytes);
     let stride = match variant.get("block_stride") {
         Some(node) => scope.constant(node, bytes as i64..=MAX_BLOCK_STRIDE)?,

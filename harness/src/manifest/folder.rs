@@ -9,7 +9,7 @@ use qconform_reference::Scheme;
 use toml::de::{DeTable, DeValue};
 
 use super::{is_toml, unreadable};
-use crate::mistake::{Mistake, nearest};
+use crate::input_error::{InputError, nearest};
 use crate::source;
 
 const BUILD_FOLDERS: [&str; 4] = ["target", "build", "node_modules", "qconform.out"];
@@ -24,7 +24,7 @@ const COMMON_KEYS: [&str; 5] = ["bind", "threads", "groups", "entry", "set"];
 const NESTED_KEYS: [&str; 5] = ["kernel", "variant", "exec", "library", "bind"];
 
 /// Sorted by path, and never empty.
-pub(super) fn manifests(root: &Path) -> Result<Vec<PathBuf>, Mistake> {
+pub(super) fn manifests(root: &Path) -> Result<Vec<PathBuf>, InputError> {
     let (mut found, mut pending, mut seen) = (Vec::new(), vec![root.to_owned()], HashSet::new());
     let mut saved_failures = Vec::new();
     while let Some(folder) = pending.pop() {
@@ -63,7 +63,7 @@ pub(super) fn manifests(root: &Path) -> Result<Vec<PathBuf>, Mistake> {
         found = saved_failures;
     }
     if found.is_empty() {
-        return Err(Mistake::new(format!("no manifest under {}", root.display()), None)
+        return Err(InputError::new(format!("no manifest under {}", root.display()), None)
             .help("`qconform init KERNEL` writes one; hidden and build folders are not searched"));
     }
     found.sort();

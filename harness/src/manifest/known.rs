@@ -5,8 +5,8 @@ use qconform_reports::Verdict;
 
 use super::node::{Node, Table};
 use super::{keys, variant};
+use crate::input_error::{InputError, Place};
 use crate::job::{Job, Known};
-use crate::mistake::{Mistake, Place};
 
 /// The entries of the top level, or of one variant.
 pub(super) struct Entries(Vec<Entry>);
@@ -22,7 +22,7 @@ struct Entry {
 }
 
 impl Entries {
-    pub fn of(table: &Table<'_>) -> Result<Self, Mistake> {
+    pub fn of(table: &Table<'_>) -> Result<Self, InputError> {
         let tables = table.get("known").map_or(Ok(Vec::new()), Node::tables)?;
         tables.iter().map(Entry::read).collect::<Result<_, _>>().map(Self)
     }
@@ -37,10 +37,10 @@ impl Entries {
     }
 
     /// Refuses an entry that is about no job, since its author expects something of it.
-    pub fn finish(self) -> Result<(), Mistake> {
+    pub fn finish(self) -> Result<(), InputError> {
         match self.0.iter().find(|entry| !entry.applied) {
             Some(entry) => {
-                Err(Mistake::new("this known failure is about no job", Some(&entry.place))
+                Err(InputError::new("this known failure is about no job", Some(&entry.place))
                     .help("its `scheme`, `name` and `entry` must all match those of one job"))
             }
             None => Ok(()),
@@ -54,7 +54,7 @@ pub(super) fn failures() -> Vec<Verdict> {
 }
 
 impl Entry {
-    fn read(table: &Table<'_>) -> Result<Self, Mistake> {
+    fn read(table: &Table<'_>) -> Result<Self, InputError> {
         table.allow_only(keys::KNOWN.into_iter())?;
         let owned = |node: &Node<'_>| node.text().map(str::to_owned);
         let text = |key| table.get(key).map(owned).transpose();
@@ -64,7 +64,7 @@ impl Entry {
         };
         let reason =
             text("reason")?.filter(|reason| !reason.trim().is_empty()).ok_or_else(|| {
-                Mistake::new("a known failure needs a `reason`", Some(&table.place))
+                InputError::new("a known failure needs a `reason`", Some(&table.place))
                     .help("say what is wrong, or where it is tracked")
             })?;
         let verdict = |node: &Node<'_>| node.choice("failing verdict", &failures(), Verdict::name);

@@ -7,7 +7,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use crate::formula::{Formula, FormulaError};
-use crate::mistake::{Mistake, Place, Placed, advice};
+use crate::input_error::{InputError, Place, Placed, advice};
 
 const MAX_TEXT_BYTES: usize = 4096;
 
@@ -56,7 +56,7 @@ impl<'a> Table<'a> {
     pub fn allow_only<'k>(
         &self,
         keys: impl Iterator<Item = &'k str> + Clone,
-    ) -> Result<(), Mistake> {
+    ) -> Result<(), InputError> {
         match self.entries.iter().find(|entry| keys.clone().all(|key| key != entry.key)) {
             Some(entry) => Err(entry.unknown_key("key", keys)),
             None => Ok(()),
@@ -86,15 +86,15 @@ impl<'a> Node<'a> {
         self.file.parent().unwrap_or(Path::new(""))
     }
 
-    pub fn mistake(&self, message: impl Into<String>) -> Mistake {
-        Mistake::new(message, Some(&self.place()))
+    pub fn mistake(&self, message: impl Into<String>) -> InputError {
+        InputError::new(message, Some(&self.place()))
     }
 
-    pub fn key_mistake(&self, message: impl Into<String>) -> Mistake {
-        Mistake::new(message, Some(&self.key_place()))
+    pub fn key_mistake(&self, message: impl Into<String>) -> InputError {
+        InputError::new(message, Some(&self.key_place()))
     }
 
-    pub fn expected(&self, what: &str) -> Mistake {
+    pub fn expected(&self, what: &str) -> InputError {
         let found = match self.value() {
             DeValue::String(_) => "a string",
             DeValue::Integer(_) => "an integer",
@@ -114,15 +114,19 @@ impl<'a> Node<'a> {
         what: &str,
         word: &str,
         known: impl IntoIterator<Item = &'k str>,
-    ) -> Mistake {
+    ) -> InputError {
         self.mistake(format!("unknown {what} `{word}`")).help(advice(word, known))
     }
 
-    pub fn unknown_key<'k>(&self, what: &str, known: impl IntoIterator<Item = &'k str>) -> Mistake {
-        Mistake { place: Some(self.key_place()), ..self.unknown(what, &self.key, known) }
+    pub fn unknown_key<'k>(
+        &self,
+        what: &str,
+        known: impl IntoIterator<Item = &'k str>,
+    ) -> InputError {
+        InputError { place: Some(self.key_place()), ..self.unknown(what, &self.key, known) }
     }
 
-    pub fn text(&self) -> Result<&'a str, Mistake> {
+    pub fn text(&self) -> Result<&'a str, InputError> {
         let text = self.value().as_str().ok_or_else(|| self.expected("a string"))?;
         if text.len() > MAX_TEXT_BYTES {
             return Err(self.mistake(format!("a string may have at most {MAX_TEXT_BYTES} bytes")));
@@ -133,17 +137,17 @@ impl<'a> Node<'a> {
         Ok(text)
     }
 
-    pub fn boolean(&self) -> Result<bool, Mistake> {
+    pub fn boolean(&self) -> Result<bool, InputError> {
         self.value().as_bool().ok_or_else(|| self.expected("`true` or `false`"))
     }
 
-    pub fn integer(&self, range: RangeInclusive<i64>) -> Result<i64, Mistake> {
+    pub fn integer(&self, range: RangeInclusive<i64>) -> Result<i64, InputError> {
         let digits = self.value().as_integer().ok_or_else(|| self.expected("an integer"))?;
         let value = i64::from_str_radix(digits.as_str(), digits.radix());
         self.within(value.map_err(|_| self.mistake("this integer overflows 64 bits"))?, range)
     }
 
-    pub fn within(&self, value: i64, range: RangeInclusive<i64>) -> Result<i64, Mistake> {
+    pub fn within(&self, value: i64, range: RangeInclusive<i64>) -> Result<i64, InputError> {
         if range.contains(&value) {
             return Ok(value);
         }
@@ -159,13 +163,13 @@ impl<'a> Node<'a> {
         what: &str,
         choices: &[T],
         name: impl Fn(T) -> &'static str,
-    ) -> Result<T, Mistake> {
+    ) -> Result<T, InputError> {
         let word = self.text()?;
         let found = choices.iter().copied().find(|&choice| name(choice).eq_ignore_ascii_case(word));
         found.ok_or_else(|| self.unknown(what, word, choices.iter().map(|&choice| name(choice))))
     }
 
-    pub fn formula(&self) -> Result<Formula, Mistake> {
+    pub fn formula(&self) -> Result<Formula, InputError> {
         match self.value() {
             DeValue::Integer(_) => self.integer(i64::MIN..=i64::MAX).map(Formula::number),
             DeValue::String(_) => {
@@ -176,7 +180,7 @@ impl<'a> Node<'a> {
     }
 
     /// `start` is where the formula begins in this string, if that is known.
-    pub fn formula_mistake(&self, error: FormulaError, start: Option<usize>) -> Mistake {
+    pub fn formula_mistake(&self, error: FormulaError, start: Option<usize>) -> InputError {
         let mut place = self.place();
         // Only in a string without escapes do its bytes lie in the file as they are.
         let is_verbatim = self.value().as_str().is_some_and(|s| s.len() + 2 == place.span.len());
@@ -184,7 +188,7 @@ impl<'a> Node<'a> {
             let start = place.span.start + 1 + start;
             place.span = start + error.span.start..start + error.span.end;
         }
-        Mistake { message: error.message, place: Some(place), help: error.help }
+        InputError { message: error.message, place: Some(place), help: error.help }
     }
 
     /// The items of a list. Any other value stands for a list of one.
@@ -197,13 +201,13 @@ impl<'a> Node<'a> {
         }
     }
 
-    pub fn table(&self) -> Result<Table<'a>, Mistake> {
+    pub fn table(&self) -> Result<Table<'a>, InputError> {
         let table = self.value().as_table().ok_or_else(|| self.expected("a table"))?;
         Ok(Table::new(self.file, table, self.value.span()))
     }
 
     /// The tables of `[[key]]`.
-    pub fn tables(&self) -> Result<Vec<Table<'a>>, Mistake> {
+    pub fn tables(&self) -> Result<Vec<Table<'a>>, InputError> {
         match self.value().as_array() {
             Some(list) if !list.is_empty() => self.items().iter().map(Self::table).collect(),
             _ => Err(self
@@ -214,7 +218,7 @@ impl<'a> Node<'a> {
 
     /// A table's entries. To TOML, `dst.offset` without quotes is a table inside a table; here it
     /// is one key.
-    pub fn entries(&self) -> Result<Vec<Self>, Mistake> {
+    pub fn entries(&self) -> Result<Vec<Self>, InputError> {
         let mut entries = Vec::new();
         for entry in self.table()?.entries {
             if entry.key.len() > MAX_TEXT_BYTES {

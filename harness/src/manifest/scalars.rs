@@ -9,14 +9,14 @@ use super::node::Node;
 use super::scope::Scope;
 use super::variant::Variant;
 use crate::formula::Formula;
-use crate::job::{Job, Setting, Target};
-use crate::mistake::{Mistake, Placed, nearest};
+use crate::input_error::{InputError, Placed, nearest};
+use crate::job::{Job, Setting, SubjectSpec};
 use crate::source::{self, Code, Source};
 
 pub(super) fn read(
     variant: &Variant<'_>,
     scope: &Scope,
-) -> Result<BTreeMap<String, Placed<Setting>>, Mistake> {
+) -> Result<BTreeMap<String, Placed<Setting>>, InputError> {
     let mut set = BTreeMap::new();
     for table in variant.each("set") {
         // Variants may share a table of which each kernel declares only a part.
@@ -34,7 +34,7 @@ pub(super) fn read(
     Ok(set)
 }
 
-pub(super) fn setting(node: &Node<'_>) -> Result<Setting, Mistake> {
+pub(super) fn setting(node: &Node<'_>) -> Result<Setting, InputError> {
     match node.value() {
         DeValue::Float(float) => {
             let value = float.as_str().parse().ok().filter(|value: &f64| value.is_finite());
@@ -45,7 +45,7 @@ pub(super) fn setting(node: &Node<'_>) -> Result<Setting, Mistake> {
     }
 }
 
-fn name(entry: &Node<'_>) -> Result<String, Mistake> {
+fn name(entry: &Node<'_>) -> Result<String, InputError> {
     let key = &entry.key;
     match key.strip_prefix('@').map(str::parse::<usize>) {
         Some(Ok(offset)) => Ok(format!("@{offset}")),
@@ -58,14 +58,14 @@ fn name(entry: &Node<'_>) -> Result<String, Mistake> {
 
 /// Refuses a name that occurs in no source. Only reflection can tell whether one that does occur
 /// is a scalar; this check needs no driver, and holds even when a run selects some of the jobs.
-pub(super) fn check_names(jobs: &[Job]) -> Result<(), Mistake> {
+pub(super) fn check_names(jobs: &[Job]) -> Result<(), InputError> {
     let settings = jobs.iter().flat_map(|job| &job.call).flat_map(|call| &call.set);
     let mut unseen: BTreeMap<_, _> =
         settings.map(|(name, setting)| (source::leading_name(name), setting)).collect();
     unseen.remove("");
     let mut words = BTreeSet::new();
     for job in jobs {
-        let Target::Kernel(kernel) = &job.target else { continue };
+        let SubjectSpec::Kernel(kernel) = &job.subject else { continue };
         if unseen.is_empty() {
             break;
         }
@@ -91,5 +91,5 @@ pub(super) fn check_names(jobs: &[Job]) -> Result<(), Mistake> {
         "remove it, or see the kernel's scalars with `qconform init`".to_owned()
     };
     let message = format!("no kernel of this manifest has a scalar `{name}`");
-    Err(Mistake::new(message, setting.place.as_ref()).help(help))
+    Err(InputError::new(message, setting.place.as_ref()).help(help))
 }

@@ -6,8 +6,8 @@ use qconform_reference::Scheme;
 
 use super::node::Node;
 use crate::formula::{Formula, Var};
+use crate::input_error::{InputError, nearest};
 use crate::job::Op;
-use crate::mistake::{Mistake, nearest};
 
 const WORDS: [&str; 3] = ["scheme", "SCHEME", "tag"];
 
@@ -27,7 +27,7 @@ pub(super) enum Tag {
 
 impl Scope {
     /// The string, with each `{...}` replaced. `{{` and `}}` stand for braces.
-    pub fn fill(&self, node: &Node<'_>) -> Result<String, Mistake> {
+    pub fn fill(&self, node: &Node<'_>) -> Result<String, InputError> {
         let text = node.text()?;
         let (mut filled, mut rest) = (String::new(), text);
         while let Some(at) = rest.find(['{', '}']) {
@@ -50,7 +50,7 @@ impl Scope {
     }
 
     /// Replaces only the three words: a program's arguments are often full of other braces.
-    pub fn fill_words(&self, node: &Node<'_>) -> Result<String, Mistake> {
+    pub fn fill_words(&self, node: &Node<'_>) -> Result<String, InputError> {
         let text = with_scheme(node.text()?, self.scheme);
         if !text.contains("{tag}") {
             return Ok(text);
@@ -59,13 +59,17 @@ impl Scope {
     }
 
     /// An integer, or a formula that has one value in all launches.
-    pub fn constant(&self, node: &Node<'_>, range: RangeInclusive<i64>) -> Result<usize, Mistake> {
+    pub fn constant(
+        &self,
+        node: &Node<'_>,
+        range: RangeInclusive<i64>,
+    ) -> Result<usize, InputError> {
         let value = self.evaluate(node, &node.formula()?)?;
         node.within(value, range).map(|value| value as usize)
     }
 
     /// Refuses a formula that mentions something that this job does not have.
-    pub fn check(&self, node: &Node<'_>, formula: &Formula) -> Result<(), Mistake> {
+    pub fn check(&self, node: &Node<'_>, formula: &Formula) -> Result<(), InputError> {
         for var in formula.variables() {
             if var == Var::Tag {
                 self.value(node, var)?;
@@ -79,7 +83,7 @@ impl Scope {
     }
 
     /// The value of a variable that is the same in all launches.
-    pub fn value(&self, node: &Node<'_>, var: Var) -> Result<i64, Mistake> {
+    pub fn value(&self, node: &Node<'_>, var: Var) -> Result<i64, InputError> {
         let name = self.scheme.name;
         match (var, &self.tag) {
             (Var::BlockLen, _) => Ok(self.scheme.block_len as i64),
@@ -101,13 +105,18 @@ impl Scope {
         }
     }
 
-    fn evaluate(&self, node: &Node<'_>, formula: &Formula) -> Result<i64, Mistake> {
+    fn evaluate(&self, node: &Node<'_>, formula: &Formula) -> Result<i64, InputError> {
         formula.variables().try_for_each(|var| self.value(node, var).map(drop))?;
         let value = formula.eval(&|var| self.value(node, var).ok());
         value.map_err(|error| node.formula_mistake(error, None))
     }
 
-    fn placeholder(&self, node: &Node<'_>, inside: &str, start: usize) -> Result<String, Mistake> {
+    fn placeholder(
+        &self,
+        node: &Node<'_>,
+        inside: &str,
+        start: usize,
+    ) -> Result<String, InputError> {
         Ok(match (inside.trim(), &self.tag) {
             ("scheme", _) => self.scheme.name.to_owned(),
             ("SCHEME", _) => self.scheme.name.to_uppercase(),

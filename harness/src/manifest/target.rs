@@ -10,8 +10,8 @@ use super::variant::Variant;
 use super::{Options, bare_kernel, keys, scalars};
 use crate::backend::Backend;
 use crate::formula::Var;
-use crate::job::{FloatControl, FloatMode, Kernel, Op, Setting, Target};
-use crate::mistake::{Mistake, Placed, nearest};
+use crate::input_error::{InputError, Placed, nearest};
+use crate::job::{FloatControl, FloatMode, Kernel, Op, Setting, SubjectSpec};
 use crate::source;
 
 pub(crate) const FLOAT_MODES: [(&str, FloatMode); 5] = [
@@ -27,13 +27,13 @@ pub(super) fn read(
     variant: &Variant<'_>,
     scope: &Scope,
     options: &Options,
-) -> Result<Target, Mistake> {
+) -> Result<SubjectSpec, InputError> {
     let given = variant.one_of(&["kernel", "exec", "library"])?;
     let given = given.ok_or_else(|| variant.missing("kernel", "\"dequant.wgsl\""))?;
     let refuse = |keys: &[&str]| refuse(variant, keys, &format!("`{}`", given.key));
     if given.key == "kernel" {
         refuse(&["exec_args", "symbol"])?;
-        return kernel(given, variant, scope, options).map(Target::Kernel);
+        return kernel(given, variant, scope, options).map(SubjectSpec::Kernel);
     }
     refuse(&keys::KERNEL[1..])?;
     refuse(&keys::CALL)?;
@@ -45,15 +45,16 @@ pub(super) fn read(
         refuse(&["exec_args"])?;
         let missing = || variant.missing("symbol", "\"dequantize_row_{scheme}\"");
         let symbol = scope.fill_words(variant.get("symbol").ok_or_else(missing)?)?;
-        return Ok(Target::Library { path, symbol });
+        return Ok(SubjectSpec::Library { path, symbol });
     }
     refuse(&["symbol"])?;
     let argument = |node: &Node<'_>| {
         let text = scope.fill_words(node)?;
         Ok(beside(node, &text).map_or(text, |file| file.to_string_lossy().into_owned()))
     };
-    let args = variant.items("exec_args").iter().map(argument).collect::<Result<_, Mistake>>()?;
-    Ok(Target::Exec { program: path, args })
+    let args =
+        variant.items("exec_args").iter().map(argument).collect::<Result<_, InputError>>()?;
+    Ok(SubjectSpec::Exec { program: path, args })
 }
 
 fn kernel(
@@ -61,9 +62,9 @@ fn kernel(
     variant: &Variant<'_>,
     scope: &Scope,
     options: &Options,
-) -> Result<Kernel, Mistake> {
+) -> Result<Kernel, InputError> {
     let path = existing(given, &scope.fill(given)?, "file", Path::is_file)?;
-    let bare = bare_kernel(&path).map_err(|m| Mistake { place: Some(given.place()), ..m })?;
+    let bare = bare_kernel(&path).map_err(|m| InputError { place: Some(given.place()), ..m })?;
     match bare.backend {
         Backend::Wgpu => refuse(variant, &["options", "float_controls"], "WGSL")?,
         Backend::Opencl => refuse(variant, &["spec", "float_controls"], "OpenCL")?,
@@ -89,7 +90,7 @@ fn kernel(
 }
 
 /// A key that would have no effect is a mistake, lest its author rely on it.
-fn refuse(variant: &Variant<'_>, keys: &[&str], what: &str) -> Result<(), Mistake> {
+fn refuse(variant: &Variant<'_>, keys: &[&str], what: &str) -> Result<(), InputError> {
     match variant.any_of(keys) {
         Some(node) => Err(node.key_mistake(format!("`{}` does not apply to {what}", node.key))),
         None => Ok(()),
@@ -101,7 +102,7 @@ fn existing(
     name: &str,
     what: &str,
     exists: fn(&Path) -> bool,
-) -> Result<PathBuf, Mistake> {
+) -> Result<PathBuf, InputError> {
     let path = node.folder().join(name);
     if exists(&path) {
         return Ok(path);
@@ -130,7 +131,7 @@ fn beside(node: &Node<'_>, name: &str) -> Option<PathBuf> {
     path::absolute(node.folder().join(name)).ok().filter(|path| path.is_file())
 }
 
-fn defines(variant: &Variant<'_>, scope: &Scope) -> Result<Vec<String>, Mistake> {
+fn defines(variant: &Variant<'_>, scope: &Scope) -> Result<Vec<String>, InputError> {
     let mut defines = BTreeMap::new();
     for item in variant.each("defines").flat_map(Node::items) {
         let define = scope.fill(&item)?;
@@ -147,7 +148,7 @@ fn defines(variant: &Variant<'_>, scope: &Scope) -> Result<Vec<String>, Mistake>
     Ok(defines.into_values().collect())
 }
 
-fn option(node: &Node<'_>) -> Result<String, Mistake> {
+fn option(node: &Node<'_>) -> Result<String, InputError> {
     let text = node.text()?;
     if text.starts_with("-I") {
         return Err(node
@@ -160,7 +161,7 @@ fn option(node: &Node<'_>) -> Result<String, Mistake> {
 fn spec(
     variant: &Variant<'_>,
     scope: &Scope,
-) -> Result<BTreeMap<String, Placed<Setting>>, Mistake> {
+) -> Result<BTreeMap<String, Placed<Setting>>, InputError> {
     let mut spec = BTreeMap::new();
     for entry in variant.entries("spec")? {
         let setting = scalars::setting(&entry)?;
@@ -174,7 +175,7 @@ fn spec(
 }
 
 /// A table from float type to modes. A list alone is for f16, the type that engines set them for.
-fn float_controls(given: &Node<'_>) -> Result<Vec<FloatControl>, Mistake> {
+fn float_controls(given: &Node<'_>) -> Result<Vec<FloatControl>, InputError> {
     let mut lists = Vec::new();
     if given.value().is_table() {
         for entry in given.entries()? {

@@ -27,7 +27,7 @@ fn folder() -> TempDir {
     folder
 }
 
-fn load_text(folder: &TempDir, text: &str) -> Result<Vec<Job>, Mistake> {
+fn load_text(folder: &TempDir, text: &str) -> Result<Vec<Job>, InputError> {
     let path = folder.path().join("m.toml");
     fs::write(&path, text).unwrap();
     load(&path, &Options::default())
@@ -38,7 +38,7 @@ fn ids(jobs: &[Job]) -> Vec<&str> {
 }
 
 fn kernel(job: &Job) -> &Kernel {
-    let Target::Kernel(kernel) = &job.target else { panic!("not a kernel") };
+    let SubjectSpec::Kernel(kernel) = &job.subject else { panic!("not a kernel") };
     kernel
 }
 
@@ -94,7 +94,7 @@ fn a_decoder_is_found_beside_its_manifest() {
     let jobs = load_text(&folder, text).unwrap();
     assert_eq!(jobs.len(), qconform_reference::schemes().len());
     let job = jobs.iter().find(|job| job.id == "exec/dequant/decode.py/q4_k").unwrap();
-    let Target::Exec { program, args } = &job.target else { panic!("not a program") };
+    let SubjectSpec::Exec { program, args } = &job.subject else { panic!("not a program") };
     assert_eq!(program, Path::new("python3"));
     assert_eq!(args, &[folder.path().join("decode.py").to_str().unwrap(), "Q4_K", "{a}"]);
 

@@ -6,8 +6,8 @@ use toml::de::DeValue;
 use super::node::{Node, Table};
 use super::scope::{Scope, Tag};
 use super::{Options, call, identified, keys, plain_job, target};
+use crate::input_error::{InputError, Place};
 use crate::job::{Job, Op};
-use crate::mistake::{Mistake, Place};
 
 const MAX_TAG_BYTES: usize = 256;
 
@@ -18,7 +18,7 @@ pub(super) struct Variant<'a> {
 }
 
 impl<'a> Variant<'a> {
-    pub fn all(top: &'a Table<'a>) -> Result<Vec<Self>, Mistake> {
+    pub fn all(top: &'a Table<'a>) -> Result<Vec<Self>, InputError> {
         let Some(variants) = top.get("variant") else { return Ok(vec![Self { top, own: None }]) };
         let variant = |own: Table<'a>| {
             if let Some(entry) = keys::TOP.iter().find_map(|key| own.get(key)) {
@@ -41,7 +41,7 @@ impl<'a> Variant<'a> {
     }
 
     /// Whichever is given of several keys that replace each other.
-    pub fn one_of(&self, keys: &[&str]) -> Result<Option<&Node<'a>>, Mistake> {
+    pub fn one_of(&self, keys: &[&str]) -> Result<Option<&Node<'a>>, InputError> {
         let mut chosen = None;
         for layer in self.layers() {
             let mut given = layer.entries.iter().filter(|entry| keys.contains(&&*entry.key));
@@ -67,11 +67,11 @@ impl<'a> Variant<'a> {
     }
 
     /// The entries of a table; none if the key is absent.
-    pub fn entries(&self, key: &str) -> Result<Vec<Node<'a>>, Mistake> {
+    pub fn entries(&self, key: &str) -> Result<Vec<Node<'a>>, InputError> {
         self.get(key).map_or(Ok(Vec::new()), Node::entries)
     }
 
-    pub fn missing(&self, key: &str, example: &str) -> Mistake {
+    pub fn missing(&self, key: &str, example: &str) -> InputError {
         // In TOML, whatever follows `[set]` belongs to it.
         let tables = self.layers().flat_map(|layer| &layer.entries);
         for (outer, table) in tables.filter_map(|entry| Some((entry, entry.table().ok()?))) {
@@ -83,12 +83,12 @@ impl<'a> Variant<'a> {
             }
         }
         let whole = if self.own.is_some() { "variant" } else { "manifest" };
-        Mistake::new(format!("this {whole} has no `{key}`"), Some(self.place()))
+        InputError::new(format!("this {whole} has no `{key}`"), Some(self.place()))
             .help(format!("add a line such as `{key} = {example}`"))
     }
 
     /// One for each scheme.
-    pub fn scopes(&self) -> Result<Vec<Scope>, Mistake> {
+    pub fn scopes(&self) -> Result<Vec<Scope>, InputError> {
         let op = self.get("op").map(|op| op.choice("operation", &Op::ALL, Op::name));
         let op = op.transpose()?.unwrap_or(Op::Dequant);
         let subgroup = self.get("subgroup").map(subgroup_size).transpose()?;
@@ -109,20 +109,20 @@ impl<'a> Variant<'a> {
                 (scheme(&node)?, None, node.place())
             };
             if scopes.iter().any(|earlier| earlier.scheme == scheme) {
-                return Err(Mistake::new(format!("{scheme} is listed twice"), Some(&place)));
+                return Err(InputError::new(format!("{scheme} is listed twice"), Some(&place)));
             }
             if takes().all(|taken| taken != scheme) {
                 let message = format!("`{}` is not defined for {scheme}", op.name());
                 let names: Vec<_> = takes().map(|scheme| scheme.name).collect();
                 let help = format!("it takes: {}", names.join(", "));
-                return Err(Mistake::new(message, Some(&place)).help(help));
+                return Err(InputError::new(message, Some(&place)).help(help));
             }
             scopes.push(scope(scheme, tag));
         }
         if scopes.is_empty() { Err(given.mistake("`scheme` names no scheme")) } else { Ok(scopes) }
     }
 
-    pub fn job(&self, scope: &Scope, options: &Options) -> Result<Job, Mistake> {
+    pub fn job(&self, scope: &Scope, options: &Options) -> Result<Job, InputError> {
         let mut job = plain_job(target::read(self, scope, options)?, scope.scheme);
         job.place = Some(self.place().clone());
         job.op = scope.op;
@@ -149,7 +149,7 @@ impl<'a> Variant<'a> {
     }
 }
 
-pub(super) fn scheme(node: &Node<'_>) -> Result<&'static Scheme, Mistake> {
+pub(super) fn scheme(node: &Node<'_>) -> Result<&'static Scheme, InputError> {
     node.choice("scheme", schemes(), |scheme| scheme.name)
 }
 
@@ -161,7 +161,7 @@ fn takes(op: Op, scheme: &Scheme) -> bool {
     }
 }
 
-fn tag(node: &Node<'_>) -> Result<Tag, Mistake> {
+fn tag(node: &Node<'_>) -> Result<Tag, InputError> {
     match node.value() {
         DeValue::Integer(_) => node.integer(i64::MIN..=i64::MAX).map(Tag::Number),
         DeValue::String(text) if text.len() <= MAX_TAG_BYTES => Ok(Tag::Text(text.to_string())),
@@ -172,7 +172,7 @@ fn tag(node: &Node<'_>) -> Result<Tag, Mistake> {
     }
 }
 
-fn subgroup_size(node: &Node<'_>) -> Result<u32, Mistake> {
+fn subgroup_size(node: &Node<'_>) -> Result<u32, InputError> {
     let size = node.integer(1..=128)? as u32;
     if size.is_power_of_two() {
         Ok(size)

@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 use serde::{Deserialize, Serialize};
 
 use crate::backend::{self, Backend, Buffer, Device, Failure, Launch};
-use crate::job::{Job, Target};
+use crate::job::{Job, SubjectSpec};
 use crate::source::{self, Code};
 
 /// The way from a kernel's file to a device.
@@ -20,7 +20,7 @@ pub(crate) enum Language {
 impl Language {
     /// `None` for a program or a library, which need no toolchain.
     pub fn of(job: &Job) -> Option<Self> {
-        let Target::Kernel(kernel) = &job.target else { return None };
+        let SubjectSpec::Kernel(kernel) = &job.subject else { return None };
         Some(match kernel.backend {
             Backend::Vulkan if source::is_spirv(&kernel.path) => Self::Spirv,
             Backend::Vulkan => Self::Glsl,

@@ -4,9 +4,9 @@ use qconform_reference::Scheme;
 use toml::{Table, Value};
 
 use crate::formula::Formula;
+use crate::input_error::Placed;
 use crate::job::{Call, Grid, Item, Job, Kernel, Reorder, Setting};
 use crate::manifest::{FLOAT_MODES, FLOAT_WIDTHS};
-use crate::mistake::Placed;
 
 /// The manifest of `job`, whose kernel is now in `file`. Of `set` it keeps the keys that are `used`.
 pub(super) fn text(job: &Job, kernel: &Kernel, file: &str, used: &dyn Fn(&str) -> bool) -> String {

@@ -11,13 +11,13 @@ use serde::Deserialize;
 use super::record::{FORMAT, Record};
 use super::{BLOCKS, IDS, MANIFEST, RECORD, X};
 use crate::check::case::Case;
-use crate::job::{Job, Op, Target};
-use crate::mistake::Mistake;
+use crate::input_error::InputError;
+use crate::job::{Job, Op, SubjectSpec};
 use crate::{manifest, source};
 
-const MOST_RECORD_BYTES: u64 = 1 << 20;
+const MAX_RECORD_BYTES: u64 = 1 << 20;
 /// A larger launch is saved without its case.
-pub(super) const MOST_INPUT_BYTES: u64 = 128 << 20;
+pub(super) const MAX_INPUT_BYTES: u64 = 128 << 20;
 /// How compiler options that name no file start.
 const HARMLESS_OPTIONS: [&str; 9] =
     ["-cl-", "-D", "-O", "-W", "-w", "-g", "-std=", "--target-env=", "--target-spv="];
@@ -32,14 +32,14 @@ pub(crate) struct Folder {
 }
 
 impl Folder {
-    pub fn open(path: &Path) -> Result<Self, Mistake> {
+    pub fn open(path: &Path) -> Result<Self, InputError> {
         #[derive(Deserialize)]
         struct Head {
             format: u32,
         }
 
         let file = path.join(RECORD);
-        let json = read(&file, MOST_RECORD_BYTES).map_err(|mistake| {
+        let json = read(&file, MAX_RECORD_BYTES).map_err(|mistake| {
             mistake.help("name a folder such as qconform.out/failures/JOB/DEVICE")
         })?;
         let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&json);
@@ -50,7 +50,7 @@ impl Folder {
                 "{} has format {format}, and this release reads up to {FORMAT}",
                 file.display()
             );
-            return Err(Mistake::new(message, None).help("install a newer qconform"));
+            return Err(InputError::new(message, None).help("install a newer qconform"));
         }
         let record: Record = serde_json::from_slice(json).map_err(|cause| damaged(&file, cause))?;
         let unknown = |what, name: &str| damaged(&file, format!("`{name}` is no {what}"));
@@ -70,13 +70,13 @@ impl Folder {
     }
 
     /// The job of the folder's manifest. It is always a kernel of the folder, never a program.
-    pub fn job(&self) -> Result<Job, Mistake> {
+    pub fn job(&self) -> Result<Job, InputError> {
         let file = self.path.join(MANIFEST);
-        let text = String::from_utf8_lossy(&read(&file, MOST_RECORD_BYTES)?).into_owned();
+        let text = String::from_utf8_lossy(&read(&file, MAX_RECORD_BYTES)?).into_owned();
         let keys: toml::Table =
             text.trim_start_matches('\u{feff}').parse().map_err(|cause| damaged(&file, cause))?;
         let outside = |what: &dyn Display| {
-            Mistake::new(
+            InputError::new(
                 format!("{} {what}; a replay folder must stand alone", file.display()),
                 None,
             )
@@ -102,7 +102,7 @@ impl Folder {
                     "{}:{line} includes another file; a replay folder must stand alone",
                     kernel.display()
                 );
-                return Err(Mistake::new(message, None));
+                return Err(InputError::new(message, None));
             }
         }
 
@@ -116,7 +116,7 @@ impl Folder {
                 format!("its scheme is {}, and that of {RECORD} is {}", job.scheme, self.scheme),
             ));
         }
-        if let Target::Kernel(kernel) = &job.target {
+        if let SubjectSpec::Kernel(kernel) = &job.subject {
             // OpenCL takes options and macros as one line, which it splits at spaces.
             let mut words = kernel.options.iter().flat_map(|option| option.split_whitespace());
             let mut tails =
@@ -143,14 +143,14 @@ impl Folder {
     }
 
     /// The saved case, for an operation; `None` if the whole job is to be run.
-    pub fn case(&self, op: Op) -> Result<Option<Case>, Mistake> {
+    pub fn case(&self, op: Op) -> Result<Option<Case>, InputError> {
         let Some(case) = &self.record.case else { return Ok(None) };
         let shape = case.shape().map_err(|cause| damaged(&self.path.join(RECORD), cause))?;
         let input = |name: &str, bytes: usize| {
             let file = self.path.join(name);
             match if bytes == 0 { 0 } else { size(&file)? } {
                 0 if bytes == 0 => Ok(Vec::new()),
-                found if found == bytes as u64 => read(&file, MOST_INPUT_BYTES),
+                found if found == bytes as u64 => read(&file, MAX_INPUT_BYTES),
                 found => {
                     Err(damaged(&file, format!("it has {found} bytes, and the case needs {bytes}")))
                 }
@@ -192,7 +192,7 @@ impl Folder {
 }
 
 /// The size of a file that is the folder's own.
-fn size(file: &Path) -> Result<u64, Mistake> {
+fn size(file: &Path) -> Result<u64, InputError> {
     let metadata = file.symlink_metadata().map_err(|cause| unreadable(file, cause))?;
     if metadata.is_symlink() {
         return Err(unreadable(
@@ -206,17 +206,17 @@ fn size(file: &Path) -> Result<u64, Mistake> {
     Ok(metadata.len())
 }
 
-fn read(file: &Path, most: u64) -> Result<Vec<u8>, Mistake> {
+fn read(file: &Path, most: u64) -> Result<Vec<u8>, InputError> {
     if size(file)? > most {
         return Err(unreadable(file, format!("it is larger than {} MiB", most >> 20)));
     }
     fs::read(file).map_err(|cause| unreadable(file, cause))
 }
 
-fn unreadable(file: &Path, cause: impl Display) -> Mistake {
-    Mistake::new(format!("cannot read {}: {cause}", file.display()), None)
+fn unreadable(file: &Path, cause: impl Display) -> InputError {
+    InputError::new(format!("cannot read {}: {cause}", file.display()), None)
 }
 
-fn damaged(file: &Path, cause: impl Display) -> Mistake {
-    Mistake::new(format!("{} is damaged: {cause}", file.display()), None)
+fn damaged(file: &Path, cause: impl Display) -> InputError {
+    InputError::new(format!("{} is damaged: {cause}", file.display()), None)
 }

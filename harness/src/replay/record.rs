@@ -103,12 +103,12 @@ impl Case {
     /// The shape, or what is wrong with it.
     pub(super) fn shape(&self) -> Result<Shape, String> {
         /// Bounds far above any planned shape, and far below where sizes could overflow.
-        const MOST_ITEMS: f64 = (1 << 28) as f64;
-        const MOST_OFFSET: u32 = 1 << 25;
+        const MAX_ITEMS: f64 = (1 << 28) as f64;
+        const MAX_OFFSET: u32 = 1 << 25;
         const SMALL_GAP: u32 = 64;
         const MAX_BLOCK_LEN: usize = 256;
         const MAX_SPAN: f64 = (1_u64 << 31) as f64;
-        const MOST_GAP: u32 = 1 << 25;
+        const MAX_GAP: u32 = 1 << 25;
 
         let [row_blocks, rows, ne2, ne3] = self.extents.map(|count| count as usize);
         let mut shape = Shape {
@@ -120,11 +120,9 @@ impl Case {
         let counts = [row_blocks, rows.max(shape.ids[0]), ne2, ne3];
         if self.extents.contains(&0)
             || self.ids.contains(&0)
-            || counts.iter().map(|&n| n as f64).product::<f64>() > MOST_ITEMS
+            || counts.iter().map(|&n| n as f64).product::<f64>() > MAX_ITEMS
         {
-            return Err(format!(
-                "its extents must be from 1, and span at most {MOST_ITEMS} blocks"
-            ));
+            return Err(format!("its extents must be from 1, and span at most {MAX_ITEMS} blocks"));
         }
         if shape.ids[1] > ne2 || shape.ids[2] > ne3 {
             return Err("its ids have more batches than its source".to_owned());
@@ -140,9 +138,9 @@ impl Case {
             if span > MAX_SPAN && gaps.iter().any(|&gap| gap > SMALL_GAP) {
                 return Err(format!("the strides of {name} span more than {MAX_SPAN} items"));
             }
-            if offset > MOST_OFFSET || gaps.iter().any(|&gap| gap > MOST_GAP) {
+            if offset > MAX_OFFSET || gaps.iter().any(|&gap| gap > MAX_GAP) {
                 return Err(format!(
-                    "the slack of {name} is over {MOST_OFFSET} for the offset, or {MOST_GAP} for a stride"
+                    "the slack of {name} is over {MAX_OFFSET} for the offset, or {MAX_GAP} for a stride"
                 ));
             }
             *shape.slack_mut(tensor) =

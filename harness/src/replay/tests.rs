@@ -8,8 +8,8 @@ use proptest::test_runner::RngSeed;
 use tempfile::TempDir;
 
 use super::*;
-use crate::job::Target;
-use crate::mistake::Mistake;
+use crate::input_error::InputError;
+use crate::job::SubjectSpec;
 
 fn stored() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/replay-1")
@@ -23,7 +23,7 @@ fn copy() -> TempDir {
     copy
 }
 
-fn open(path: &Path) -> Result<Option<crate::check::case::Case>, Mistake> {
+fn open(path: &Path) -> Result<Option<crate::check::case::Case>, InputError> {
     let folder = Folder::open(path)?;
     folder.case(folder.job()?.op)
 }
@@ -123,7 +123,7 @@ fn every_built_in_job_survives_being_written_as_a_manifest() {
     for job in
         [kernels.join("opencl"), kernels.join("glsl"), right].iter().flat_map(|path| load(path))
     {
-        let Target::Kernel(kernel) = &job.target else { panic!("{} is no kernel", job.id) };
+        let SubjectSpec::Kernel(kernel) = &job.subject else { panic!("{} is no kernel", job.id) };
         let file = format!("kernel.{}", kernel.path.extension().unwrap().display());
         let names: Vec<_> = job.call.iter().flat_map(|call| call.set.keys().cloned()).collect();
         fs::write(scratch.path().join(&file), names.join(" ")).unwrap();

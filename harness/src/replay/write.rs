@@ -6,7 +6,7 @@ use std::{fs, io};
 use qconform_reports::internal::JobRecord;
 use qconform_reports::{Device, Mismatch};
 
-use super::read::MOST_INPUT_BYTES;
+use super::read::MAX_INPUT_BYTES;
 use super::record::{self, FORMAT, Record};
 use super::{BLOCKS, IDS, MANIFEST, RECORD, X, manifest, readme};
 use crate::check::Settings;
@@ -14,11 +14,11 @@ use crate::check::case::Case;
 use crate::check::guards::Poison;
 use crate::check::rig::{Rig, Stop};
 use crate::check::{scalars, transfer, wording};
-use crate::job::{Job, Target};
+use crate::job::{Job, SubjectSpec};
 use crate::source::{Code, Source};
 
 /// Buffers above this size are left out, and outputs are cut to it.
-const MOST_BYTES: usize = 1 << 20;
+const MAX_BYTES: usize = 1 << 20;
 /// Launches in which a flaky case gets the chance to fail.
 const TRIES: usize = 8;
 /// The longest part of a folder's name.
@@ -44,7 +44,7 @@ pub(crate) fn save_case(
     let used = |name: &str| rig.keys.iter().flatten().any(|key| key == name);
     let Some(mut draft) = Draft::of(rig.job, &used, device, settings, result) else { return };
     // Without its launch, the folder still runs the whole job.
-    let fits = case.blocks.len() as u64 <= MOST_INPUT_BYTES;
+    let fits = case.blocks.len() as u64 <= MAX_INPUT_BYTES;
     if fits && draft.add_case(rig, case).is_ok() || settings.model.is_none() {
         draft.write(&settings.out, result);
     }
@@ -70,8 +70,8 @@ impl Draft {
         result: &JobRecord,
     ) -> Option<Self> {
         let (mut files, mut command) = (Vec::new(), Vec::new());
-        match &job.target {
-            Target::Kernel(kernel) => {
+        match &job.subject {
+            SubjectSpec::Kernel(kernel) => {
                 let name =
                     format!("kernel.{}", kernel.path.extension()?.to_ascii_lowercase().display());
                 let code = Source::load(kernel).ok()?.code;
@@ -93,10 +93,10 @@ impl Draft {
                     Code::Spirv(bytes) => (name, bytes),
                 });
             }
-            Target::Exec { program, args } => {
+            SubjectSpec::Exec { program, args } => {
                 command = [vec![program.display().to_string()], args.clone()].concat()
             }
-            Target::Library { path, symbol } => {
+            SubjectSpec::Library { path, symbol } => {
                 command = vec![path.display().to_string(), symbol.clone()]
             }
         }
@@ -140,8 +140,8 @@ impl Draft {
                 .copy_from_slice(&one.expected.to_le_bytes()[..width])
         });
         let outputs_from =
-            wrong.first().map_or(0, |first| first.index * width / MOST_BYTES * MOST_BYTES);
-        let window = outputs_from..actual.len().min(outputs_from + MOST_BYTES);
+            wrong.first().map_or(0, |first| first.index * width / MAX_BYTES * MAX_BYTES);
+        let window = outputs_from..actual.len().min(outputs_from + MAX_BYTES);
 
         let layout = rig.layout(&case.shape)?;
         let mut buffers = Vec::new();
@@ -151,7 +151,7 @@ impl Draft {
                 regions.map(|region| (region.item.label(rig.job), region.view.offset)).collect();
             let bytes = layout.sizes[index];
             let file =
-                (!holds.is_empty() && bytes <= MOST_BYTES).then(|| format!("buffer-{index}.bin"));
+                (!holds.is_empty() && bytes <= MAX_BYTES).then(|| format!("buffer-{index}.bin"));
             self.files.extend(file.clone().map(|name| (name, transfer::image(buffer))));
             buffers.push(record::Buffer { bytes, holds: holds.into_iter().collect(), file });
         }

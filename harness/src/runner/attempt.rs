@@ -13,7 +13,7 @@ use super::devices::Task;
 use crate::backend::Backend;
 use crate::check::{self, Checked, Event, Settings};
 use crate::replay;
-use crate::worker::{Limits, Request, Stop, Worker};
+use crate::worker::{Limits, NoAnswer, Request, Worker};
 
 /// A worker that has grown by this much since its first job is replaced. Drivers leak.
 const MAX_GROWTH: u64 = 96 << 20;
@@ -98,21 +98,21 @@ impl Seat {
         let keys = || task.job.call.iter().flat_map(|call| call.set.keys().cloned());
         let (mut checked, printed) = match (answer, interim) {
             (Ok(answer), _) => answer,
-            (Err(Stop::Refused(mistake)), _) => {
+            (Err(NoAnswer::Refused(mistake)), _) => {
                 // It may have lost its device, or hold the memory that the next job needs.
                 self.worn = true;
                 return Attempt::Trouble(mistake.to_string());
             }
-            (Err(Stop::Cancelled), None) => return Attempt::Cancelled,
+            (Err(NoAnswer::Cancelled), None) => return Attempt::Cancelled,
             (Err(stop), Some(mut result)) => {
                 let (why, printed) = match stop {
-                    Stop::Died(death) => (death.summary(), death.log),
+                    NoAnswer::Died(death) => (death.summary(), death.log),
                     _ => ("the run was stopped".to_owned(), String::new()),
                 };
                 result.notes.push(format!("the diagnosis was cut short: {why}"));
                 (Checked { result, used: keys().collect() }, printed)
             }
-            (Err(Stop::Died(death)), None) => {
+            (Err(NoAnswer::Died(death)), None) => {
                 let Some(verdict) = death.verdict(backend, task.device.kind != DeviceKind::Gpu)
                 else {
                     // Other jobs may have left memory behind, or taken the device away.

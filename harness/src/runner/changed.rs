@@ -10,7 +10,7 @@ use super::builtin::BuiltIn;
 use super::git::{self, Changes, State};
 use super::plan::files_of;
 use crate::error::{Error, Result, some_of};
-use crate::job::{Job, Target};
+use crate::job::{Job, SubjectSpec};
 use crate::manifest::folder;
 use crate::source;
 
@@ -109,7 +109,7 @@ impl<'a> Changed<'a> {
         jobs.retain(|job| {
             // Nothing says which files a program or a library is made from. It is often built or
             // installed, so git need not hold it.
-            let is_kernel = matches!(job.target, Target::Kernel(_));
+            let is_kernel = matches!(job.subject, SubjectSpec::Kernel(_));
             let is_manifest =
                 |file: &PathBuf| job.place.as_ref().is_some_and(|place| place.file == *file);
             let mut affected = !is_kernel && !changes.differing.is_empty();

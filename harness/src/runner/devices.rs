@@ -9,7 +9,7 @@ use qconform_reports::internal::RunRecord;
 use qconform_reports::{Device, Probes, write_atomic};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Options, Plan};
+use super::{JobList, Options};
 use crate::backend::Backend;
 use crate::cache;
 use crate::error::{Error, Result};
@@ -17,7 +17,7 @@ use crate::job::Job;
 use crate::probe::Probed;
 use crate::probe::canary::Language;
 use crate::sync::lock;
-use crate::worker::{Request, Stop, Worker};
+use crate::worker::{NoAnswer, Request, Worker};
 
 /// One job on one device.
 pub(super) struct Task<'a> {
@@ -40,7 +40,7 @@ impl Spares {
         let mut worker = spare.map_or_else(Worker::start, |(_, worker)| Ok(worker))?;
         match worker.open(backend, device.index) {
             Ok(()) => Ok(worker),
-            Err(Stop::Cancelled) => Err(Stop::Cancelled.into()),
+            Err(NoAnswer::Cancelled) => Err(NoAnswer::Cancelled.into()),
             Err(stop) => {
                 let why = reason(stop);
                 Err(Error::new(format!("cannot open {} on {}: {why}", device.name, device.backend)))
@@ -53,7 +53,7 @@ impl Spares {
         let mut worker = Worker::start()?;
         let devices = match worker.list(backend) {
             Ok(devices) => devices,
-            Err(Stop::Refused(missing)) => return Ok(Err(missing.message)),
+            Err(NoAnswer::Refused(missing)) => return Ok(Err(missing.message)),
             Err(stop) => {
                 let why = reason(stop);
                 return Err(Error::new(format!("cannot list {} devices: {why}", backend.name())));
@@ -85,9 +85,9 @@ impl Spares {
     }
 }
 
-pub(super) fn reason(stop: Stop) -> String {
+pub(super) fn reason(stop: NoAnswer) -> String {
     match stop {
-        Stop::Refused(mistake) => mistake.message,
+        NoAnswer::Refused(mistake) => mistake.message,
         stop => Error::from(stop).to_string(),
     }
 }
@@ -122,7 +122,7 @@ pub(crate) fn survey(backends: &[Backend]) -> Vec<Survey> {
 
 /// Pairs each job with the chosen devices of its backend. What stands in the way goes into `run`.
 pub(super) fn assign<'a>(
-    plan: &'a Plan,
+    plan: &'a JobList,
     options: &Options,
     spares: &Spares,
     run: &mut RunRecord,

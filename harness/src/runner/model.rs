@@ -10,7 +10,7 @@ use super::plan::globs;
 use crate::check::ModelInput;
 use crate::error::{Error, Result};
 use crate::job::Job;
-use crate::worker::{self, Stop};
+use crate::worker::{self, NoAnswer};
 
 /// A GGUF file, and the tensors chosen from it.
 pub(super) struct Model {
@@ -92,7 +92,7 @@ impl Model {
                 gguf::Census::default()
             };
             if worker::is_interrupted() {
-                return Err(Stop::Cancelled.into());
+                return Err(NoAnswer::Cancelled.into());
             }
             Ok(qconform_reports::Tensor {
                 name: tensor.name.clone(),

@@ -14,7 +14,7 @@ use qconform_reports::write_atomic;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::error::{Error, Result};
-use crate::worker::{self, Stop};
+use crate::worker::{self, NoAnswer};
 
 const PRIVATE: &str = ".qconform";
 
@@ -39,7 +39,7 @@ impl Out {
         // On a file system without locks, the files are still replaced atomically.
         while let Err(TryLockError::WouldBlock) = lock.try_lock() {
             if worker::is_interrupted() {
-                return Err(Stop::Cancelled.into());
+                return Err(NoAnswer::Cancelled.into());
             }
             if let Some(waiting) = waiting.take() {
                 waiting();

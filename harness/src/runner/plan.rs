@@ -10,11 +10,11 @@ use super::builtin::BuiltIn;
 use super::changed::Changed;
 use super::model::Model;
 use crate::error::{Error, Result};
-use crate::job::{Job, Target};
+use crate::job::{Job, SubjectSpec};
 use crate::{manifest, source};
 
 /// The jobs of a run, in the order of its results.
-pub(crate) struct Plan {
+pub(crate) struct JobList {
     pub jobs: Vec<Job>,
     /// What was left out, and why.
     pub notes: Vec<String>,
@@ -29,7 +29,7 @@ pub(crate) struct Plan {
     pub(super) built_in: Option<BuiltIn>,
 }
 
-impl Plan {
+impl JobList {
     /// One job that comes from no selection.
     pub fn of(job: Job) -> Self {
         Self {
@@ -91,9 +91,9 @@ impl Plan {
     /// The paths that the jobs and the model take to a worker.
     pub(super) fn paths_for_workers(&self) -> impl Iterator<Item = &Path> {
         let of_jobs = self.jobs.iter().flat_map(|job| {
-            let (path, include) = match &job.target {
-                Target::Kernel(kernel) => (&kernel.path, &kernel.include[..]),
-                Target::Exec { program: path, .. } | Target::Library { path, .. } => {
+            let (path, include) = match &job.subject {
+                SubjectSpec::Kernel(kernel) => (&kernel.path, &kernel.include[..]),
+                SubjectSpec::Exec { program: path, .. } | SubjectSpec::Library { path, .. } => {
                     (path, &[][..])
                 }
             };
@@ -149,11 +149,11 @@ fn load(
     Ok(jobs)
 }
 
-fn is_told_the_scheme(decoder: &Target) -> bool {
+fn is_told_the_scheme(decoder: &SubjectSpec) -> bool {
     let words = match decoder {
-        Target::Exec { args, .. } => &args[..],
-        Target::Library { symbol, .. } => std::slice::from_ref(symbol),
-        Target::Kernel(_) => &[],
+        SubjectSpec::Exec { args, .. } => &args[..],
+        SubjectSpec::Library { symbol, .. } => std::slice::from_ref(symbol),
+        SubjectSpec::Kernel(_) => &[],
     };
     words.iter().any(|word| word.to_lowercase().contains("{scheme}"))
 }
@@ -198,10 +198,10 @@ pub(super) fn globs(flag: &str, patterns: &[String]) -> Result<GlobSet> {
 /// The files that a job is known to be made of: its manifest, and its kernel with every include,
 /// or its library, or its program with the arguments that name files.
 pub(crate) fn files_of(job: &Job) -> Vec<PathBuf> {
-    let mut files = match &job.target {
-        Target::Kernel(kernel) => source::dependencies(kernel),
-        Target::Library { path, .. } => vec![path.clone()],
-        Target::Exec { program, args } => {
+    let mut files = match &job.subject {
+        SubjectSpec::Kernel(kernel) => source::dependencies(kernel),
+        SubjectSpec::Library { path, .. } => vec![path.clone()],
+        SubjectSpec::Exec { program, args } => {
             let named = args.iter().map(PathBuf::from).filter(|file| file.is_file());
             named.chain([program.clone()]).collect()
         }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use qconform_reports::{Device, DeviceKind};
 
 use super::devices::Task;
-use crate::job::Target;
+use crate::job::SubjectSpec;
 
 /// The tasks that have not been started, by their indices.
 pub(super) struct Queue {
@@ -42,9 +42,11 @@ impl Queue {
                 devices.push(DeviceQueue { device, sources: Vec::new(), untouched: 0..0, left: 0 });
                 devices.len() - 1
             });
-            let text = match &job.target {
-                Target::Kernel(kernel) => Some((&kernel.path, &kernel.defines, &kernel.options)),
-                Target::Exec { .. } | Target::Library { .. } => None,
+            let text = match &job.subject {
+                SubjectSpec::Kernel(kernel) => {
+                    Some((&kernel.path, &kernel.defines, &kernel.options))
+                }
+                SubjectSpec::Exec { .. } | SubjectSpec::Library { .. } => None,
             };
             let queue = &mut devices[at];
             let source = *sources.entry((at, text)).or_insert_with(|| {

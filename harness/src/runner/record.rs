@@ -14,9 +14,9 @@ use qconform_vectors::GENERATOR_VERSION;
 use super::devices::Task;
 use super::files::Files;
 use super::out::Out;
-use super::{Observer, Options, Plan};
+use super::{JobList, Observer, Options};
 use crate::error::Result;
-use crate::job::Target;
+use crate::job::SubjectSpec;
 use crate::worker;
 
 /// The least time between two saves. It grows so that saving takes at most a twentieth of a run.
@@ -42,7 +42,7 @@ pub(super) struct Record {
 impl Record {
     /// Takes the output folder, and replaces whatever an earlier run claimed there.
     pub fn begin(
-        plan: &Plan,
+        plan: &JobList,
         options: &Options,
         kept: Vec<JobRecord>,
         observer: &mut dyn Observer,
@@ -81,9 +81,9 @@ impl Record {
         record.files.write_for_ci(&record.run, false)?;
 
         // A kernel under test may itself lie in an old replay folder.
-        let kernels = plan.jobs.iter().filter_map(|job| match &job.target {
-            Target::Kernel(kernel) => Some(kernel.path.clone()),
-            Target::Exec { .. } | Target::Library { .. } => None,
+        let kernels = plan.jobs.iter().filter_map(|job| match &job.subject {
+            SubjectSpec::Kernel(kernel) => Some(kernel.path.clone()),
+            SubjectSpec::Exec { .. } | SubjectSpec::Library { .. } => None,
         });
         let replays = record.run.results.iter().filter_map(|result| result.replay.as_ref());
         record.spared =

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use qconform_reports::Verdict;
 
-use super::Plan;
+use super::JobList;
 use crate::check::Checked;
+use crate::input_error::InputError;
 use crate::job::Job;
-use crate::mistake::Mistake;
 
 /// The names that each built job's kernel declares, by job id.
 #[derive(Default)]
@@ -23,7 +23,7 @@ impl Uses {
     }
 
     /// One mistake for each unused name, in the manifests of which every job was built.
-    pub fn mistakes(&self, plan: &Plan) -> Vec<Mistake> {
+    pub fn mistakes(&self, plan: &JobList) -> Vec<InputError> {
         let mut built: BTreeMap<_, Vec<&Job>> = BTreeMap::new();
         for job in plan.jobs.iter().filter(|job| self.0.contains_key(&job.id)) {
             if let Some(place) = &job.place {
@@ -41,7 +41,7 @@ impl Uses {
                 if name != "*" && settled.insert(name) {
                     let message = format!("no kernel of this manifest has a scalar `{name}`");
                     let help = "remove it, or see the kernel's scalars with `qconform init`";
-                    mistakes.push(Mistake::new(message, setting.place.as_ref()).help(help));
+                    mistakes.push(InputError::new(message, setting.place.as_ref()).help(help));
                 }
             }
         }

@@ -8,16 +8,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::backend::Backend;
 use crate::check::Settings;
+use crate::input_error::InputError;
 use crate::job::Job;
-use crate::mistake::Mistake;
 use crate::probe::canary::Language;
 
 /// The arguments that make a program a worker. To a test harness they are the name of the test that
 /// `worker!` defines, a flag, and a filter that matches nothing.
 pub(super) const ARGUMENTS: [&str; 3] = ["qconform_worker", "--nocapture", "serve-1"];
 
-/// The variable that names the file of a worker's [`Pulse`](super::pulse::Pulse).
-pub(super) const PULSE: &str = "QCONFORM_WORKER_PULSE";
+/// The variable that names the file of a worker's [`Heartbeat`](super::heartbeat::Heartbeat).
+pub(super) const HEARTBEAT: &str = "QCONFORM_WORKER_HEARTBEAT";
 
 /// The line after which a worker's standard output carries only messages.
 pub(super) const GREETING: &[u8] = b"qconform worker ready\n";
@@ -48,7 +48,7 @@ pub(crate) enum Request {
 #[derive(Serialize, Deserialize)]
 pub(super) enum Message<T> {
     Interim(Box<JobRecord>),
-    Answer(Result<T, Mistake>),
+    Answer(Result<T, InputError>),
 }
 
 pub(super) fn encode(message: &impl Serialize) -> serde_json::Result<Vec<u8>> {

@@ -11,13 +11,13 @@ use std::{env, process, thread};
 
 use serde::Serialize;
 
-use super::protocol::{self, ARGUMENTS, END_OF_LOG, GREETING, Message, PULSE, Request};
-use super::pulse::Pulse;
+use super::heartbeat::Heartbeat;
+use super::protocol::{self, ARGUMENTS, END_OF_LOG, GREETING, HEARTBEAT, Message, Request};
 use super::{GRACE, os};
 use crate::backend::{self, Backend, Build, Device, Interface};
 use crate::check::{self, Event, Phase};
-use crate::job::{Job, Target};
-use crate::mistake::Mistake;
+use crate::input_error::InputError;
+use crate::job::{Job, SubjectSpec};
 use crate::probe::{self, canary};
 use crate::source::Source;
 use crate::sync::lock;
@@ -42,16 +42,16 @@ pub fn serve_if_worker() {
     let started = os::take_standard_streams().and_then(|(requests, replies)| {
         os::forbid_core_dumps();
         let requests = listen(requests);
-        let pulse = Pulse::open(env::var_os(PULSE).unwrap_or_default().as_ref())?;
-        let pulse: &'static Pulse = Box::leak(Box::new(pulse));
-        backend::record_largest_launch_in(pulse.largest_launch());
+        let heartbeat = Heartbeat::open(env::var_os(HEARTBEAT).unwrap_or_default().as_ref())?;
+        let heartbeat: &'static Heartbeat = Box::leak(Box::new(heartbeat));
+        backend::record_largest_launch_in(heartbeat.largest_launch());
         let print = panic::take_hook();
         panic::set_hook(Box::new(move |panic| {
-            pulse.set_panicked(true);
+            heartbeat.set_panicked(true);
             print(panic);
         }));
         let replies = Mutex::new(replies);
-        let serve = move || Server { replies, pulse, open: None }.serve(&requests);
+        let serve = move || Server { replies, heartbeat, open: None }.serve(&requests);
         thread::Builder::new().stack_size(STACK_BYTES).spawn(serve)
     });
     match started.map(thread::JoinHandle::join) {
@@ -84,7 +84,7 @@ fn listen(requests: File) -> Receiver<Vec<u8>> {
 
 struct Server {
     replies: Mutex<File>,
-    pulse: &'static Pulse,
+    heartbeat: &'static Heartbeat,
     open: Option<(Backend, Box<dyn Device>)>,
 }
 
@@ -107,11 +107,11 @@ impl Server {
     }
 
     fn handle(&mut self, request: Request) {
-        let (replies, pulse) = (&self.replies, self.pulse);
+        let (replies, heartbeat) = (&self.replies, self.heartbeat);
         let on_event = |event| match event {
-            Event::Begin(phase) => pulse.begin(phase),
-            Event::Progress(fraction) => pulse.set_progress(fraction),
-            Event::Reserve(bytes) => pulse.reserve(bytes),
+            Event::Begin(phase) => heartbeat.begin(phase),
+            Event::Progress(fraction) => heartbeat.set_progress(fraction),
+            Event::Reserve(bytes) => heartbeat.reserve(bytes),
             Event::Interim(result) => send(replies, &Message::<()>::Interim(result)),
         };
         match (request, &self.open) {
@@ -126,12 +126,12 @@ impl Server {
                 self.answer(probe::run(&**device, *backend).map_err(refusal));
             }
             (Request::Canary(language), Some((backend, device))) => {
-                pulse.begin(Phase::Build);
-                let on_built = || pulse.begin(Phase::Launch);
+                heartbeat.begin(Phase::Build);
+                let on_built = || heartbeat.begin(Phase::Launch);
                 self.answer(canary::run(&**device, *backend, language, on_built).map_err(refusal));
             }
             (Request::Reflect(job), Some((_, device))) => {
-                pulse.begin(Phase::Build);
+                heartbeat.begin(Phase::Build);
                 self.answer(reflect(&job, &**device));
             }
             (Request::Check { job, device: record, settings }, Some((_, device))) => {
@@ -143,8 +143,8 @@ impl Server {
         }
     }
 
-    fn answer<T: Serialize>(&self, answer: Result<T, Mistake>) {
-        self.pulse.set_panicked(false);
+    fn answer<T: Serialize>(&self, answer: Result<T, InputError>) {
+        self.heartbeat.set_panicked(false);
         os::flush_streams();
         let _ = io::stderr().write_all(&[b"\n", END_OF_LOG].concat());
         BUSY.store(false, Ordering::SeqCst);
@@ -162,15 +162,15 @@ fn write(replies: &Mutex<File>, bytes: &[u8]) {
     }
 }
 
-fn reflect(job: &Job, device: &dyn Device) -> Result<Interface, Mistake> {
-    let source = match &job.target {
-        Target::Kernel(kernel) => Some(Source::load(kernel).map_err(refusal)?),
-        Target::Exec { .. } | Target::Library { .. } => None,
+fn reflect(job: &Job, device: &dyn Device) -> Result<Interface, InputError> {
+    let source = match &job.subject {
+        SubjectSpec::Kernel(kernel) => Some(Source::load(kernel).map_err(refusal)?),
+        SubjectSpec::Exec { .. } | SubjectSpec::Library { .. } => None,
     };
-    let build = Build { target: &job.target, source: source.as_ref(), spec: BTreeMap::new() };
+    let build = Build { subject: &job.subject, source: source.as_ref(), spec: BTreeMap::new() };
     Ok(device.build(&build).map_err(refusal)?.interface().clone())
 }
 
-fn refusal(why: impl ToString) -> Mistake {
-    Mistake::new(why.to_string(), None)
+fn refusal(why: impl ToString) -> InputError {
+    InputError::new(why.to_string(), None)
 }

@@ -9,7 +9,7 @@ use qconform_reports::Verdict;
 use crate::backend::Backend;
 use crate::check::Phase;
 use crate::error::Error;
-use crate::mistake::Mistake;
+use crate::input_error::InputError;
 use crate::process::was_killed;
 
 /// About what a worker holds without any buffers.
@@ -17,9 +17,9 @@ const IDLE_BYTES: u64 = 32 << 20;
 
 /// Why a request got no answer.
 #[derive(Debug)]
-pub(crate) enum Stop {
+pub(crate) enum NoAnswer {
     /// The worker says why it cannot be done, and lives on.
-    Refused(Mistake),
+    Refused(InputError),
     Died(Death),
     /// The run is being given up.
     Cancelled,
@@ -121,12 +121,12 @@ impl fmt::Display for Death {
     }
 }
 
-impl From<Stop> for Error {
-    fn from(stop: Stop) -> Self {
+impl From<NoAnswer> for Error {
+    fn from(stop: NoAnswer) -> Self {
         match stop {
-            Stop::Refused(mistake) => mistake.into(),
-            Stop::Died(death) => Self::new(death),
-            Stop::Cancelled => Self::new("interrupted"),
+            NoAnswer::Refused(mistake) => mistake.into(),
+            NoAnswer::Died(death) => Self::new(death),
+            NoAnswer::Cancelled => Self::new("interrupted"),
         }
     }
 }

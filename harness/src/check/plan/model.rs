@@ -15,8 +15,8 @@ use crate::check::rig::{Rig, Stop};
 use crate::check::series::{Digest, Purpose, Recipe, Series, Supply};
 use crate::check::shape::Shape;
 use crate::formula::Var;
+use crate::input_error::InputError;
 use crate::job::Op;
-use crate::mistake::Mistake;
 
 /// The most that a program is sent at once. The default profile sends it about as many.
 const MAX_PROGRAM_ELEMENTS: usize = 1 << 24;
@@ -30,7 +30,7 @@ impl Plan {
             ));
         }
         let model =
-            Model::open(&input.path).map_err(|error| Mistake::new(error.to_string(), None))?;
+            Model::open(&input.path).map_err(|error| InputError::new(error.to_string(), None))?;
         let (model, scheme) = (Arc::new(model), rig.job.scheme);
         let selected: BTreeSet<_> = input.tensors.iter().collect();
         let hot_positions = match profile {

@@ -4,7 +4,7 @@ use qconform_reference::ScaleClass;
 use qconform_vectors::{Suite, make_f16_exact, varied};
 
 use super::spec::{Mark, Spec};
-use crate::check::dice::Dice;
+use crate::check::dice::Rng;
 use crate::check::rig::Stop;
 use crate::diagnosis::SEED;
 
@@ -60,7 +60,7 @@ pub(super) fn points<'a>(trials: &'a [Trial], positions: &[usize]) -> Vec<Point<
 pub(in crate::diagnosis) struct Bench<'a> {
     pub spec: &'a Spec,
     pub decoder: &'a mut dyn Decoder,
-    pub dice: Dice,
+    pub dice: Rng,
     supply: Suite,
     drawn: u64,
 }
@@ -70,7 +70,7 @@ impl<'a> Bench<'a> {
         Self {
             spec,
             decoder,
-            dice: Dice::new(SEED, "blocks", 0),
+            dice: Rng::new(SEED, "blocks", 0),
             supply: varied(spec.scheme, SEED),
             drawn: 0,
         }

@@ -10,7 +10,7 @@ use crate::diagnosis::text;
 
 /// How many values a sentence spells out.
 const EXAMPLES: usize = 3;
-const MOST_SENTENCES: usize = 3;
+const MAX_SENTENCES: usize = 3;
 
 /// Bits of a value that come from the wrong place: where they lie, and where they are read.
 struct Move {
@@ -92,7 +92,7 @@ pub(super) fn sentences(spec: &Spec, rewiring: &Rewiring, flips: &Flips) -> Vec<
         (family, sentence)
     }));
     sentences.sort_by_key(|(family, _)| *family);
-    sentences.into_iter().take(MOST_SENTENCES).map(|(_, text)| text).collect()
+    sentences.into_iter().take(MAX_SENTENCES).map(|(_, text)| text).collect()
 }
 
 /// Whether every output that value `v` feeds reads it wrongly.

@@ -13,9 +13,9 @@ use super::spec::{Mark, Spec, bits_of};
 /// With fewer wrong outputs than this at a position, a guess could fit by chance.
 const LEAST_WRONG: usize = 4;
 /// The search ends after this many positions that no guess explains.
-const MOST_MISSES: usize = 6;
+const MAX_MISSES: usize = 6;
 /// The most guesses about two values at once, for one position.
-const MOST_PAIRS: usize = 20_000;
+const MAX_PAIRS: usize = 20_000;
 
 /// Where one bit of a value comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -64,7 +64,7 @@ pub(super) fn find(
             reused.or_else(|| search.run().inspect(|guess| known.push(guess.clone())))
         else {
             misses += 1;
-            if misses == MOST_MISSES {
+            if misses == MAX_MISSES {
                 return None;
             }
             continue;
@@ -110,7 +110,7 @@ impl Search<'_> {
                 .iter()
                 .flat_map(|x| second.iter().map(move |y| vec![(a, x.clone()), (b, y.clone())]));
             guesses
-                .take(if self.support.is_some() { MOST_PAIRS } else { MOST_PAIRS / 8 })
+                .take(if self.support.is_some() { MAX_PAIRS } else { MAX_PAIRS / 8 })
                 .find(|guess| self.fits(guess))
         };
         (slots.clone().find_map(|slot| single(slot, &coarse[slot])))

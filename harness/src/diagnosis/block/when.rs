@@ -10,7 +10,7 @@ use qconform_reference::{ScaleClass, Value};
 use super::bench::{Bench, Trial};
 use super::condition::{Condition, Test};
 use super::spec::{Mark, Spec};
-use crate::check::dice::Dice;
+use crate::check::dice::Rng;
 use crate::check::rig::Stop;
 
 /// Values up to this wide are swept in full.
@@ -201,7 +201,7 @@ fn extend(
 
 /// All the values of a narrow one. Of a wide one: both ends and some of the middle of each
 /// exponent, and the neighbours of the witness's.
-fn pool(value: &Value, witness: &[u8], dice: &mut Dice) -> Vec<u32> {
+fn pool(value: &Value, witness: &[u8], dice: &mut Rng) -> Vec<u32> {
     let width = value.width();
     let mut raws = BTreeSet::new();
     if width <= FULL_WIDTH {

@@ -6,10 +6,10 @@
 use qconform_reference::Output;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::address_fault::{AddressFault, Addressed};
 use super::knob::Knob;
 use super::memory::surroundings;
 use super::shapes::Shapes;
-use super::slip::{Slip, Target};
 use crate::check::case::Case;
 use crate::check::compare::Difference;
 use crate::check::layout::Region;
@@ -60,19 +60,19 @@ pub(super) fn find(
 
     let fields = (0..rig.job.scheme.fields.len()).filter(|_| rig.job.scheme.fields.len() > 1);
     let parts = fields
-        .flat_map(|field| [Tensor::Src, Tensor::Dst].map(|tensor| Target(tensor, Some(field))));
-    for target in Tensor::ALL.map(|tensor| Target(tensor, None)).into_iter().chain(parts) {
+        .flat_map(|field| [Tensor::Src, Tensor::Dst].map(|tensor| Addressed(tensor, Some(field))));
+    for target in Tensor::ALL.map(|tensor| Addressed(tensor, None)).into_iter().chain(parts) {
         let Some(view) = exhibits.get(1).and_then(|exhibit| exhibit.view(rig, target)) else {
             continue;
         };
-        let fits = |slip: &Slip| explains(&|exhibit| exhibit.under(rig, target, *slip));
-        let mut found = Slip::all(rig, &view).find(fits);
+        let fits = |slip: &AddressFault| explains(&|exhibit| exhibit.under(rig, target, *slip));
+        let mut found = AddressFault::all(rig, &view).find(fits);
         let offset = Knob::Offset(target.0);
         let far = offset.set(rig, enlarged, offset.get(enlarged) + FAR);
         // Only now is it known that so large an offset leads to no write far outside the buffer.
-        if found.is_some_and(Slip::shortens_offset) && rig.layout(&far).is_ok() {
+        if found.is_some_and(AddressFault::shortens_offset) && rig.layout(&far).is_ok() {
             let far = Exhibit::of(shapes, far)?;
-            found = Slip::all(rig, &view)
+            found = AddressFault::all(rig, &view)
                 .find(|slip| far.under(rig, target, *slip).is_some() && fits(slip));
         }
         if let Some(slip) = found {
@@ -83,7 +83,7 @@ pub(super) fn find(
         let fields = 0..rig.job.scheme.fields.len();
         let mut choices = [None].into_iter().chain(fields.map(Some));
         let fits = |only: &Option<usize>| {
-            explains(&|exhibit| exhibit.untransposed(rig, Target(of, *only)))
+            explains(&|exhibit| exhibit.untransposed(rig, Addressed(of, *only)))
         };
         if let Some(only) = choices.find(fits) {
             let field = only
@@ -193,15 +193,15 @@ impl Exhibit {
     }
 
     /// The view that a slip of the target starts from.
-    fn view(&self, rig: &Rig<'_>, target: Target) -> Option<View> {
+    fn view(&self, rig: &Rig<'_>, target: Addressed) -> Option<View> {
         let holds = |region: &&Region| match (&region.item, target) {
-            (Item::Tensor(tensor), Target(wanted, field)) => {
+            (Item::Tensor(tensor), Addressed(wanted, field)) => {
                 *tensor == wanted && (field.is_none() || wanted == Tensor::Src)
             }
-            (Item::Plane { of, field, steps }, Target(wanted, only)) => {
+            (Item::Plane { of, field, steps }, Addressed(wanted, only)) => {
                 *of == wanted && steps.is_empty() && only.is_none_or(|only| only == *field)
             }
-            (item, Target(wanted, field)) => {
+            (item, Addressed(wanted, field)) => {
                 item.tensor() == Some(wanted) && field.is_none() && rig.job.op == Op::Scales
             }
         };
@@ -209,7 +209,12 @@ impl Exhibit {
     }
 
     /// How many wrong outputs a slip predicts; `None` if it gets any output wrong.
-    fn under(&self, rig: &Rig<'_>, Target(tensor, only): Target, slip: Slip) -> Option<usize> {
+    fn under(
+        &self,
+        rig: &Rig<'_>,
+        Addressed(tensor, only): Addressed,
+        slip: AddressFault,
+    ) -> Option<usize> {
         let mut layout = self.images.layout.clone();
         let mut case = self.case.clone();
         let mut unknown = vec![false; case.shape.blocks()];
@@ -217,7 +222,7 @@ impl Exhibit {
             layout.regions.iter_mut().filter(|region| region.item.tensor() == Some(tensor))
         {
             let (view, shift) =
-                slip.apply(region.view, |other| self.view(rig, Target(other, None)))?;
+                slip.apply(region.view, |other| self.view(rig, Addressed(other, None)))?;
             let buffer = &self.images.before[region.buffer];
             let items = addresses(view).map(|at| {
                 at.checked_add_signed(shift).and_then(|at| buffer.get(at..at + view.item))
@@ -281,7 +286,7 @@ impl Exhibit {
     }
 
     /// As [`Self::under`], for planes that the kernel takes to be in block order.
-    fn untransposed(&self, rig: &Rig<'_>, Target(tensor, only): Target) -> Option<usize> {
+    fn untransposed(&self, rig: &Rig<'_>, Addressed(tensor, only): Addressed) -> Option<usize> {
         let mut layout = self.images.layout.clone();
         let mut case = self.case.clone();
         for region in &mut layout.regions {

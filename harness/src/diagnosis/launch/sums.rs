@@ -15,7 +15,7 @@ use crate::diagnosis::text::{self, counted};
 const ENTRIES: [f32; 9] = [2049.0, -2051.0, 4103.0, 257.0, 3.0, -1.0, 2.75, -2.75, 1.25];
 const ROWS: usize = 16;
 /// Longer rows are not scanned column by column.
-const MOST_COLUMNS: usize = 1536;
+const MAX_COLUMNS: usize = 1536;
 
 /// A way to change `x`, and the words for it.
 type Change = (fn(f32) -> f32, &'static str);
@@ -131,7 +131,7 @@ pub(in crate::diagnosis) fn columns(
 ) -> Result<Option<String>, Stop> {
     let (rig, kind) = (lab.rig, lab.rig.call.output);
     let cols = case.shape.row_blocks * rig.job.scheme.block_len;
-    if cols > MOST_COLUMNS {
+    if cols > MAX_COLUMNS {
         return Ok(None);
     }
     let mut case = case.clone();

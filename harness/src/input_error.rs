@@ -25,13 +25,13 @@ pub(crate) struct Placed<T> {
 
 /// Bad input: nothing can be judged until the user mends it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Mistake {
+pub(crate) struct InputError {
     pub message: String,
     pub place: Option<Place>,
     pub help: Option<String>,
 }
 
-impl Mistake {
+impl InputError {
     pub fn new(message: impl Into<String>, place: Option<&Place>) -> Self {
         Self { message: message.into(), place: place.cloned(), help: None }
     }
@@ -42,7 +42,7 @@ impl Mistake {
 }
 
 /// The message, then the manifest's line if it can still be read, then the help.
-impl fmt::Display for Mistake {
+impl fmt::Display for InputError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut group = Group::with_title(Level::ERROR.no_name().primary_title(&self.message));
         if let Some(Place { file, span }) = &self.place {
@@ -63,7 +63,7 @@ impl fmt::Display for Mistake {
     }
 }
 
-impl std::error::Error for Mistake {}
+impl std::error::Error for InputError {}
 
 /// The renderer disarms control characters in titles and snippets, but not in paths or messages.
 fn inert(text: &str) -> String {
@@ -119,7 +119,7 @@ mod tests {
     #[test]
     fn control_characters_do_not_reach_the_terminal() {
         let place = Place { file: "gone\x1b[2J.toml".into(), span: 0..1 };
-        let shown = Mistake::new("a\x1b[2J", Some(&place)).help("b\x1b[2J").to_string();
+        let shown = InputError::new("a\x1b[2J", Some(&place)).help("b\x1b[2J").to_string();
         assert!(shown.contains("gone") && !shown.contains('\x1b'), "{shown:?}");
     }
 }

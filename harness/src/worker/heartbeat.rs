@@ -19,7 +19,7 @@ use crate::check::Phase;
 const PANICKED: u64 = u64::from_le_bytes(*b"panicked");
 
 /// Either side's view of the page.
-pub(super) struct Pulse(MmapRaw);
+pub(super) struct Heartbeat(MmapRaw);
 
 #[repr(C)]
 struct Page {
@@ -37,7 +37,7 @@ struct Page {
     panicked: AtomicU64,
 }
 
-impl Pulse {
+impl Heartbeat {
     /// A new page, and its file, which is needed only until the worker has opened it.
     pub fn create() -> io::Result<(Self, TempPath)> {
         let (mut file, path) = NamedTempFile::with_prefix("qconform-")?.into_parts();

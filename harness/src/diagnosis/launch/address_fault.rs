@@ -7,7 +7,7 @@ use crate::job::{Op, Tensor};
 
 /// A way to get a tensor's addresses wrong.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Slip {
+pub(super) enum AddressFault {
     NoOffset,
     OffsetRounded(usize),
     Offset16,
@@ -36,9 +36,9 @@ pub(super) enum Unit {
 
 /// What a slip applies to: a tensor, or one field of its blocks.
 #[derive(Clone, Copy)]
-pub(super) struct Target(pub Tensor, pub Option<usize>);
+pub(super) struct Addressed(pub Tensor, pub Option<usize>);
 
-impl Slip {
+impl AddressFault {
     /// The plainest first.
     pub fn all(rig: &Rig<'_>, view: &View) -> impl Iterator<Item = Self> + use<> {
         let item = view.item;
@@ -127,7 +127,7 @@ impl Slip {
         Some((view, 0))
     }
 
-    pub fn words(self, rig: &Rig<'_>, Target(tensor, field): Target, view: &View) -> String {
+    pub fn words(self, rig: &Rig<'_>, Addressed(tensor, field): Addressed, view: &View) -> String {
         let name = tensor.name();
         let field = field.map(|field| rig.job.scheme.fields[field].name);
         let what = field.map_or(name.to_owned(), |field| format!("{name}.{field}"));
