@@ -10,10 +10,10 @@ use qconform_reports::{Exit, Run};
 use qconform_vectors::Profile;
 use tempfile::TempDir;
 
-use crate::backend::Backend;
 use crate::error::{Error, Result};
 use crate::input_error::advice;
-use crate::job::Op;
+use crate::job::SubjectKind;
+use crate::op::Op;
 use crate::runner::{self, JobList, Options, Selection};
 
 /// Makes a test binary able to run kernels. Write it once in each test crate that uses [`Check`].
@@ -143,8 +143,13 @@ impl Check {
         // A program without the hook would otherwise start copies of itself without end.
         crate::serve_if_worker();
         let Self { mut selection, mut options, .. } = self;
-        selection.backends = named("backend", &self.backends, &Backend::ALL, Backend::name)?;
-        selection.ops = named("operation", &self.ops, &Op::ALL, Op::name)?;
+        selection.backends = named(
+            "backend",
+            &self.backends,
+            &Vec::from_iter(SubjectKind::all()),
+            SubjectKind::name,
+        )?;
+        selection.ops = named("operation", &self.ops, Op::ALL, Op::name)?;
         selection.schemes = if self.schemes.iter().any(|name| name.eq_ignore_ascii_case("all")) {
             schemes().to_vec()
         } else {

@@ -1,12 +1,9 @@
 //! What the harness asks of a backend: build a source, reflect its interface, run a launch and
 //! return bytes. A backend knows nothing of quantisation, and runs only in worker processes.
 
-mod child;
 mod content;
 mod devices;
-mod exec;
 mod host_memory;
-mod library;
 mod log;
 mod opencl;
 mod own;
@@ -25,24 +22,96 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use self::devices::{About, ChooseTransfer, Missing, abouts, open_found};
 pub(crate) use self::devices::{ENVIRONMENT, list, open};
 pub(crate) use self::host_memory::HostMemory;
-pub(crate) use self::own::{build_code, build_own};
-pub(crate) use self::session::record_largest_launch_in;
+pub(crate) use self::own::{OwnKernel, build_code};
 pub(crate) use self::witness::LoopWitness;
-use crate::job::SubjectSpec;
-use crate::source::{Code, Source};
+use crate::source::{Code, Kernel, Language, Source};
+use crate::stop::Failure;
 
-/// A way to run code under test.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+/// A way to build kernels and launch them on a device. It is an index into [`BACKENDS`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Backend {
     Wgpu,
     Vulkan,
     Opencl,
-    Exec,
-    Library,
 }
+
+/// All that differs between backends, outside their own modules.
+pub(crate) struct Properties {
+    pub backend: Backend,
+    /// The name on the command line and in results.
+    pub name: &'static str,
+    pub languages: &'static [Language],
+    /// The language of the harness's own small kernels.
+    pub own_language: Language,
+    /// A program that the built-in kernels need, and the Debian package that has it.
+    pub compiler: Option<(&'static str, &'static str)>,
+    /// Buffers are pointer arguments and not numbered bindings, and scalars take no buffer.
+    pub takes_pointers: bool,
+    /// The words that declare workgroup memory, where the driver does not clear that memory.
+    pub workgroup_memory_words: &'static [&'static str],
+    /// Stores are not bounds-checked, so on a CPU device one can land in the worker's own memory.
+    pub has_unchecked_stores: bool,
+    /// A thread that waits for a launch keeps its core busy.
+    pub spins: bool,
+    list: fn() -> Result<Vec<About>, Missing>,
+    open: fn(usize, &ChooseTransfer<'_>) -> Result<Box<dyn Device>, Failure>,
+}
+
+static BACKENDS: [Properties; 3] = [
+    Properties {
+        backend: Backend::Wgpu,
+        name: "wgpu",
+        languages: &[Language::Wgsl],
+        own_language: Language::Wgsl,
+        compiler: None,
+        takes_pointers: false,
+        workgroup_memory_words: &[],
+        has_unchecked_stores: false,
+        spins: false,
+        list: || wgpu::find().map(abouts),
+        open: |index, transfer| {
+            open_found(wgpu::find(), index, transfer, |adapter, transfer| {
+                wgpu::Wgpu::open(&adapter, transfer)
+            })
+        },
+    },
+    Properties {
+        backend: Backend::Vulkan,
+        name: "vulkan",
+        languages: &[Language::Glsl, Language::Spirv],
+        // They are translated from WGSL, so a machine that runs only `.spv` files needs no `glslc`.
+        own_language: Language::Spirv,
+        compiler: Some(("glslc", "glslc")),
+        takes_pointers: false,
+        workgroup_memory_words: &["shared"],
+        has_unchecked_stores: false,
+        spins: false,
+        list: || {
+            let (abouts, compiler) = (abouts(vulkan::find()?), vulkan::compiler());
+            Ok(abouts
+                .into_iter()
+                .map(|about| About { compiler: compiler.clone(), ..about })
+                .collect())
+        },
+        open: |index, transfer| open_found(vulkan::find(), index, transfer, vulkan::Vulkan::open),
+    },
+    Properties {
+        backend: Backend::Opencl,
+        name: "opencl",
+        languages: &[Language::OpenclC],
+        own_language: Language::OpenclC,
+        compiler: None,
+        takes_pointers: true,
+        workgroup_memory_words: &["local", "__local"],
+        has_unchecked_stores: true,
+        spins: true,
+        list: || opencl::find().map(abouts),
+        open: |index, transfer| open_found(opencl::find(), index, transfer, opencl::Opencl::open),
+    },
+];
 
 /// An open device.
 pub(crate) trait Device {
@@ -85,34 +154,10 @@ pub(crate) trait Lane {
 
 /// What to build.
 pub(crate) struct Build<'a> {
-    pub subject: &'a SubjectSpec,
-    /// The text or SPIR-V of a kernel; `None` for a program or a library.
-    pub source: Option<&'a Source>,
+    pub kernel: &'a Kernel,
+    pub source: &'a Source,
     /// Values by specialisation constant id or override name.
     pub spec: BTreeMap<String, Number>,
-}
-
-/// Why a build or a launch gave no result.
-#[derive(Clone, Debug, thiserror::Error)]
-pub(crate) enum Failure {
-    /// The compiler's words, with places in the user's own files.
-    #[error("{0}")]
-    Build(String),
-    /// The device or its compiler lacks the named feature or limit.
-    #[error("{0}")]
-    Unsupported(String),
-    /// The driver reported an error, the device was lost, or the program failed.
-    #[error("{0}")]
-    Crashed(String),
-    /// The device or the host has no memory for a launch's buffers. A smaller launch may still run.
-    #[error("{0}")]
-    Memory(String),
-    /// A program's answer has the wrong length.
-    #[error("{0}")]
-    Answer(String),
-    /// The user's mistake, or the machine's, and not the kernel's: no such entry point, no `glslc`.
-    #[error("{0}")]
-    Usage(String),
 }
 
 /// What a device can take.
@@ -231,37 +276,43 @@ pub(crate) enum Buffer<'a> {
     Local(usize),
 }
 
-impl Limits {
-    /// The same limits, with the subgroup size that the driver has chosen for a kernel.
-    pub fn for_kernel(&self, interface: &Interface) -> Self {
-        Self { subgroup: interface.subgroup.or(self.subgroup), ..self.clone() }
+impl Buffer<'_> {
+    /// The bytes that the buffer starts with; none for scalars and local memory.
+    pub fn image(&self) -> Vec<u8> {
+        let mut image = vec![0; self.len()];
+        self.write(&mut image);
+        image
     }
-}
 
-impl Failure {
-    /// For an allocation of our own that failed, with the words of whoever refused it.
-    fn no_memory(why: impl std::fmt::Display) -> Self {
-        Self::Memory(format!(
-            "there is no memory for qconform's buffers: {why}; close other programs, lower --jobs, \
-             or use --profile quick"
-        ))
+    /// How many those are.
+    pub fn len(&self) -> usize {
+        if let Self::Data { bytes, .. } = self { *bytes } else { 0 }
+    }
+
+    /// Writes them into memory of that length.
+    pub fn write(&self, memory: &mut [u8]) {
+        if let Self::Data { fill, patches, .. } = self {
+            content::Content::of_data(memory.len(), *fill, patches).write(0..memory.len(), memory);
+        }
     }
 }
 
 impl Backend {
-    pub const ALL: [Self; 5] = [Self::Wgpu, Self::Vulkan, Self::Opencl, Self::Exec, Self::Library];
+    pub fn all() -> impl Iterator<Item = Self> {
+        BACKENDS.iter().map(|row| row.backend)
+    }
 
-    /// The backends that run kernels on a device.
-    pub const DEVICES: [Self; 3] = [Self::Wgpu, Self::Vulkan, Self::Opencl];
+    /// The backend that runs kernels in a language.
+    pub fn of(language: Language) -> Self {
+        let row = BACKENDS.iter().find(|row| row.languages.contains(&language));
+        row.expect("every language has a backend").backend
+    }
 
-    /// The name on the command line and in results.
+    pub fn properties(self) -> &'static Properties {
+        &BACKENDS[self as usize]
+    }
+
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Wgpu => "wgpu",
-            Self::Vulkan => "vulkan",
-            Self::Opencl => "opencl",
-            Self::Exec => "exec",
-            Self::Library => "library",
-        }
+        self.properties().name
     }
 }

@@ -9,6 +9,8 @@ mod lab;
 mod launch;
 mod text;
 
+use std::collections::BTreeMap;
+
 use qconform_reports::internal::JobRecord;
 use qconform_reports::{Probes, Triage};
 
@@ -16,14 +18,10 @@ use self::block::{Bench, Mark, Spec, Survey};
 use self::lab::Lab;
 use self::launch::memory::{self, Previous};
 use self::launch::{Planned, Symptom, sums};
-use crate::check::case::Case;
-use crate::check::guards::Poison;
-use crate::check::plan::Plan;
-use crate::check::rig::{Rig, Stop};
-use crate::check::series::{Digest, Purpose, Recipe};
-use crate::check::shape::Shape;
-use crate::check::tally::Totals;
-use crate::job::Op;
+use crate::case::{Case, Holds};
+use crate::op::{CaseId, Contract, Digest, FailedCase, Plan, Purpose, Recipe, Yields};
+use crate::stop::Stop;
+use crate::subject::{BuiltSubject, Poison};
 
 /// Experiments have a seed of their own, so that a fault reads the same in every run.
 const SEED: u64 = 4;
@@ -31,6 +29,23 @@ const SEED: u64 = 4;
 const SUSPECTS: usize = 48;
 /// The row length that is tried when rows of one block fail.
 const LONG_ROW: usize = 8;
+
+/// What the planned cases showed.
+pub(crate) struct Evidence<'a> {
+    pub plan: &'a Plan,
+    /// The first cases of each series that had a wrong output or a stray write.
+    pub failed: &'a BTreeMap<CaseId, FailedCase>,
+    /// A case in which an output was right in one run and wrong in another.
+    pub flaky: Option<CaseId>,
+    /// How many outputs were wrong at each position in the block.
+    pub heat: &'a [u64],
+    pub has_wrong_outputs: bool,
+    pub has_strays: bool,
+    /// Two runs of some case gave different wrong values.
+    pub is_unsteady: bool,
+    /// The subject rounds sums that leave no spare bit, as a right one may.
+    pub needs_spare_bits: bool,
+}
 
 /// What is known about a failure.
 pub(crate) struct Diagnosis {
@@ -43,23 +58,22 @@ pub(crate) struct Diagnosis {
 }
 
 impl Diagnosis {
-    /// Diagnoses the failures of a tally; `None` if it has none.
+    /// Diagnoses the failures of a sweep; `None` if it had none.
     pub fn of(
-        rig: &Rig<'_>,
-        plan: &Plan,
-        tally: &Totals,
+        subject: &BuiltSubject<'_>,
+        evidence: &Evidence<'_>,
         probes: &Probes,
     ) -> Result<Option<Self>, Stop> {
-        let Some(&(series, index)) = tally.flaky.as_ref().or(tally.failed.keys().next()) else {
+        let Some(&(series, index)) = evidence.flaky.as_ref().or(evidence.failed.keys().next())
+        else {
             return Ok(None);
         };
-        let failed = &plan.series[series];
-        if rig.decoded_elements(&failed.shape).max(failed.shape.blocks() * rig.job.scheme.block_len)
-            > max_elements(rig)
-        {
+        let failed = &evidence.plan.series[series];
+        if subject.elements(&failed.shape) > max_elements(subject) {
             let when = format!(
                 "when: in a launch too large to study further: {} ({})",
-                failed.name, failed.shape
+                failed.name,
+                subject.constraints.words(&failed.shape)
             );
             let case = Case::empty(failed.shape);
             return Ok(Some(Self {
@@ -71,12 +85,12 @@ impl Diagnosis {
         }
         let mut found = Self {
             sentences: Vec::new(),
-            triage: Triage { heat: tally.heat.clone(), ..Triage::default() },
-            case: failed.case(rig, index)?,
+            triage: Triage { heat: evidence.heat.to_vec(), ..Triage::default() },
+            case: failed.case(subject, index)?,
             stop: None,
         };
         found.stop =
-            Lab::new(rig).and_then(|mut lab| found.examine(&mut lab, plan, tally, probes)).err();
+            Lab::new(subject).and_then(|mut lab| found.examine(&mut lab, evidence, probes)).err();
         let is_explained = |sentence: &String| {
             !(sentence.starts_with("where: ") || sentence.starts_with("when: "))
         };
@@ -111,27 +125,26 @@ impl Diagnosis {
     fn examine(
         &mut self,
         lab: &mut Lab<'_>,
-        plan: &Plan,
-        tally: &Totals,
+        evidence: &Evidence<'_>,
         probes: &Probes,
     ) -> Result<(), Stop> {
-        lab.may_round = tally.needs_spare_bits;
+        lab.may_round = evidence.needs_spare_bits;
         // A program starts afresh for every launch, so the plan's own repeats have said enough.
-        if tally.is_unsteady || !(lab.is_slow() || memory::is_steady(lab, &self.case)?) {
+        if evidence.is_unsteady || !(lab.is_slow() || memory::is_steady(lab, &self.case)?) {
             self.say(["cause: the same launch gives different results from one run to the next: look for \
                  a missing barrier, a race, an uninitialised value or a read far outside an input"
                 .to_owned()]);
             return Ok(());
         }
-        if tally.mismatches > 0 {
-            self.wrong_outputs(lab, &planned(plan, tally, Symptom::WrongOutput), tally, probes)?;
+        if evidence.has_wrong_outputs {
+            self.wrong_outputs(lab, &planned(evidence, Symptom::WrongOutput), evidence, probes)?;
         }
         let is_said = self.sentences.iter().any(|sentence| sentence.starts_with("cause: dst"));
-        if !tally.strays.is_empty() && !is_said {
+        if evidence.has_strays && !is_said {
             launch::stray_writes(
                 lab,
-                &planned(plan, tally, Symptom::StrayWrite),
-                tally.mismatches == 0,
+                &planned(evidence, Symptom::StrayWrite),
+                !evidence.has_wrong_outputs,
                 self,
             )?;
         }
@@ -142,14 +155,14 @@ impl Diagnosis {
         &mut self,
         lab: &mut Lab<'_>,
         planned: &[Planned],
-        tally: &Totals,
+        evidence: &Evidence<'_>,
         probes: &Probes,
     ) -> Result<(), Stop> {
-        if lab.rig.job.op == Op::MatVec && self.wrong_sums(lab, planned)? {
+        if lab.activations().is_some() && self.wrong_sums(lab, planned)? {
             return Ok(());
         }
         let spec = lab.spec();
-        if let Some(survey) = survey(lab, &spec, tally)? {
+        if let Some(survey) = survey(lab, &spec, evidence)? {
             // A NaN from behind an input can spoil every block alike.
             let is_nan = |trial: &block::Trial| {
                 trial.wrong().all(|at| spec.number(trial.actual[at]).is_nan())
@@ -183,13 +196,13 @@ impl Diagnosis {
         survey: &Survey,
         probes: &Probes,
     ) -> Result<(), Stop> {
-        let rig = lab.rig;
+        let subject = lab.subject;
         let heat = self
             .triage
             .heat
             .iter()
             .enumerate()
-            .filter(|(_, count)| **count > 0 && rig.job.op != Op::Scales);
+            .filter(|(_, count)| **count > 0 && subject.yields() != Yields::Groups);
         let seen: Vec<_> = heat.map(|(at, _)| at).collect();
         let Some(findings) = block::examine(&mut Bench::new(spec, lab), &survey.trials, &seen)?
         else {
@@ -211,11 +224,12 @@ impl Diagnosis {
             self.say(previous.map(Previous::sentence));
             return Ok(());
         }
-        if rig.job.op == Op::MatVec && findings.are_lost {
-            let row_blocks =
-                usize::div_ceil(4 * rig.workgroup().clamp(64, 256), rig.job.scheme.block_len);
-            let case =
-                lab.case(rig.freedom.legal(Shape::matrix(row_blocks, 8)), Recipe::DENSE, 0)?;
+        if lab.activations().is_some() && findings.are_lost {
+            let row_blocks = usize::div_ceil(
+                4 * subject.characteristics.workgroup.clamp(64, 256),
+                subject.scheme.block_len,
+            );
+            let case = lab.case(subject.constraints.matrix(row_blocks, 8), Recipe::usual(), 0)?;
             if self.say(sums::columns(lab, &case)?) {
                 return Ok(());
             }
@@ -237,36 +251,42 @@ impl Diagnosis {
 
 /// The most elements in a launch that is studied. Experiments repeat it dozens of times, and keep
 /// every wrong output.
-fn max_elements(rig: &Rig<'_>) -> usize {
-    if matches!(rig.job.op, Op::MatVec | Op::GetRows) { 1 << 27 } else { 1 << 25 }
+fn max_elements(contract: &Contract) -> usize {
+    let has_small_output =
+        contract.yields() == Yields::Sums || contract.holding(Holds::Indices).is_some();
+    if has_small_output { 1 << 27 } else { 1 << 25 }
 }
 
 /// The planned shapes with a symptom. Small ones come first, as they do in the plan.
-fn planned(plan: &Plan, tally: &Totals, symptom: Symptom) -> Vec<Planned> {
-    let failed = tally.failed.iter().filter(|(_, failure)| match symptom {
+fn planned(evidence: &Evidence<'_>, symptom: Symptom) -> Vec<Planned> {
+    let failed = evidence.failed.iter().filter(|(_, failure)| match symptom {
         Symptom::WrongOutput => !failure.blocks.is_empty(),
         Symptom::StrayWrite => failure.strayed,
     });
     let mut planned: Vec<_> = failed
         .map(|((series, _), failure)| {
-            let series = &plan.series[*series];
-            let recipe = match series.recipe {
-                kept @ (Recipe::Dense(_) | Recipe::Spare) => kept,
-                _ if series.purpose.is_optional() => Recipe::Spare,
-                _ => Recipe::DENSE,
+            let series = &evidence.plan.series[*series];
+            let recipe = match series.recipe.general_name {
+                Some(_) => series.recipe.clone(),
+                None if series.purpose.is_optional() => Recipe::spare(),
+                None => Recipe::usual(),
             };
             (series.purpose != Purpose::Shape, (failure.shape, recipe))
         })
         .collect();
     planned.sort_by_key(|(is_bulk, (shape, _))| is_bulk.then_some(shape.blocks()));
-    planned.dedup();
+    planned.dedup_by_key(|(is_bulk, (shape, recipe))| (*is_bulk, *shape, recipe.general_name));
     planned.into_iter().map(|(_, planned)| planned).collect()
 }
 
 /// Trials of single blocks, if they fail, and in the same way wherever they stand.
-fn survey(lab: &mut Lab<'_>, spec: &Spec, tally: &Totals) -> Result<Option<Survey>, Stop> {
+fn survey(lab: &mut Lab<'_>, spec: &Spec, evidence: &Evidence<'_>) -> Result<Option<Survey>, Stop> {
+    // A sum shows single weights only through one-hot activations.
+    if lab.subject.yields() == Yields::Sums && lab.activations().is_none() {
+        return Ok(None);
+    }
     let suspects: Vec<_> =
-        tally.failed.values().flat_map(|failure| &failure.blocks).cloned().collect();
+        evidence.failed.values().flat_map(|failure| &failure.blocks).cloned().collect();
     let step = suspects.len().div_ceil(SUSPECTS).max(1);
     // A row's blocks stay together, since only one of them need be at fault.
     let suspects: Vec<_> = suspects.into_iter().step_by(step).collect();
@@ -279,7 +299,7 @@ fn survey(lab: &mut Lab<'_>, spec: &Spec, tally: &Totals) -> Result<Option<Surve
     if survey.wrong == 0 {
         return Ok(None);
     }
-    if !lab.rig.freedom.is_flat() {
+    if !lab.subject.constraints.is_flat() {
         // If the same blocks are right in longer rows, the fault is in the row's tail.
         let mut failing = survey
             .trials

@@ -4,12 +4,14 @@ mod parse;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::job::Tensor;
+use crate::case::Var;
+use crate::op::{self, Op};
 
 /// A parsed formula. It is stored as its text.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,25 +22,11 @@ pub(crate) struct Formula {
     steps: Vec<Step>,
 }
 
-/// A quantity that a formula can mention.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Var {
-    BlockLen,
-    BlockBytes,
-    Blocks,
-    Elements,
-    Cols,
-    Rows,
-    Ne2,
-    Ne3,
-    Tag,
-    Subgroup,
-    /// An extent of `ids`, from 0 to 2.
-    IdsNe(usize),
-    /// In bytes.
-    Offset(Tensor),
-    /// In bytes, for a dimension from 0 to 3.
-    Stride(Tensor, usize),
+/// The value of a scalar or a specialisation constant.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Setting {
+    Formula(Formula),
+    Float(f64),
 }
 
 /// Why a formula cannot be read, or has no value.
@@ -142,52 +130,24 @@ impl Operator {
     }
 }
 
-impl Var {
-    /// Every variable.
-    pub fn all() -> impl Iterator<Item = Self> {
-        use Var::*;
-        let of_tensor = |tensor| {
-            std::iter::once(Offset(tensor)).chain((0..4).map(move |axis| Stride(tensor, axis)))
-        };
-        [BlockLen, BlockBytes, Blocks, Elements, Cols, Rows, Ne2, Ne3, Tag, Subgroup]
-            .into_iter()
-            .chain((0..3).map(IdsNe))
-            .chain(Tensor::ALL.into_iter().flat_map(of_tensor))
-    }
-
-    /// The variable that formulas call `name`.
-    pub fn named(name: &str) -> Option<Self> {
-        Self::all().find(|var| var.to_string() == name)
-    }
-
-    /// The tensor that the variable describes, if it names one.
-    pub fn tensor(self) -> Option<Tensor> {
-        match self {
-            Self::IdsNe(_) => Some(Tensor::Ids),
-            Self::Offset(tensor) | Self::Stride(tensor, _) => Some(tensor),
-            _ => None,
-        }
-    }
+/// The variables of every operation. A manifest refuses those that its own operation lacks.
+pub(crate) fn variables() -> impl Iterator<Item = Var> {
+    use Var::*;
+    let extents = BTreeSet::from_iter(Op::ALL.iter().filter_map(|op| op.facts().own_extents));
+    let places = |operand| {
+        std::iter::once(Offset(operand)).chain((0..4).map(move |axis| Stride(operand, axis)))
+    };
+    [BlockLen, BlockBytes, Blocks, Elements, Cols, Rows, Ne2, Ne3, Tag, Subgroup]
+        .into_iter()
+        .chain(
+            extents.into_iter().flat_map(|operand| (0..3).map(move |axis| Extent(operand, axis))),
+        )
+        .chain(op::operands().flat_map(places))
 }
 
-impl fmt::Display for Var {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::BlockLen => f.write_str("block_len"),
-            Self::BlockBytes => f.write_str("block_bytes"),
-            Self::Blocks => f.write_str("blocks"),
-            Self::Elements => f.write_str("elements"),
-            Self::Cols => f.write_str("cols"),
-            Self::Rows => f.write_str("rows"),
-            Self::Ne2 => f.write_str("ne2"),
-            Self::Ne3 => f.write_str("ne3"),
-            Self::Tag => f.write_str("tag"),
-            Self::Subgroup => f.write_str("subgroup"),
-            Self::IdsNe(axis) => write!(f, "ids.ne{axis}"),
-            Self::Offset(tensor) => write!(f, "{}.offset", tensor.name()),
-            Self::Stride(tensor, axis) => write!(f, "{}.nb{axis}", tensor.name()),
-        }
-    }
+/// The variable that formulas call `name`.
+pub(crate) fn variable(name: &str) -> Option<Var> {
+    variables().find(|var| var.to_string() == name)
 }
 
 impl fmt::Display for Formula {

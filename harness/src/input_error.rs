@@ -7,9 +7,9 @@ use std::path::PathBuf;
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use serde::{Deserialize, Serialize};
 
-use crate::source;
+use crate::file;
 
-/// A stretch of a manifest. The span counts bytes of the text that [`source::read_text`] returns.
+/// A stretch of a manifest. The span counts bytes of the text that [`file::read_text`] returns.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Place {
     pub file: PathBuf,
@@ -48,7 +48,7 @@ impl fmt::Display for InputError {
         if let Some(Place { file, span }) = &self.place {
             let path = inert(&file.to_string_lossy());
             // The file may have changed since it was loaded.
-            group = match source::read_text(file) {
+            group = match file::read_text(file) {
                 Ok(text) if text.get(span.clone()).is_some() => {
                     let mark = AnnotationKind::Primary.span(span.clone());
                     group.element(Snippet::source(text).path(path).annotation(mark))

@@ -5,12 +5,16 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use qconform_reference::{Deviations, Output, Scheme};
+use qconform_reference::{Deviation, Deviations, Output, Scheme};
 use serde::{Deserialize, Serialize};
+use serde_with::serde_conv;
 
 use crate::backend::Backend;
-use crate::formula::Formula;
+use crate::case::{DST, Operand};
+use crate::formula::{Formula, Setting};
 use crate::input_error::{Place, Placed};
+use crate::op::{self, Op};
+use crate::source::Kernel;
 
 /// One kernel, to be checked on one scheme.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -22,17 +26,21 @@ pub(crate) struct Job {
     /// Where the manifest defines this job. `None` for a bare kernel file.
     pub place: Option<Place>,
     pub subject: SubjectSpec,
+    #[serde(with = "OpName")]
     pub op: Op,
-    #[serde(with = "scheme_name")]
+    #[serde(with = "SchemeName")]
     pub scheme: &'static Scheme,
     /// The scheme's tag, if the manifest gives a number.
     pub tag: Option<i64>,
     /// `None` is the plain interface, which is settled after reflection.
     pub call: Option<Call>,
     /// Deviations allowed beyond the default ones.
-    #[serde(with = "deviation_names")]
+    #[serde(with = "DeviationNames")]
     pub allow: Deviations,
     pub known: Vec<Known>,
+    /// What the user should know of the manifest. Workers are not told.
+    #[serde(skip)]
+    pub warnings: Vec<String>,
 }
 
 /// The code under test.
@@ -51,65 +59,12 @@ pub(crate) enum SubjectSpec {
     },
 }
 
-/// A kernel's source file and how it is built. Placeholders are already replaced.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Kernel {
-    pub path: PathBuf,
-    pub backend: Backend,
-    pub entry: Option<String>,
-    pub include: Vec<PathBuf>,
-    /// `NAME` or `NAME=VALUE`.
-    pub defines: Vec<String>,
-    pub options: Vec<String>,
-    /// Values by specialisation constant id or override name. They may use `subgroup`.
-    pub spec: BTreeMap<String, Placed<Setting>>,
-    pub subgroup: Option<u32>,
-    pub float_controls: Vec<FloatControl>,
-}
-
-impl Kernel {
-    /// A file that is built with no settings.
-    pub fn bare(path: impl Into<PathBuf>, backend: Backend) -> Self {
-        Self {
-            path: path.into(),
-            backend,
-            entry: None,
-            include: Vec::new(),
-            defines: Vec::new(),
-            options: Vec::new(),
-            spec: BTreeMap::new(),
-            subgroup: None,
-            float_controls: Vec::new(),
-        }
-    }
-}
-
-/// A Vulkan execution mode for floats of one width, added where the device offers it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct FloatControl {
-    pub mode: FloatMode,
-    pub width: u32,
-}
-
-/// The execution modes of `VK_KHR_shader_float_controls`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) enum FloatMode {
-    DenormPreserve,
-    DenormFlushToZero,
-    SignedZeroInfNanPreserve,
-    RoundingModeRte,
-    RoundingModeRtz,
-}
-
-/// What a kernel must produce.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Op {
-    Dequant,
-    GetRows,
-    MatVec,
-    Repack,
-    Scales,
+/// A kind of subject. Users choose among these with `--backend`, and job ids start with their names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum SubjectKind {
+    Kernel(Backend),
+    Program,
+    Library,
 }
 
 /// How a host calls a kernel.
@@ -122,15 +77,15 @@ pub(crate) struct Call {
     pub grid: Placed<Grid>,
     /// The OpenCL local size.
     pub local: Option<Placed<Vec<Formula>>>,
-    #[serde(with = "output_name")]
+    #[serde(with = "OutputName")]
     pub output: Output,
     /// The type of `x`: f32 or f16.
-    #[serde(with = "output_name")]
+    #[serde(with = "OutputName")]
     pub activations: Output,
     /// The kernel adds to its output, which therefore starts as zeros.
     pub zeroed: bool,
-    /// Zero bytes that the host promises behind an input.
-    pub padding: BTreeMap<Tensor, u64>,
+    /// Zero bytes that the host promises behind an input, by its name.
+    pub padding: BTreeMap<String, u64>,
     /// Bytes from one block to the next.
     pub block_stride: usize,
     /// Where each of the scheme's fields lies in a block of `block_stride` bytes.
@@ -140,19 +95,12 @@ pub(crate) struct Call {
     pub multiple: BTreeMap<String, u64>,
     /// The greatest values that the kernel takes, by variable name.
     pub maximum: BTreeMap<String, u64>,
-    /// In `get_rows`, `ids` may have fewer batches than the source.
+    /// The operand with extents of its own may have fewer batches than the source.
     pub broadcast: bool,
     /// An input's strides need not rise from one dimension to the next.
     pub permuted: bool,
     /// The kernel computes in f16 on purpose.
     pub f16_precision: bool,
-}
-
-/// The value of a scalar or a specialisation constant.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) enum Setting {
-    Formula(Formula),
-    Float(f64),
 }
 
 /// One to three formulas that size a launch.
@@ -162,23 +110,14 @@ pub(crate) enum Grid {
     Groups(Vec<Formula>),
 }
 
-/// The tensors of an operation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Tensor {
-    Src,
-    Dst,
-    X,
-    Ids,
-}
-
 /// Something that a buffer holds.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Item {
-    Tensor(Tensor),
+    Operand(#[serde(with = "OperandName")] Operand),
     /// One field of every block of `src` or `dst`. `field` indexes the scheme's fields.
     Plane {
-        of: Tensor,
+        #[serde(with = "OperandName")]
+        of: Operand,
         field: usize,
         steps: Vec<Reorder>,
     },
@@ -224,77 +163,80 @@ pub(crate) struct Known {
 }
 
 impl Job {
-    /// The backend that runs this job.
-    pub fn backend(&self) -> Backend {
+    pub fn kernel(&self) -> Option<&Kernel> {
+        if let SubjectSpec::Kernel(kernel) = &self.subject { Some(kernel) } else { None }
+    }
+
+    pub fn kind(&self) -> SubjectKind {
         match &self.subject {
-            SubjectSpec::Kernel(kernel) => kernel.backend,
-            SubjectSpec::Exec { .. } => Backend::Exec,
-            SubjectSpec::Library { .. } => Backend::Library,
+            SubjectSpec::Kernel(kernel) => SubjectKind::Kernel(Backend::of(kernel.language)),
+            SubjectSpec::Exec { .. } => SubjectKind::Program,
+            SubjectSpec::Library { .. } => SubjectKind::Library,
+        }
+    }
+
+    /// The kernel's entry point if one is chosen, or the library's function.
+    pub fn entry(&self) -> Option<&str> {
+        match &self.subject {
+            SubjectSpec::Kernel(kernel) => kernel.entry.as_deref(),
+            SubjectSpec::Library { symbol, .. } => Some(symbol),
+            SubjectSpec::Exec { .. } => None,
         }
     }
 }
 
-impl Op {
-    pub const ALL: [Self; 5] =
-        [Self::Dequant, Self::GetRows, Self::MatVec, Self::Repack, Self::Scales];
+impl SubjectKind {
+    pub fn all() -> impl Iterator<Item = Self> {
+        Backend::all().map(Self::Kernel).chain([Self::Program, Self::Library])
+    }
 
-    /// The name in manifests, on the command line and in results.
     pub fn name(self) -> &'static str {
         match self {
-            Self::Dequant => "dequant",
-            Self::GetRows => "get_rows",
-            Self::MatVec => "mat_vec",
-            Self::Repack => "repack",
-            Self::Scales => "scales",
+            Self::Kernel(backend) => backend.name(),
+            Self::Program => "exec",
+            Self::Library => "library",
         }
     }
 
-    /// Whether the operation involves this tensor.
-    pub fn has(self, tensor: Tensor) -> bool {
-        match tensor {
-            Tensor::Src | Tensor::Dst => true,
-            Tensor::X => self == Self::MatVec,
-            Tensor::Ids => self == Self::GetRows,
-        }
+    /// `None` for a subject that needs no device.
+    pub fn backend(self) -> Option<Backend> {
+        if let Self::Kernel(backend) = self { Some(backend) } else { None }
     }
-}
 
-impl Tensor {
-    pub const ALL: [Self; 4] = [Self::Src, Self::Dst, Self::X, Self::Ids];
+    /// Whether the subject runs in a process of its own, so that its crash leaves the worker sound.
+    pub fn runs_apart(self) -> bool {
+        self == Self::Program
+    }
 
-    /// The name in bindings and formulas.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Src => "src",
-            Self::Dst => "dst",
-            Self::X => "x",
-            Self::Ids => "ids",
+    /// Whether a stray store can land in the worker's own memory, or in its later buffers.
+    pub fn can_damage_worker(self, is_gpu: bool) -> bool {
+        match self.backend() {
+            Some(backend) => backend.properties().has_unchecked_stores && !is_gpu,
+            None => !self.runs_apart(),
         }
     }
 }
 
 impl Item {
-    /// The tensor that this item is, or is a part of.
-    pub fn tensor(&self) -> Option<Tensor> {
+    /// The operand that this item is, or is a part of.
+    pub fn operand(&self) -> Option<Operand> {
         match self {
-            Self::Tensor(tensor) | Self::Plane { of: tensor, .. } => Some(*tensor),
-            Self::Scales { .. } | Self::Mins { .. } => Some(Tensor::Dst),
+            Self::Operand(operand) | Self::Plane { of: operand, .. } => Some(*operand),
+            Self::Scales { .. } | Self::Mins { .. } => Some(DST),
             Self::Table(_) | Self::Params | Self::Unused | Self::Local(_) => None,
         }
     }
 
-    /// Whether the kernel writes it.
+    /// Whether the subject writes it.
     pub fn is_output(&self) -> bool {
-        self.tensor() == Some(Tensor::Dst)
+        self.operand() == Some(DST)
     }
 
     /// The item as a manifest names it, without reorderings.
-    pub fn label(&self, job: &Job) -> String {
+    pub fn label(&self, scheme: &Scheme) -> String {
         match self {
-            Self::Tensor(tensor) => tensor.name().to_owned(),
-            Self::Plane { of, field, .. } => {
-                format!("{}.{}", of.name(), job.scheme.fields[*field].name)
-            }
+            Self::Operand(operand) => operand.to_string(),
+            Self::Plane { of, field, .. } => format!("{of}.{}", scheme.fields[*field].name),
             Self::Scales { .. } => "scales".to_owned(),
             Self::Mins { .. } => "mins".to_owned(),
             Self::Table(name) => format!("table:{name}"),
@@ -306,14 +248,24 @@ impl Item {
 }
 
 impl Call {
-    /// The size of one block or element of a tensor.
-    pub fn item_bytes(&self, op: Op, tensor: Tensor) -> usize {
-        match tensor {
-            Tensor::Src => self.block_stride,
-            Tensor::Dst if op == Op::Repack => self.block_stride,
-            Tensor::Dst => self.output.bytes(),
-            Tensor::X => self.activations.bytes(),
-            Tensor::Ids => 4,
+    /// The default of every key, with nothing bound and no grid yet.
+    pub fn new(scheme: &Scheme, place: Option<&Place>) -> Self {
+        Self {
+            bind: Placed { value: Vec::new(), place: place.cloned() },
+            set: BTreeMap::new(),
+            grid: Placed { value: Grid::Threads(Vec::new()), place: place.cloned() },
+            local: None,
+            output: Output::F32,
+            activations: Output::F32,
+            zeroed: false,
+            padding: BTreeMap::new(),
+            block_stride: scheme.block_bytes,
+            field_offsets: scheme.fields.iter().map(|field| field.offset).collect(),
+            multiple: BTreeMap::new(),
+            maximum: BTreeMap::new(),
+            broadcast: true,
+            permuted: true,
+            f16_precision: false,
         }
     }
 }
@@ -327,51 +279,26 @@ impl Grid {
     }
 }
 
-pub(crate) mod scheme_name {
-    use qconform_reference::Scheme;
-    use serde::de::Error;
-    use serde::{Deserialize, Deserializer, Serializer};
-
-    pub fn serialize<S: Serializer>(scheme: &&Scheme, to: S) -> Result<S::Ok, S::Error> {
-        to.serialize_str(scheme.name)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<&'static Scheme, D::Error> {
-        let name = String::deserialize(from)?;
-        Scheme::named(&name).ok_or_else(|| Error::custom(format!("unknown scheme `{name}`")))
-    }
-}
-
-mod output_name {
-    use qconform_reference::Output;
-    use serde::de::Error;
-    use serde::{Deserialize, Deserializer, Serializer};
-
-    pub fn serialize<S: Serializer>(output: &Output, to: S) -> Result<S::Ok, S::Error> {
-        to.serialize_str(output.name())
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Output, D::Error> {
-        let name = String::deserialize(from)?;
-        [Output::F32, Output::F16, Output::Bf16, Output::I32]
-            .into_iter()
-            .find(|output| output.name() == name)
-            .ok_or_else(|| Error::custom(format!("unknown type `{name}`")))
-    }
-}
-
-pub(crate) mod deviation_names {
-    use qconform_reference::{Deviation, Deviations};
-    use serde::de::Error;
-    use serde::{Deserialize, Deserializer, Serializer};
-
-    pub fn serialize<S: Serializer>(set: &Deviations, to: S) -> Result<S::Ok, S::Error> {
-        to.collect_seq(set.iter().map(Deviation::name))
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Deviations, D::Error> {
-        let unknown = |name| Error::custom(format!("unknown deviation `{name}`"));
-        let names = Vec::<String>::deserialize(from)?;
-        names.iter().map(|name| Deviation::named(name).ok_or_else(|| unknown(name))).collect()
-    }
-}
+// These travel by name. The other side is the same program, so it knows every name.
+const UNKNOWN: &str = "unknown name";
+serde_conv!(SchemeName, &'static Scheme, |scheme: &&Scheme| scheme.name, |name: String| {
+    Scheme::named(&name).ok_or(UNKNOWN)
+});
+serde_conv!(OpName, Op, |op: &Op| op.name(), |name: String| {
+    Op::ALL.iter().copied().find(|op| op.name() == name).ok_or(UNKNOWN)
+});
+serde_conv!(OperandName, Operand, |operand: &Operand| operand.name, |name: String| {
+    op::operand(&name).ok_or(UNKNOWN)
+});
+serde_conv!(OutputName, Output, |output: &Output| output.name(), |name: String| {
+    Output::ALL.into_iter().find(|output| output.name() == name).ok_or(UNKNOWN)
+});
+serde_conv!(
+    DeviationNames,
+    Deviations,
+    |set: &Deviations| Vec::from_iter(set.iter().map(Deviation::name)),
+    |names: Vec<String>| names
+        .iter()
+        .map(|name| Deviation::named(name).ok_or(UNKNOWN))
+        .collect::<Result<_, _>>()
+);

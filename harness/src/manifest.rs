@@ -2,6 +2,7 @@
 //! checked without a driver.
 
 mod bind;
+mod build;
 mod call;
 pub(crate) mod draft;
 pub(crate) mod folder;
@@ -11,22 +12,25 @@ mod node;
 mod scalars;
 pub(crate) mod schema;
 mod scope;
-mod target;
+mod subject;
 #[cfg(test)]
 mod tests;
 mod variant;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use qconform_reference::{Deviations, Scheme};
 use toml::de::DeTable;
 
+pub(crate) use self::keys::write;
 use self::node::Table;
-pub(crate) use self::target::{FLOAT_MODES, FLOAT_WIDTHS};
 use self::variant::Variant;
+use crate::file;
 use crate::input_error::{InputError, Place};
-use crate::job::{Job, Kernel, Op, SubjectSpec};
-use crate::source;
+use crate::job::{Job, SubjectSpec};
+use crate::op::Op;
+use crate::source::{Kernel, Language};
 
 /// The newest `format` of manifest that this release reads.
 const FORMAT: i64 = 1;
@@ -70,8 +74,8 @@ pub(crate) fn load(path: &Path, options: &Options) -> Result<Vec<Job>, InputErro
 /// A job for each scheme, with `{scheme}` and `{SCHEME}` in the program or library replaced.
 pub(crate) fn decoder_jobs(decoder: SubjectSpec, schemes: &[&'static Scheme]) -> Vec<Job> {
     let job = |&scheme: &&'static Scheme| {
-        let mut target = decoder.clone();
-        let texts = match &mut target {
+        let mut subject = decoder.clone();
+        let texts = match &mut subject {
             SubjectSpec::Exec { args, .. } => &mut args[..],
             SubjectSpec::Library { symbol, .. } => std::slice::from_mut(symbol),
             SubjectSpec::Kernel(_) => &mut [],
@@ -79,26 +83,26 @@ pub(crate) fn decoder_jobs(decoder: SubjectSpec, schemes: &[&'static Scheme]) ->
         for text in texts {
             *text = scope::with_scheme(text, scheme);
         }
-        plain_job(target, scheme)
+        plain_job(subject, scheme)
     };
     schemes.iter().map(job).collect()
 }
 
 /// A kernel file that is built with no settings.
 pub(crate) fn bare_kernel(path: &Path) -> Result<Kernel, InputError> {
-    let backend = source::backend_of(path).ok_or_else(|| {
+    let language = Language::of(path).ok_or_else(|| {
         let help = match path.extension().is_some_and(|end| end.eq_ignore_ascii_case("gguf")) {
             true => "give a model with --model",
             false => "kernels end in .wgsl, .comp, .glsl, .spv or .cl, and manifests in .toml",
         };
         InputError::new(format!("cannot tell the language of {}", path.display()), None).help(help)
     })?;
-    Ok(Kernel::bare(path, backend))
+    Ok(Kernel::bare(path, language))
 }
 
 /// A dequantiser with the plain interface, labelled by its file's name.
-pub(crate) fn plain_job(target: SubjectSpec, scheme: &'static Scheme) -> Job {
-    let file = match &target {
+pub(crate) fn plain_job(subject: SubjectSpec, scheme: &'static Scheme) -> Job {
+    let file = match &subject {
         SubjectSpec::Kernel(Kernel { path, .. }) | SubjectSpec::Library { path, .. } => path,
         // A script says more than its interpreter.
         SubjectSpec::Exec { program, args } => {
@@ -109,29 +113,22 @@ pub(crate) fn plain_job(target: SubjectSpec, scheme: &'static Scheme) -> Job {
         id: String::new(),
         name: file.file_name().unwrap_or_default().to_string_lossy().into_owned(),
         place: None,
-        subject: target,
-        op: Op::Dequant,
+        subject: subject,
+        op: Op::DEFAULT,
         scheme,
         tag: None,
         call: None,
         allow: Deviations::NONE,
         known: Vec::new(),
+        warnings: Vec::new(),
     })
 }
 
 /// The id holds no folder, so it is the same wherever the run starts.
 fn identified(job: Job) -> Job {
-    let entry = entry(&job).map(|entry| format!(":{entry}")).unwrap_or_default();
-    let (backend, op) = (job.backend().name(), job.op.name());
+    let entry = job.entry().map(|entry| format!(":{entry}")).unwrap_or_default();
+    let (backend, op) = (job.kind().name(), job.op.name());
     Job { id: format!("{backend}/{op}/{}{entry}/{}", job.name, job.scheme.name), ..job }
-}
-
-fn entry(job: &Job) -> Option<&str> {
-    match &job.subject {
-        SubjectSpec::Kernel(kernel) => kernel.entry.as_deref(),
-        SubjectSpec::Library { symbol, .. } => Some(symbol),
-        SubjectSpec::Exec { .. } => None,
-    }
 }
 
 fn read(path: &Path, options: &Options) -> Result<Vec<Job>, InputError> {
@@ -152,6 +149,8 @@ fn read(path: &Path, options: &Options) -> Result<Vec<Job>, InputError> {
 
     let mut known = known::Entries::of(&top)?;
     let (mut jobs, mut bytes) = (Vec::new(), 0);
+    // By where a key stands: its name, and the operations that meet it while none has a use for it.
+    let mut idle = BTreeMap::new();
     for variant in Variant::all(&top)? {
         let mut own_known = variant.own.as_ref().map(known::Entries::of).transpose()?;
         for scope in variant.scopes()? {
@@ -165,15 +164,30 @@ fn read(path: &Path, options: &Options) -> Result<Vec<Job>, InputError> {
             }
             jobs.push(job);
         }
+        if let Some(&Job { op, .. }) = jobs.last() {
+            for (node, is_used) in call::uses(&variant, op) {
+                let (_, ops) = idle
+                    .entry(node.key_place().span.start)
+                    .or_insert((node.key, Some(BTreeSet::new())));
+                *ops = ops.take().filter(|_| !is_used);
+                ops.iter_mut().for_each(|ops| _ = ops.insert(format!("`{}`", op.name())));
+            }
+        }
         own_known.map(known::Entries::finish).transpose()?;
     }
     known.finish()?;
     scalars::check_names(&jobs)?;
+    let lines: Vec<_> = text.match_indices('\n').map(|(at, _)| at).collect();
+    jobs[0].warnings.extend(idle.into_iter().filter_map(|(at, (key, ops))| {
+        let (line, ops) =
+            (lines.partition_point(|&end| end < at) + 1, Vec::from_iter(ops?).join(" or "));
+        Some(format!("{}:{line}: `{key}` has no effect on {ops}", path.display()))
+    }));
     Ok(jobs)
 }
 
 fn read_text(path: &Path) -> Result<String, InputError> {
-    let text = source::read_text(path).map_err(|error| unreadable(path, &error))?;
+    let text = file::read_text(path).map_err(|error| unreadable(path, &error))?;
     if text.len() > MAX_BYTES {
         return Err(unreadable(path, &format!("it is larger than {} MiB", MAX_BYTES >> 20)));
     }

@@ -12,7 +12,8 @@ use half::f16;
 use qconform_reports::Probes;
 use serde::{Deserialize, Serialize};
 
-use crate::backend::{self, Backend, Buffer, Device, Failure, Launch};
+use crate::backend::{Backend, Buffer, Device, Launch, OwnKernel};
+use crate::stop::Failure;
 
 /// The one cap that has been seen is 65,535. A GPU runs this many iterations in milliseconds.
 const ITERATIONS: u32 = 1 << 20;
@@ -43,16 +44,15 @@ pub(crate) struct Probed {
 ///
 /// Where a language has several ways to convert, the worst that any of them does is reported.
 pub(crate) fn run(device: &dyn Device, backend: Backend) -> Result<Probed, Failure> {
-    let (portable, native) = match backend {
-        Backend::Wgpu | Backend::Vulkan => {
-            (include_str!("probe/probe.wgsl"), include_str!("probe/native.wgsl"))
-        }
-        Backend::Opencl => (include_str!("probe/probe.cl"), include_str!("probe/native.cl")),
-        Backend::Exec | Backend::Library => {
-            return Ok(Probed { probes: Probes::default(), omission: None });
-        }
+    let portable = OwnKernel {
+        wgsl: include_str!("probe/probe.wgsl"),
+        opencl: include_str!("probe/probe.cl"),
     };
-    let [portable, native] = [portable, native].map(|text| Probe { device, backend, text });
+    let native = OwnKernel {
+        wgsl: include_str!("probe/native.wgsl"),
+        opencl: include_str!("probe/native.cl"),
+    };
+    let [portable, native] = [portable, native].map(|kernel| Probe { device, backend, kernel });
     let mut omission = None;
     let mut all = |task, words: &[u32]| {
         let mut results = vec![portable.run(task, words)?];
@@ -97,13 +97,13 @@ fn rounding(results: &[Vec<u32>]) -> &'static str {
 struct Probe<'a> {
     device: &'a dyn Device,
     backend: Backend,
-    text: &'static str,
+    kernel: OwnKernel<'static>,
 }
 
 impl Probe<'_> {
     /// Word 0 of the input is the task, and word 1 is the f32 0.5.
     fn run(&self, task: Task, words: &[u32]) -> Result<Vec<u32>, Failure> {
-        let program = backend::build_own(self.device, self.backend, self.text)?;
+        let program = self.kernel.build(self.device, self.backend)?;
 
         let input = [&[task as u32, 0.5_f32.to_bits()], words].concat();
         let zeros = vec![0; words.len()];
@@ -142,9 +142,9 @@ mod tests {
 
     #[test]
     fn every_probe_answers_on_every_backend() {
-        for backend in Backend::DEVICES {
+        for backend in Backend::all() {
             let Probed { probes, omission } =
-                run(&*backend::open(backend, 0).unwrap(), backend).unwrap();
+                run(&*crate::backend::open(backend, 0).unwrap(), backend).unwrap();
             assert_eq!(omission, None);
             println!("{backend:?}: {probes:?}");
             assert!(matches!(probes.f16_rounding.as_deref(), Some("nearest-even" | "toward-zero")));

@@ -1,5 +1,7 @@
 //! Starting other programs, and reading how they ended.
 
+pub(crate) mod child;
+
 use std::io;
 use std::process::{Child, Command, ExitStatus};
 use std::sync::Mutex;

@@ -3,7 +3,6 @@
 //! The folder's format is its own. `replay.json` has a version, and the way to call the kernel is
 //! an ordinary manifest, so no type of this crate is ever stored as it is.
 
-mod manifest;
 mod read;
 mod readme;
 mod record;
@@ -17,5 +16,8 @@ pub(crate) use self::write::{save_case, save_job};
 const RECORD: &str = "replay.json";
 const MANIFEST: &str = "kernel.toml";
 const BLOCKS: &str = "blocks.bin";
-const IDS: &str = "ids.bin";
-const X: &str = "x.bin";
+
+/// The file of an input other than the blocks.
+fn input_file(operand: crate::case::Operand) -> String {
+    format!("{operand}.bin")
+}

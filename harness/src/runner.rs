@@ -8,10 +8,11 @@ mod changed;
 pub(crate) mod devices;
 mod files;
 mod git;
+mod job_list;
 mod known;
 mod model;
 mod out;
-mod plan;
+
 mod pool;
 mod queue;
 mod record;
@@ -26,14 +27,15 @@ use qconform_vectors::{DEFAULT_SEED, Profile};
 
 use self::devices::Spares;
 pub(crate) use self::files::Paths;
+pub(crate) use self::job_list::{JobList, files_of};
 pub(crate) use self::out::Out;
-pub(crate) use self::plan::{JobList, files_of};
 use self::record::Record;
 pub(crate) use self::shard::Shard;
-use crate::backend::Backend;
+
 use crate::check::Settings;
 use crate::error::{Error, Result, require_utf8};
-use crate::job::{Op, SubjectSpec};
+use crate::job::{SubjectKind, SubjectSpec};
+use crate::op::Op;
 use crate::worker::Limits;
 
 /// Which jobs to run. An empty list leaves that choice open.
@@ -44,7 +46,7 @@ pub(crate) struct Selection {
     /// Programs and libraries, with `{scheme}` still in place.
     pub decoders: Vec<SubjectSpec>,
     pub include: Vec<PathBuf>,
-    pub backends: Vec<Backend>,
+    pub backends: Vec<SubjectKind>,
     pub schemes: Vec<&'static Scheme>,
     pub ops: Vec<Op>,
     /// Globs on job ids.
@@ -115,22 +117,23 @@ pub(crate) trait Observer {
 
 impl Observer for () {}
 
-/// Runs a plan, and returns the record that it has written. The jobs that have a result in `kept`
+/// Runs the jobs, and returns the record that it has written. The jobs that have a result in `kept`
 /// are not run again. Once jobs have started, whatever goes wrong is among the record's errors.
 pub(crate) fn run(
-    plan: &JobList,
+    job_list: &JobList,
     options: &Options,
     kept: Vec<JobRecord>,
     observer: &mut dyn Observer,
 ) -> Result<RunRecord> {
     let out = path::absolute(&options.out).map_err(Error::io("write to", &options.out))?;
-    plan.paths_for_workers()
+    job_list
+        .paths_for_workers()
         .chain(options.replay.as_deref())
         .chain([&*out])
         .try_for_each(require_utf8)?;
-    let mut record = Record::begin(plan, options, kept, observer)?;
+    let mut record = Record::begin(job_list, options, kept, observer)?;
     let spares = Spares::default();
-    let mut tasks = devices::assign(plan, options, &spares, &mut record.run);
+    let mut tasks = devices::assign(job_list, options, &spares, &mut record.run);
     record.expect(&mut tasks);
     observer.started(&record.run, tasks.len());
 
@@ -141,7 +144,7 @@ pub(crate) fn run(
         fail_fast: options.fail_fast,
         diagnose: options.diagnose,
         replay: options.replay.clone(),
-        model: plan.model.as_ref().map(model::Model::input),
+        model: job_list.model.as_ref().map(model::Model::input),
         out: record.staging(),
         threads: 1,
         timeout: options.limits.launch,
@@ -153,13 +156,13 @@ pub(crate) fn run(
             pool::News::Trouble(error) => record.error(error),
             pool::News::Done(task, mut checked) => {
                 uses.add(task.job, &checked);
-                known::apply(&task.job.known, plan.model.is_some(), &mut checked.result);
+                known::apply(&task.job.known, job_list.model.is_some(), &mut checked.result);
                 observer.finished(record.add(checked.result));
             }
         }
         record.checkpoint()
     });
-    for mistake in uses.mistakes(plan) {
+    for mistake in uses.mistakes(job_list) {
         record.error(mistake);
     }
     Ok(record.finish())

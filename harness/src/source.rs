@@ -2,6 +2,7 @@
 
 mod condition;
 mod includes;
+mod kernel;
 mod lex;
 mod macros;
 mod splice;
@@ -10,14 +11,10 @@ mod tests;
 mod wgsl;
 
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use self::includes::Assembly;
-use crate::backend::Backend;
-use crate::job::Kernel;
-
-/// The most that one file, or a kernel with all its includes and macros expanded, may hold.
-const MAX_BYTES: usize = 16 << 20;
+pub(crate) use self::kernel::{FloatControl, FloatMode, Kernel, Language};
+use crate::file::{MAX_BYTES, read, read_text};
 
 /// What a backend builds.
 #[derive(Clone, Debug)]
@@ -47,6 +44,15 @@ pub(crate) struct SourceError {
     cause: String,
 }
 
+impl Code {
+    pub fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Text(text) => text.as_bytes(),
+            Self::Spirv(bytes) => bytes,
+        }
+    }
+}
+
 impl Source {
     pub fn load(kernel: &Kernel) -> Result<Self, SourceError> {
         let mut assembly = Assembly::new(&kernel.include);
@@ -72,21 +78,6 @@ pub(crate) fn dependencies(kernel: &Kernel) -> Vec<PathBuf> {
     let mut paths: Vec<_> = assembly.paths().collect();
     paths.extend(assembly.missing);
     paths
-}
-
-/// The backend that takes a kernel file, going by its extension.
-pub(crate) fn backend_of(path: &Path) -> Option<Backend> {
-    match path.extension()?.to_ascii_lowercase().to_str()? {
-        "wgsl" => Some(Backend::Wgpu),
-        "comp" | "glsl" | "spv" => Some(Backend::Vulkan),
-        "cl" => Some(Backend::Opencl),
-        _ => None,
-    }
-}
-
-/// Whether a kernel file holds SPIR-V rather than text.
-pub(crate) fn is_spirv(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("spv"))
 }
 
 /// The identifier that `text` starts with. It is empty if there is none.
@@ -115,39 +106,17 @@ pub(crate) fn first_inclusion(text: &str) -> Option<usize> {
     first(lex::Dialect::C).or_else(|| first(lex::Dialect::Wgsl))
 }
 
-/// A file that a user wrote, without a byte order mark or carriage returns.
-pub(crate) fn read_text(path: &Path) -> io::Result<String> {
-    let bytes = read(path)?;
-    if bytes.contains(&0) {
-        return Err(io::Error::other("it is binary or UTF-16; save it as UTF-8"));
-    }
-    // Compilers take any bytes in comments, so a stray Latin-1 name is no reason to refuse a file.
-    let text = String::from_utf8_lossy(&bytes);
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
-}
-
-fn read(path: &Path) -> io::Result<Vec<u8>> {
-    let metadata = fs::metadata(path)?;
-    if !metadata.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
-    }
-    if metadata.len() > MAX_BYTES as u64 {
-        return Err(io::Error::other(format!("it is larger than {} MiB", MAX_BYTES >> 20)));
-    }
-    fs::read(path)
-}
-
 fn assemble(kernel: &Kernel, assembly: &mut Assembly<'_>) -> Result<Code, SourceError> {
     let path = &kernel.path;
     let whole_file = |cause| SourceError { file: path.clone(), line: None, cause };
-    if is_spirv(path) {
+    if kernel.language == Language::Spirv {
         assembly.register(path);
         let bytes = read(path).map_err(|error| whole_file(format!("cannot be read: {error}")));
         return bytes.map(Code::Spirv);
     }
     let file = assembly.open(path).map_err(whole_file)?;
-    match kernel.backend {
-        Backend::Wgpu => wgsl::preprocess(assembly, &file, &kernel.defines)?,
+    match kernel.language {
+        Language::Wgsl => wgsl::preprocess(assembly, &file, &kernel.defines)?,
         _ => splice::splice(assembly, &file, &kernel.defines)?,
     }
     Ok(Code::Text(std::mem::take(&mut assembly.text)))

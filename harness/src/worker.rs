@@ -27,10 +27,11 @@ pub use self::serve::serve_if_worker;
 pub(crate) use self::stop::NoAnswer;
 use self::stop::{Cause, Death};
 use crate::backend::{Backend, ENVIRONMENT, Interface};
-use crate::check::{Event, LARGE_BYTES, Phase};
+use crate::clock::{Event, Phase};
 use crate::error::{Error, Result};
 use crate::input_error::InputError;
-use crate::job::Job;
+use crate::source::Kernel;
+use crate::subject::LARGE_BYTES;
 
 /// How often a waiting parent looks at the clock, the worker's memory and Ctrl-C.
 const TICK: Duration = Duration::from_millis(50);
@@ -57,12 +58,12 @@ pub(crate) fn is_interrupted() -> bool {
     INTERRUPTED.load(Ordering::Relaxed)
 }
 
-/// Builds a job's kernel on the best device of its backend, and returns how it is called.
-pub(crate) fn reflect(job: &Job) -> Result<Interface> {
-    let mut worker = Worker::start()?;
-    let devices = worker.list(job.backend())?;
-    worker.open(job.backend(), devices.first().map_or(0, |best| best.index))?;
-    Ok(worker.ask(&Request::Reflect(Box::new(job.clone())))?)
+/// Builds a kernel on the best device of its backend, and returns how it is called.
+pub(crate) fn reflect(kernel: &Kernel) -> Result<Interface> {
+    let (mut worker, backend) = (Worker::start()?, Backend::of(kernel.language));
+    let devices = worker.list(backend)?;
+    worker.open(backend, devices.first().map_or(0, |best| best.index))?;
+    Ok(worker.ask(&Request::Reflect(Box::new(kernel.clone())))?)
 }
 
 /// What a request may take.

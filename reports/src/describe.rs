@@ -28,15 +28,15 @@ impl JobRecord {
         if !["", "main", stem].contains(&self.entry.as_str()) {
             title = format!("{title}:{}", self.entry);
         }
-        if self.op != "dequant" && !title.contains(&self.op) {
+        if !self.wording().is_implied && !title.contains(&self.op) {
             title = format!("{title} ({})", self.op);
         }
         title
     }
 
-    /// What the job's counts and positions are of. A repack moves bytes and decodes nothing.
+    /// What the job's counts and positions are of.
     pub(crate) fn unit(&self) -> &'static str {
-        if self.op == "repack" { "byte" } else { "element" }
+        if self.wording().counts_bytes { "byte" } else { "element" }
     }
 
     /// The result in a few words.
@@ -135,9 +135,9 @@ impl JobRecord {
         Some(format!("qconform replay {decoder}{dashes}{}", quoted(&folder)))
     }
 
-    /// What goes before a position. In `get_rows`, the output's rows are not the source's.
+    /// What goes before a position. It names the source where the output has other rows.
     pub(crate) fn side(&self, mismatch: &Mismatch) -> &'static str {
-        if self.op == "get_rows" && mismatch.tensor.is_none() { "source " } else { "" }
+        if self.wording().reorders_rows && mismatch.tensor.is_none() { "source " } else { "" }
     }
 }
 

@@ -23,6 +23,7 @@ mod text;
 mod triage;
 mod verdict;
 mod warnings;
+mod wording;
 
 pub use device::{Device, DeviceKind, Probes};
 pub use file::{FileError, write_atomic, write_atomic_with};
@@ -45,9 +46,10 @@ pub mod internal {
     pub use crate::markdown::markdown;
     pub use crate::record::{JobRecord, Reach, RunRecord};
     pub use crate::warnings::WARNING;
+    pub use crate::wording::Wording;
 
     pub mod terminal {
         pub use crate::lines::{failure, line, summary};
-        pub use crate::text::{clean, grouped};
+        pub use crate::text::{clean, counted, grouped, plural};
     }
 }

@@ -8,6 +8,7 @@ use std::ops::{Deref, DerefMut};
 
 use serde::{Deserialize, Serialize};
 
+use crate::wording::Wording;
 use crate::{Device, Exit, JobResult, Model, Outcome, Run, SchemeLayout, Shard};
 
 /// A [`Run`] whose jobs have every key.
@@ -57,6 +58,9 @@ pub struct JobRecord {
     /// As `digest`, but over more inputs. A `[[known]]` entry can pin either.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub full_digest: Option<String>,
+    /// How views speak of the job's operation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wording: Option<Wording>,
 }
 
 /// What a pass can and cannot be taken to show.

@@ -37,9 +37,14 @@ pub fn grouped(number: impl Into<u128>) -> String {
 }
 
 /// `1 job`, `1,200 jobs`.
-pub(crate) fn counted(number: impl TryInto<u128>, noun: &str) -> String {
+pub fn counted(number: impl TryInto<u128>, noun: &str) -> String {
     let number = number.try_into().unwrap_or(u128::MAX);
-    format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
+    format!("{} {}", grouped(number), plural(number, noun))
+}
+
+/// The noun in the form that follows this number.
+pub fn plural(number: impl TryInto<u128>, noun: &str) -> String {
+    format!("{noun}{}", if matches!(number.try_into(), Ok(1)) { "" } else { "s" })
 }
 
 /// A share that reads 0% or 100% only when it is exactly that.

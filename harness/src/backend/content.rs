@@ -82,7 +82,11 @@ pub(super) fn pack(
     packed
 }
 
-impl Content<'_> {
+impl<'a> Content<'a> {
+    pub fn of_data(bytes: usize, fill: u32, patches: &'a [Patch<'a>]) -> Self {
+        Self { bytes, bound: bytes, returned: bytes, fill, patches: patches.into() }
+    }
+
     /// Gives every byte of `range` to `put`, as runs with their offsets in the buffer.
     pub fn emit(&self, range: Range<usize>, mut put: impl FnMut(usize, &[u8])) {
         let words = [self.fill.to_le(); 1024];
@@ -183,7 +187,7 @@ mod tests {
             }
 
             let content =
-                Content { bytes, bound: bytes, returned: bytes, fill, patches: patches.into() };
+                Content::of_data(bytes, fill, &patches);
             let mut actual = vec![0; bytes];
             for piece in content.pieces() {
                 match piece {

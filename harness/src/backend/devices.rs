@@ -4,8 +4,8 @@ use std::sync::Mutex;
 
 use qconform_reports::DeviceKind;
 
-use super::session::Session;
-use super::{Backend, Device, Failure, exec, library, opencl, vulkan, wgpu};
+use super::session::{Driver, Session};
+use super::{Backend, Device, Failure};
 use crate::sync::lock;
 
 /// Variables that a worker should start with, unless the user has set them.
@@ -21,22 +21,7 @@ pub(crate) const ENVIRONMENT: [(&str, &str); 3] = [
 
 /// The devices of a backend, GPUs first.
 pub(crate) fn list(backend: Backend) -> Result<Vec<qconform_reports::Device>, Missing> {
-    let abouts = match backend {
-        Backend::Wgpu => abouts(wgpu::find()?),
-        Backend::Vulkan => {
-            let mut abouts = abouts(vulkan::find()?);
-            let compiler = vulkan::compiler();
-            abouts.iter_mut().for_each(|about| about.compiler.clone_from(&compiler));
-            abouts
-        }
-        Backend::Opencl => abouts(opencl::find()?),
-        Backend::Exec | Backend::Library => vec![About {
-            name: "host".into(),
-            kind: DeviceKind::Cpu,
-            driver: format!("{} {}", std::env::consts::OS, std::env::consts::ARCH),
-            compiler: String::new(),
-        }],
-    };
+    let abouts = (backend.properties().list)()?;
     let describe = |(index, about): (usize, About)| qconform_reports::Device {
         backend: backend.name().into(),
         index,
@@ -67,22 +52,23 @@ pub(super) fn open_with(
     // While one thread sets up PoCL or the Vulkan loader, another may be told that there is no device.
     static OPENING: Mutex<()> = Mutex::new(());
     let _alone = lock(&OPENING);
-    Ok(match backend {
-        Backend::Wgpu => {
-            let found = pick(wgpu::find(), backend, index)?;
-            Session::boxed(wgpu::Wgpu::open(&found.handle, transfer(found.about.kind))?)
-        }
-        Backend::Vulkan => {
-            let found = pick(vulkan::find(), backend, index)?;
-            Session::boxed(vulkan::Vulkan::open(found.handle, transfer(found.about.kind))?)
-        }
-        Backend::Opencl => {
-            let found = pick(opencl::find(), backend, index)?;
-            Session::boxed(opencl::Opencl::open(found.handle, transfer(found.about.kind))?)
-        }
-        Backend::Exec => Session::boxed(exec::Exec),
-        Backend::Library => Session::boxed(library::Libraries::default()),
-    })
+    (backend.properties().open)(index, &transfer)
+}
+
+/// How bytes should reach a kind of device.
+pub(super) type ChooseTransfer<'a> = dyn Fn(DeviceKind) -> Transfer + 'a;
+
+/// Opens the one of a backend's devices that [`list`] gives this index.
+pub(super) fn open_found<H, D: Driver>(
+    found: Result<Vec<Found<H>>, Missing>,
+    index: usize,
+    transfer: &ChooseTransfer<'_>,
+    open: impl FnOnce(H, Transfer) -> Result<D, Failure>,
+) -> Result<Box<dyn Device>, Failure> {
+    let found = found.map_err(|missing| Failure::Usage(missing.to_string()))?;
+    let absent = || Failure::Usage(format!("there is no device {index}"));
+    let Found { about, handle, .. } = arrange(found).into_iter().nth(index).ok_or_else(absent)?;
+    open(handle, transfer(about.kind)).map(Session::boxed)
 }
 
 /// Why a backend has no device.
@@ -129,18 +115,8 @@ fn arrange<H>(found: Vec<Found<H>>) -> Vec<Found<H>> {
     kept
 }
 
-fn abouts<H>(found: Vec<Found<H>>) -> Vec<About> {
+pub(super) fn abouts<H>(found: Vec<Found<H>>) -> Vec<About> {
     arrange(found).into_iter().map(|device| device.about).collect()
-}
-
-fn pick<H>(
-    found: Result<Vec<Found<H>>, Missing>,
-    backend: Backend,
-    index: usize,
-) -> Result<Found<H>, Failure> {
-    let found = found.map_err(|missing| Failure::Usage(missing.to_string()))?;
-    let absent = || Failure::Usage(format!("{} has no device {index}", backend.name()));
-    arrange(found).into_iter().nth(index).ok_or_else(absent)
 }
 
 #[cfg(test)]

@@ -143,7 +143,7 @@ impl Driver for Opencl {
     }
 
     fn build(&self, build: &Build<'_>) -> Result<Built<Entry>, Failure> {
-        let ((settings, source), text) = (build.kernel()?, build.text()?);
+        let ((settings, source), text) = ((build.kernel, build.source), build.text()?);
         if let Some(name) = build.spec.keys().next() {
             let advice = format!("OpenCL C has no specialisation: give `{name}` in `defines`");
             return Err(Failure::Usage(advice));

@@ -3,34 +3,38 @@
 use std::collections::BTreeMap;
 
 use super::{Backend, Build, Device, Failure, Program, vulkan};
-use crate::job::{Kernel, SubjectSpec};
-use crate::source::{Code, Source};
+use crate::source::{Code, Kernel, Language, Source};
 
-/// Builds a kernel that has one entry point and needs no options. On OpenCL it is OpenCL C, and
-/// elsewhere WGSL, so that a machine that runs only `.spv` files needs no `glslc`.
-pub(crate) fn build_own<'a>(
-    device: &'a dyn Device,
-    backend: Backend,
-    text: &str,
-) -> Result<Box<dyn Program + 'a>, Failure> {
-    let code = match backend {
-        Backend::Vulkan => Code::Spirv(vulkan::from_wgsl(text)),
-        _ => Code::Text(text.into()),
-    };
-    build_code(device, backend, code)
+/// A kernel with one entry point that needs no options, in each language that is written by hand.
+#[derive(Clone, Copy)]
+pub(crate) struct OwnKernel<'a> {
+    pub wgsl: &'a str,
+    pub opencl: &'a str,
 }
 
-/// As [`build_own`], for code that the backend takes as it is.
+impl OwnKernel<'_> {
+    pub fn build(
+        self,
+        device: &dyn Device,
+        backend: Backend,
+    ) -> Result<Box<dyn Program + '_>, Failure> {
+        let language = backend.properties().own_language;
+        let code = match language {
+            Language::Spirv => Code::Spirv(vulkan::from_wgsl(self.wgsl)),
+            Language::OpenclC => Code::Text(self.opencl.into()),
+            _ => Code::Text(self.wgsl.into()),
+        };
+        build_code(device, language, code)
+    }
+}
+
+/// Builds code that has one entry point and needs no options.
 pub(crate) fn build_code(
     device: &dyn Device,
-    backend: Backend,
+    language: Language,
     code: Code,
 ) -> Result<Box<dyn Program + '_>, Failure> {
-    let kernel = Kernel::bare("qconform", backend);
+    let kernel = Kernel::bare("qconform", language);
     let source = Source { code, files: vec![kernel.path.clone()], lines: Vec::new() };
-    device.build(&Build {
-        subject: &SubjectSpec::Kernel(kernel),
-        source: Some(&source),
-        spec: BTreeMap::new(),
-    })
+    device.build(&Build { kernel: &kernel, source: &source, spec: BTreeMap::new() })
 }

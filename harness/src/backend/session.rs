@@ -1,24 +1,17 @@
 //! What all backends do alike: keep programs and buffers from job to job, and check a launch
 //! against the device's limits before a driver sees it.
 
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use super::content::{self, Content};
 use super::recent::Recent;
 use super::{
-    BindingKind, Buffer, Build, Device, Failure, Home, Interface, Lane, Launch, Limits, Program,
+    Backend, BindingKind, Buffer, Build, Device, Failure, Home, Interface, Lane, Launch, Limits,
+    Program,
 };
-use crate::job::{Kernel, SubjectSpec};
-use crate::source::{Code, Source};
+
+use crate::source::{Code, Kernel};
 use crate::sync::lock;
-
-static LARGEST_LAUNCH: OnceLock<&AtomicU64> = OnceLock::new();
-
-/// From now on, `bytes` rises to the total size of each launch's buffers before they are allocated.
-pub(crate) fn record_largest_launch_in(bytes: &'static AtomicU64) {
-    LARGEST_LAUNCH.get_or_init(|| bytes);
-}
 
 /// The part of a backend that is its own.
 pub(super) trait Driver: Sync + 'static {
@@ -93,9 +86,6 @@ impl<'a> Dispatch<'a> {
             let count = groups.into_iter().map(u64::from).fold(1, u64::saturating_mul);
             within("workgroups in a launch", count, i32::MAX as u64)?;
         }
-        if let Some(largest) = LARGEST_LAUNCH.get() {
-            largest.fetch_max(contents.iter().map(|it| it.bytes as u64).sum(), Ordering::SeqCst);
-        }
         Ok(Self { launch, interface, contents, local, groups })
     }
 
@@ -118,23 +108,16 @@ pub(super) fn check_subgroup(kernel: &Kernel, fixed: Option<u32>) -> Result<(), 
     match kernel.subgroup {
         Some(size) if Some(size) != fixed => Err(Failure::Unsupported(format!(
             "needs subgroups of {size}, which {} cannot promise on this device",
-            kernel.backend.name()
+            Backend::of(kernel.language).name()
         ))),
         _ => Ok(()),
     }
 }
 
 impl<'a> Build<'a> {
-    pub(super) fn kernel(&self) -> Result<(&'a Kernel, &'a Source), Failure> {
-        match (self.subject, self.source) {
-            (SubjectSpec::Kernel(kernel), Some(source)) => Ok((kernel, source)),
-            _ => Err(Failure::Usage("this backend runs only kernels".into())),
-        }
-    }
-
     /// The text of a kernel in a language that has no binary form.
     pub(super) fn text(&self) -> Result<&'a str, Failure> {
-        match &self.kernel()?.1.code {
+        match &self.source.code {
             Code::Text(text) => Ok(text),
             Code::Spirv(_) => Err(Failure::Usage("only the vulkan backend runs SPIR-V".into())),
         }
@@ -183,20 +166,12 @@ impl<D: Driver> Device for Session<D> {
     }
 
     fn build(&self, build: &Build<'_>) -> Result<Box<dyn Program + '_>, Failure> {
-        let built = match build.kernel() {
-            Ok((kernel, source)) => {
-                let code = match &source.code {
-                    Code::Text(text) => text.as_bytes(),
-                    Code::Spirv(bytes) => bytes,
-                };
-                let compiled =
-                    (code, &source.files, &source.lines, &kernel.defines, &kernel.options);
-                let spec = format!("{:?}", build.spec);
-                let key = (compiled, &kernel.entry, spec, kernel.subgroup, &kernel.float_controls);
-                self.built.get_or_make(&key, || self.build_anew(build))
-            }
-            Err(_) => self.build_anew(build),
-        }?;
+        let Build { kernel, source, spec } = build;
+        let compiled =
+            (source.code.bytes(), &source.files, &source.lines, &kernel.defines, &kernel.options);
+        let key =
+            (compiled, &kernel.entry, format!("{spec:?}"), kernel.subgroup, &kernel.float_controls);
+        let built = self.built.get_or_make(&key, || self.build_anew(build))?;
         Ok(Box::new(Ready { session: self, built }))
     }
 
@@ -251,7 +226,7 @@ impl<D: Driver> Lane for Lease<'_, D> {
         // If the driver call panics, the workspace is not used again either.
         self.crashed = true;
         let result = driver.run(&built.code, workspace, &dispatch);
-        self.crashed = !matches!(result, Ok(_) | Err(Failure::Unsupported(_) | Failure::Answer(_)));
+        self.crashed = !matches!(result, Ok(_) | Err(Failure::Unsupported(_)));
         result
     }
 }

@@ -10,8 +10,8 @@ use std::collections::BTreeMap;
 use std::process::Command;
 
 use super::{Backend, Build, Device, Failure, Interface, Number, Program};
-use crate::job::{Kernel, SubjectSpec};
-use crate::source::{Code, Source};
+
+use crate::source::{Code, Kernel, Source};
 
 /// A kernel whose first two lines come from `kernel`, and the rest from `included`.
 struct Sample {
@@ -22,7 +22,7 @@ struct Sample {
 
 impl Sample {
     fn new(backend: Backend, text: &str) -> Self {
-        let kernel = Kernel::bare("kernel", backend);
+        let kernel = Kernel::bare("kernel", backend.properties().languages[0]);
         Self { kernel, code: Code::Text(text.into()), spec: BTreeMap::new() }
     }
 
@@ -45,8 +45,7 @@ impl Sample {
     }
 
     fn as_build<T>(&self, work: impl FnOnce(&Build<'_>) -> T) -> T {
-        let target = &SubjectSpec::Kernel(self.kernel.clone());
-        work(&Build { subject: target, source: Some(&self.source()), spec: self.spec.clone() })
+        work(&Build { kernel: &self.kernel, source: &self.source(), spec: self.spec.clone() })
     }
 
     fn build<'d>(&self, device: &'d dyn Device) -> Result<Box<dyn Program + 'd>, Failure> {
@@ -54,7 +53,7 @@ impl Sample {
     }
 
     fn reflect(&self) -> Result<Interface, Failure> {
-        let device = super::open(self.kernel.backend, 0).unwrap();
+        let device = super::open(Backend::of(self.kernel.language), 0).unwrap();
         self.build(&*device).map(|program| program.interface().clone())
     }
 }

@@ -55,7 +55,7 @@ impl Vulkan {
 
     /// The kernel as SPIR-V, and its compiler's warnings.
     fn module(&self, build: &Build<'_>) -> Result<(spirv::Module, String), Failure> {
-        let (kernel, source) = build.kernel()?;
+        let (kernel, source) = (build.kernel, build.source);
         let (bytes, log) = match &source.code {
             Code::Spirv(bytes) => (bytes.clone(), String::new()),
             Code::Text(text) => glslc::compile(kernel, source, text, self.gpu.physical.version())?,
@@ -88,7 +88,8 @@ impl Driver for Vulkan {
     }
 
     fn build(&self, build: &Build<'_>) -> Result<Built<Pipeline>, Failure> {
-        let ((kernel, source), version) = (build.kernel()?, self.gpu.physical.version());
+        let ((kernel, source), version) =
+            ((build.kernel, build.source), self.gpu.physical.version());
         let (mut module, log) = self.module(build)?;
         let reflection = reflect::kernel(&module, kernel.entry.as_deref(), &build.spec)?;
         let features = &self.gpu.features;

@@ -219,7 +219,7 @@ impl Driver for Wgpu {
     }
 
     fn build(&self, build: &Build<'_>) -> Result<Built<Pipeline>, Failure> {
-        check_subgroup(build.kernel()?.0, self.limits.subgroup)?;
+        check_subgroup(build.kernel, self.limits.subgroup)?;
         let reflect::Reflection { interface, constants, used, immediate_bytes } =
             catch_unwind(AssertUnwindSafe(|| reflect::kernel(build)))
                 .map_err(|panic| untranslatable(log::panic_text(&*panic)))??;

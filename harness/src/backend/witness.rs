@@ -25,22 +25,17 @@ pub(crate) struct LoopWitness<'a> {
 
 impl<'a> LoopWitness<'a> {
     /// Builds the witness of a WGSL, GLSL or SPIR-V kernel.
-    pub fn build(
-        device: &'a dyn Device,
-        backend: Backend,
-        build: &Build<'_>,
-    ) -> Result<Self, Failure> {
+    pub fn build(device: &'a dyn Device, build: &Build<'_>) -> Result<Self, Failure> {
         let kernel = device.build(build)?;
         let interface = kernel.interface();
         let declared = interface.bindings.iter().enumerate();
         let binding = declared.take_while(|(number, binding)| binding.index == *number).count();
         let Some(code) = device.add_loop_witness(build, &interface.entry, binding)? else {
-            let backend = backend.name();
+            let backend = Backend::of(build.kernel.language).name();
             return Err(Failure::Unsupported(format!("loops cannot be watched on {backend}")));
         };
-        let source = Source { code, ..build.kernel()?.1.clone() };
-        let build =
-            Build { subject: build.subject, source: Some(&source), spec: build.spec.clone() };
+        let source = Source { code, ..build.source.clone() };
+        let build = Build { kernel: build.kernel, source: &source, spec: build.spec.clone() };
         // The kernel itself builds, so an error here is not its author's.
         let program = device.build(&build).map_err(|failure| match failure {
             Failure::Build(why) | Failure::Usage(why) => {

@@ -1,11 +1,11 @@
 //! All that a job's plan or its sweep had to leave out, and whether the kernel can still pass.
 
-use super::plan::{Plan, Skipped};
-use super::rig::Rig;
-use super::series::{Purpose, Series};
 use super::sweep::Swept;
-use crate::job::Op;
+use crate::op::{Plan, Purpose, Series, Skipped};
+use crate::subject::BuiltSubject;
 
+/// More cases that are left out for one reason are counted, and only the first is named.
+const MAX_NAMED_CASES: usize = 3;
 /// More than a profile has real sizes, so that only a model's tensors are ever summed up.
 const MAX_NAMED_SIZES: usize = 16;
 
@@ -18,24 +18,26 @@ pub(super) struct Omissions {
 }
 
 impl Omissions {
-    pub fn of(rig: &Rig<'_>, plan: &Plan, swept: &Swept) -> Self {
+    pub fn of(subject: &BuiltSubject<'_>, plan: &Plan, swept: &Swept) -> Self {
         let (mut cut_short, mut too_large) = (Skipped::default(), plan.too_large.clone());
         let mut lacks_values = plan.lacks_values;
-        // A mat-vec gets a model's weights one block to a row as well.
-        let is_only_source =
-            |series: &Series| series.tensor().is_some() && rig.job.op != Op::MatVec;
+        // An operation may send a model's weights one block to a row as well.
+        let has_second_source = plan.series.iter().any(|series| series.recipe.fills_rows);
+        let is_only_source = |series: &Series| series.tensor().is_some() && !has_second_source;
         for (at, why) in &swept.refused {
             too_large.add(why, &plan.series[*at].name);
             lacks_values |= is_only_source(&plan.series[*at]);
         }
-        let reason = rig.loop_cap.as_ref().map(|cap| cap.reason()).unwrap_or_default();
-        for series in swept.tally.cut_short.iter().map(|&at| &plan.series[at]) {
+        let reason = subject.cap_reason();
+        for series in swept.totals.cut_short.iter().map(|&at| &plan.series[at]) {
             let list = if series.purpose.is_optional() { &mut too_large } else { &mut cut_short };
             list.add(&reason, &series.name);
             lacks_values |= matches!(series.purpose, Purpose::Values | Purpose::Snapshot)
                 || is_only_source(series);
         }
-        let not_run = [plan.not_run(), cut_short.sentences(3)].concat();
+        let not_run =
+            [plan.skipped.sentences(MAX_NAMED_CASES), cut_short.sentences(MAX_NAMED_CASES)]
+                .concat();
         Self { not_run, too_large: too_large.sentences(MAX_NAMED_SIZES), lacks_values }
     }
 }

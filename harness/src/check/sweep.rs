@@ -7,26 +7,23 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::{iter, thread};
 
-use qconform_vectors::{Coverage, Reach, Seen};
+use qconform_vectors::{Coverage, Profile, Reach, Seen};
 
-use super::case::{Case, Exactness};
-use super::guards::Poison;
-use super::plan::{CaseId, Plan};
-use super::rig::{Observation, Rig, Stop};
-use super::room::Room;
-use super::series::{Purpose, Series};
-use super::tally::{Launched, Totals};
-use super::{Event, Events, Settings};
-use crate::backend::{Backend, Failure, Lane};
-use crate::job::Op;
+use super::Settings;
+use super::totals::{Launched, Totals};
+use crate::case::{Case, Exactness, Holds};
+use crate::clock::{Event, Events};
+use crate::op::{Capacity, CaseId, Plan, Planner, Purpose, Series, Yields};
+use crate::stop::{Failure, Stop};
+use crate::subject::{BuiltSubject, Lane, Observation, Poison, Room};
 use crate::sync::lock;
 
 /// A failing launch of more elements than this is too slow to run again.
 const MAX_REPEATED_ELEMENTS: usize = 1 << 28;
 
 /// What running a plan came to.
-pub(super) struct Swept {
-    pub tally: Totals,
+pub(crate) struct Swept {
+    pub totals: Totals,
     pub coverage: Coverage,
     /// What ended the run early, if anything did.
     pub stop: Option<Stop>,
@@ -35,10 +32,12 @@ pub(super) struct Swept {
 }
 
 struct Sweep<'a> {
-    rig: &'a Rig<'a>,
+    /// The job's id, for messages.
+    id: &'a str,
+    subject: &'a BuiltSubject<'a>,
     plan: &'a Plan,
     settings: &'a Settings,
-    tally: Mutex<Totals>,
+    totals: Mutex<Totals>,
     coverage: Mutex<Coverage>,
     events: Events<'a>,
     /// In elements.
@@ -47,34 +46,72 @@ struct Sweep<'a> {
     stopped: AtomicBool,
 }
 
-/// Runs every case of the plan, or with `fail_fast` those up to the first that fails.
-pub(super) fn run(rig: &Rig<'_>, plan: &Plan, settings: &Settings, events: Events<'_>) -> Swept {
-    let reach = match rig.job.op {
-        Op::Dequant | Op::GetRows | Op::MatVec => Reach::Elements,
-        Op::Scales => Reach::Groups,
-        Op::Repack => Reach::Bytes,
+/// Plans and runs the profile's cases, and then its real sizes. A subject that has failed is spared
+/// those, since a crash there would hide the fault that was found.
+pub(crate) fn generated(
+    id: &str,
+    subject: &BuiltSubject<'_>,
+    settings: &Settings,
+    events: Events<'_>,
+) -> Result<(Plan, Swept), Stop> {
+    let mut planner = Planner::new(subject, settings.profile, settings.seed);
+    subject.op.plan(&mut planner)?;
+    if settings.profile == Profile::Quick {
+        let swept = run(id, subject, &planner.plan, settings, events);
+        return Ok((planner.plan, swept));
+    }
+    let half = |start: f64| {
+        move |event| match event {
+            Event::Progress(fraction) => events(Event::Progress(start + fraction / 2.0)),
+            event => events(event),
+        }
     };
-    let coverage = Coverage::new(rig.job.scheme, reach).with_output(rig.call.output);
-    let swept = Swept { tally: Totals::default(), coverage, stop: None, refused: Vec::new() };
-    resume(rig, plan, 0, swept, settings, events)
+    let mut swept = run(id, subject, &planner.plan, settings, &half(0.0));
+    if swept.stop.is_none() && !swept.totals.has_failed() {
+        let first = planner.plan.series.len();
+        subject.op.plan_real_sizes(&mut planner)?;
+        swept = resume(id, subject, &planner.plan, first, swept, settings, &half(0.5));
+    }
+    Ok((planner.plan, swept))
+}
+
+/// Runs every case of the plan, or with `fail_fast` those up to the first that fails.
+pub(crate) fn run(
+    id: &str,
+    subject: &BuiltSubject<'_>,
+    plan: &Plan,
+    settings: &Settings,
+    events: Events<'_>,
+) -> Swept {
+    let reach = match subject.yields() {
+        Yields::Elements | Yields::Sums => Reach::Elements,
+        Yields::Groups => Reach::Groups,
+        Yields::Bytes => Reach::Bytes,
+    };
+    let coverage = Coverage::new(subject.scheme, reach).with_output(subject.output);
+    let swept = Swept { totals: Totals::default(), coverage, stop: None, refused: Vec::new() };
+    resume(id, subject, plan, 0, swept, settings, events)
 }
 
 /// Adds to `swept` what the plan's series from `first` on come to. Past the start of a plan, they
 /// must all be optional.
-pub(super) fn resume(
-    rig: &Rig<'_>,
+fn resume(
+    id: &str,
+    subject: &BuiltSubject<'_>,
     plan: &Plan,
     first: usize,
     swept: Swept,
     settings: &Settings,
     events: Events<'_>,
 ) -> Swept {
-    let elements = |series: &Series| series.cases(rig) * rig.decoded_elements(&series.shape) as u64;
+    let elements =
+        |series: &Series| series.cases() * subject.decoded_elements(&series.shape) as u64;
     let sweep = Sweep {
-        rig,
+        id,
+        subject,
         plan,
         settings,
-        tally: Mutex::new(swept.tally),
+        totals: Mutex::new(swept.totals),
         coverage: Mutex::new(swept.coverage),
         events,
         total: plan.series[first..].iter().map(elements).sum(),
@@ -84,15 +121,15 @@ pub(super) fn resume(
     let mut refused = swept.refused;
     let ended = if first == 0 { sweep.run_lanes(settings.threads) } else { Ok(()) };
     let stop = ended.and_then(|()| sweep.run_optional(first, &mut refused)).err();
-    let Sweep { tally, coverage, .. } = sweep;
-    let tally = tally.into_inner().unwrap_or_else(PoisonError::into_inner);
+    let Sweep { totals, coverage, .. } = sweep;
+    let totals = totals.into_inner().unwrap_or_else(PoisonError::into_inner);
     let coverage = coverage.into_inner().unwrap_or_else(PoisonError::into_inner);
-    Swept { tally, coverage, stop, refused }
+    Swept { totals, coverage, stop, refused }
 }
 
 impl Sweep<'_> {
     fn run_lanes(&self, lanes: usize) -> Result<(), Stop> {
-        let cases = Mutex::new(self.plan.cases(self.rig).peekable());
+        let cases = Mutex::new(self.plan.cases().peekable());
         let work = |lane: &mut dyn Lane, is_first: bool| {
             // Only the first lane grows its buffers for the huge launches, with which a plan ends.
             let is_own = |id: &CaseId| is_first || !self.plan.series[id.0].purpose.is_huge();
@@ -100,9 +137,9 @@ impl Sweep<'_> {
             self.run_lane(lane, own).inspect_err(|_| self.stopped.store(true, Ordering::Relaxed))
         };
         // It is taken first and given back last, so it has the same buffers in every job.
-        let mut first = self.rig.program.lane()?;
+        let mut first = self.subject.code.lane()?;
         thread::scope(|scope| {
-            let other = || work(&mut *self.rig.program.lane()?, false);
+            let other = || work(&mut *self.subject.code.lane()?, false);
             let others: Vec<_> = (1..lanes).map(|_| scope.spawn(other)).collect();
             let own = work(&mut *first, true);
             let joined = others.into_iter().map(thread::ScopedJoinHandle::join);
@@ -117,15 +154,16 @@ impl Sweep<'_> {
 
     /// Runs the optional series one after another, on one lane.
     fn run_optional(&self, first: usize, refused: &mut Vec<(usize, String)>) -> Result<(), Stop> {
-        let (mut lane, mut room) = (self.rig.program.lane()?, Room::default());
+        let (mut lane, mut room) =
+            (self.subject.code.lane()?, Room::new(&self.settings.out, self.settings.timeout));
         let optional = self.plan.series.iter().enumerate().skip(first);
         for (at, series) in optional.filter(|(_, series)| series.purpose.is_optional()) {
-            let has_failed = series.purpose == Purpose::RealSize && lock(&self.tally).has_failed();
+            let has_failed = series.purpose == Purpose::RealSize && lock(&self.totals).has_failed();
             if has_failed || self.stopped.load(Ordering::Relaxed) {
                 break;
             }
-            let cases = (0..series.cases(self.rig)).map(|index| (at, index));
-            let made = room.make(self.rig, &series.shape, self.settings, self.events);
+            let cases = (0..series.cases()).map(|index| (at, index));
+            let made = room.make(self.subject, &series.shape);
             match made.and_then(|()| self.run_lane(&mut *lane, cases)) {
                 Err(Stop::Limit(why) | Stop::Failure(Failure::Memory(why))) => {
                     refused.push((at, why))
@@ -145,15 +183,15 @@ impl Sweep<'_> {
         let mut spent = Vec::new();
         for id in cases.take_while(|_| !self.stopped.load(Ordering::Relaxed)) {
             let series = &self.plan.series[id.0];
-            let case = series.case_in(self.rig, id.1, spent)?;
-            let tally = self.run_case(lane, id, &case)?;
-            if tally.has_failed() && self.settings.fail_fast {
+            let case = series.case_in(self.subject, id.1, spent)?;
+            let totals = self.run_case(lane, id, &case)?;
+            if totals.has_failed() && self.settings.fail_fast {
                 self.stopped.store(true, Ordering::Relaxed);
             }
-            lock(&self.tally).add(tally);
+            lock(&self.totals).add(totals);
             self.count_coverage(&mut coverage, series, &case);
             spent = case.blocks;
-            let elements = self.rig.decoded_elements(&series.shape) as u64;
+            let elements = self.subject.decoded_elements(&series.shape) as u64;
             let done = self.done.fetch_add(elements, Ordering::Relaxed) + elements;
             (self.events)(Event::Progress(done as f64 / self.total as f64));
         }
@@ -161,49 +199,50 @@ impl Sweep<'_> {
     }
 
     fn run_case(&self, lane: &mut dyn Lane, id: CaseId, case: &Case) -> Result<Totals, Stop> {
-        let (rig, series) = (self.rig, &self.plan.series[id.0]);
+        let (subject, series) = (self.subject, &self.plan.series[id.0]);
         let judge = |case: &Case, poison, seen: &Observation<'_>| {
-            Totals::of(&Launched { rig, series, id, case, poison }, seen)
+            Totals::of(&Launched { subject, series, id, case, poison }, seen)
         };
-        let seen = rig.run(lane, case, Poison::Nan)?;
+        let seen = subject.run(lane, case, Poison::Nan)?;
         let mut case = Cow::Borrowed(case);
-        if rig.shortens_x(&case, &seen.output) {
-            case = Cow::Owned(case.judged_as(Exactness::ShortenedX));
+        if let Some(exactness) = subject.op.stricter(subject, &case, &seen.output) {
+            case = Cow::Owned(case.judged_as(exactness));
         }
-        let mut tally = judge(&case, Poison::Nan, &seen);
+        let mut totals = judge(&case, Poison::Nan, &seen);
         // Once the kernel is known to be wrong, further failures need no second look.
-        let is_first_failure = tally.has_failed() && !lock(&self.tally).has_failed();
+        let is_first_failure = totals.has_failed() && !lock(&self.totals).has_failed();
         let may_round =
-            is_first_failure && tally.mismatches > 0 && case.exactness == Exactness::Tight;
+            is_first_failure && totals.mismatches > 0 && case.exactness == Exactness::Tight;
         let doubtful =
             may_round.then(|| Observation { output: seen.output.into_owned().into(), ..seen });
 
         // Digests do not depend on what follows, so that those which users have pinned stay valid.
-        let wrong_digests = tally.wrong_digests.clone();
+        let wrong_digests = totals.wrong_digests.clone();
         let is_watched = matches!(series.purpose, Purpose::Shape | Purpose::Snapshot);
-        if (is_first_failure || is_watched) && rig.is_cut_short(&case)? {
-            if !lock(&self.tally).has_failed() {
-                rig.refuse_endless_loop(&case.shape, &series.name)?;
+        if (is_first_failure || is_watched) && subject.is_cut_short(&case)? {
+            if !lock(&self.totals).has_failed() {
+                subject.refuse_endless_loop(&case.shape, self.id, &series.name)?;
             }
             return Ok(Totals { cut_short: [id.0].into(), wrong_digests, ..Totals::default() });
         }
         let mut needs_spare_bits = false;
         if let Some(seen) = doubtful
-            && rig.only_rounds(lane, &case, &seen.output)?
+            && subject.only_rounds(lane, &case, &seen.output)?
         {
             case = Cow::Owned(case.judged_as(Exactness::Ordinary));
-            (tally, needs_spare_bits) = (judge(&case, Poison::Nan, &seen), true);
+            (totals, needs_spare_bits) = (judge(&case, Poison::Nan, &seen), true);
         }
 
         // A first failure is launched again, to tell a race from a steady fault.
         let is_shape = series.purpose == Purpose::Shape;
-        let is_repeatable = rig.decoded_elements(&case.shape) <= MAX_REPEATED_ELEMENTS;
-        if is_shape || (is_first_failure && tally.has_failed() && is_repeatable) {
-            let mut repeat =
-                |poison| rig.repeat(lane, &case, poison).map(|seen| judge(&case, poison, &seen));
-            let mut runs = vec![tally];
+        let is_repeatable = subject.decoded_elements(&case.shape) <= MAX_REPEATED_ELEMENTS;
+        if is_shape || (is_first_failure && totals.has_failed() && is_repeatable) {
+            let mut repeat = |poison| {
+                subject.repeat(lane, &case, poison).map(|seen| judge(&case, poison, &seen))
+            };
+            let mut runs = vec![totals];
             // A program never sees the poison, and takes long to start.
-            if is_shape && rig.job.backend() != Backend::Exec {
+            if is_shape && !subject.characteristics.starts_program {
                 runs.push(repeat(Poison::Complement)?);
             }
             let again = repeat(Poison::Nan)?;
@@ -214,16 +253,16 @@ impl Sweep<'_> {
                 .iter()
                 .position(|run| run.mismatches > 0)
                 .or_else(|| runs.iter().position(Totals::has_failed));
-            tally = Totals {
+            totals = Totals {
                 flaky: is_flaky.then_some(id),
                 is_unsteady,
                 ..runs.swap_remove(worst.unwrap_or(0))
             };
         }
         Ok(if needs_spare_bits {
-            Totals { needs_spare_bits, wrong_digests, ..tally }
+            Totals { needs_spare_bits, wrong_digests, ..totals }
         } else {
-            tally
+            totals
         })
     }
 
@@ -232,10 +271,14 @@ impl Sweep<'_> {
         if series.purpose != Purpose::Values {
             return;
         }
-        let seen = match case.x.is_empty() || !case.x.contains(&0.0) {
-            true => Some(Seen::All),
-            false => {
-                case.hot_column().map(|hot| Seen::Element(hot % self.rig.job.scheme.block_len))
+        let seen = match self
+            .subject
+            .holding(Holds::Activations)
+            .filter(|&x| case.get(x).contains(&0.0_f32))
+        {
+            None => Some(Seen::All),
+            Some(x) => {
+                case.hot_column(x).map(|hot| Seen::Element(hot % self.subject.scheme.block_len))
             }
         };
         if let Some(seen) = seen {

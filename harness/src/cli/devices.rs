@@ -13,7 +13,7 @@ use crate::runner::devices::survey;
 pub(super) struct Args {
     /// Only this backend, and exit with 2 if it has no device
     #[arg(long, value_delimiter = ',', ignore_case = true)]
-    #[arg(value_parser = one_of(&Backend::DEVICES, Backend::name))]
+    #[arg(value_parser = one_of(Backend::all(), Backend::name))]
     backend: Vec<Backend>,
     /// Print the devices as results.json has them
     #[arg(long)]
@@ -22,7 +22,7 @@ pub(super) struct Args {
 
 impl Args {
     pub fn run(self) -> Result<Exit> {
-        let mut backends = Backend::DEVICES.to_vec();
+        let mut backends = Vec::from_iter(Backend::all());
         backends.retain(|backend| self.backend.is_empty() || self.backend.contains(backend));
         let surveys = survey(&backends);
         let mut text = String::new();

@@ -3,13 +3,14 @@
 use std::fs;
 use std::path::PathBuf;
 
-use qconform_reference::{Scheme, schemes};
+use qconform_reference::Scheme;
 use qconform_reports::Exit;
 
 use crate::error::{Error, Result, require_utf8};
-use crate::job::{Kernel, Op, SubjectSpec};
 use crate::manifest::draft::Draft;
+use crate::op::Op;
 use crate::output::{Content, Guard};
+use crate::source::Kernel;
 use crate::{manifest, worker};
 
 /// Write a commented manifest beside a kernel, from its bindings and scalars
@@ -22,7 +23,7 @@ pub(super) struct Args {
     #[arg(long, value_parser = super::scheme)]
     scheme: Option<&'static Scheme>,
     /// What the kernel computes [default: guessed from its name]
-    #[arg(long, ignore_case = true, value_parser = super::run::one_of(&Op::ALL, Op::name))]
+    #[arg(long, ignore_case = true, value_parser = super::run::one_of(Op::ALL.to_vec(), Op::name))]
     op: Option<Op>,
     /// The entry point, if there are several
     #[arg(long, value_name = "NAME")]
@@ -54,9 +55,8 @@ impl Args {
         let out = path.with_extension("toml");
         let output = Guard::new([path]).claim(&out, Content::Manifest)?;
         kernel.include.iter().chain([&kernel.path]).try_for_each(|path| require_utf8(path))?;
-        // The scheme plays no part in a build.
-        let job = manifest::plain_job(SubjectSpec::Kernel(kernel.clone()), schemes()[0]);
-        let interface = worker::reflect(&job)?;
+
+        let interface = worker::reflect(&kernel)?;
         let text = Draft::new(&kernel, &interface, self.scheme, self.op).to_string();
         output.write(text.as_bytes())?;
         let out = qconform_reports::terminal::clean(&out.to_string_lossy());

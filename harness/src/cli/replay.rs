@@ -13,7 +13,8 @@ use crate::input_error::InputError;
 use crate::job::{Job, SubjectSpec};
 use crate::replay::Folder;
 use crate::runner::{self, JobList, Options};
-use crate::{manifest, source, worker};
+use crate::source::Language;
+use crate::{manifest, worker};
 
 /// Run a saved failure again, on any machine or device
 #[derive(clap::Args)]
@@ -95,8 +96,7 @@ impl Args {
             .clone()
             .zip(self.symbol.clone())
             .map(|(path, symbol)| SubjectSpec::Library { path, symbol });
-        let is_kernel =
-            Backend::DEVICES.iter().any(|backend| backend.name() == folder.record.backend);
+        let is_kernel = Backend::all().any(|backend| backend.name() == folder.record.backend);
         let place = self.folder.display();
         match (exec.or(library), is_kernel) {
             (Some(decoder), false) => {
@@ -119,13 +119,17 @@ impl Args {
     fn with_kernel(&self, mut job: Job) -> Result<Job> {
         if let (Some(path), SubjectSpec::Kernel(kernel)) = (&self.kernel, &mut job.subject) {
             path.metadata().map_err(Error::io("read", path))?;
-            if source::backend_of(path) != Some(kernel.backend) {
+            let backend = Backend::of(kernel.language);
+            let Some(language) =
+                Language::of(path).filter(|&language| Backend::of(language) == backend)
+            else {
                 return Err(Error::new(format!(
                     "{} is not a kernel for {}, as the saved one is",
                     path.display(),
-                    kernel.backend.name()
+                    backend.name()
                 )));
-            }
+            };
+            kernel.language = language;
             (kernel.path, kernel.include) = (path.clone(), self.include.clone());
             job.name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         }

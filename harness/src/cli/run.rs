@@ -13,9 +13,10 @@ use qconform_vectors::{DEFAULT_SEED, Profile};
 use super::progress::Progress;
 use super::values::{Schemes, scheme_or_all, seed};
 use super::{print, watch};
-use crate::backend::Backend;
+
 use crate::error::{Error, Result};
-use crate::job::{Op, SubjectSpec};
+use crate::job::{SubjectKind, SubjectSpec};
+use crate::op::Op;
 use crate::runner::{self, JobList, Options, Selection, Shard};
 use crate::worker::{self, Limits};
 
@@ -34,11 +35,11 @@ pub(super) struct Args {
     scheme: Vec<Schemes>,
     /// Only this backend's jobs
     #[arg(long, value_delimiter = ',', ignore_case = true, help_heading = JOBS)]
-    #[arg(value_parser = one_of(&Backend::ALL, Backend::name))]
-    backend: Vec<Backend>,
+    #[arg(value_parser = one_of(SubjectKind::all(), SubjectKind::name))]
+    backend: Vec<SubjectKind>,
     /// Only this operation
     #[arg(long, value_delimiter = ',', ignore_case = true, help_heading = JOBS)]
-    #[arg(value_parser = one_of(&Op::ALL, Op::name))]
+    #[arg(value_parser = one_of(Op::ALL.to_vec(), Op::name))]
     op: Vec<Op>,
     /// Only the jobs whose id matches
     #[arg(long, value_name = "GLOB", help_heading = JOBS)]
@@ -75,7 +76,7 @@ pub(super) struct Args {
 
     /// How many blocks to send
     #[arg(long, default_value = "default", ignore_case = true, help_heading = INPUTS)]
-    #[arg(value_parser = one_of(&Profile::ALL, Profile::name))]
+    #[arg(value_parser = one_of(Profile::ALL, Profile::name))]
     profile: Profile,
     /// The generator's seed
     #[arg(long, value_name = "N|random", default_value_t = DEFAULT_SEED, value_parser = seed)]
@@ -150,10 +151,11 @@ impl Args {
         if watching {
             return watch::watch(&selection, &options);
         }
-        let failed = |plan, error: &Error| report_failed_start(&selection, plan, &options, error);
-        let plan = JobList::new(&selection).inspect_err(|error| failed(None, error))?;
-        let run = run_aloud(&plan, &options, Vec::new())
-            .inspect_err(|error| failed(Some(&plan), error))?;
+        let failed =
+            |job_list, error: &Error| report_failed_start(&selection, job_list, &options, error);
+        let job_list = JobList::new(&selection).inspect_err(|error| failed(None, error))?;
+        let run = run_aloud(&job_list, &options, Vec::new())
+            .inspect_err(|error| failed(Some(&job_list), error))?;
         print_results(&run, &options.out)?;
         Ok(run.exit())
     }
@@ -207,23 +209,23 @@ impl LimitArgs {
     }
 }
 
-/// Runs a plan, and prints its progress. An error means that no job has started.
+/// Runs the jobs, and prints its progress. An error means that no job has started.
 pub(super) fn run_aloud(
-    plan: &JobList,
+    job_list: &JobList,
     options: &Options,
     kept: Vec<JobRecord>,
 ) -> Result<RunRecord> {
-    runner::run(plan, options, kept, &mut Progress::new(&options.out))
+    runner::run(job_list, options, kept, &mut Progress::new(&options.out))
 }
 
 /// Puts `error` in place of an earlier run's `--junit` and `--summary`.
 pub(super) fn report_failed_start(
     selection: &Selection,
-    plan: Option<&JobList>,
+    job_list: Option<&JobList>,
     options: &Options,
     error: &Error,
 ) {
-    let inputs = plan.into_iter().flat_map(JobList::inputs).chain(selection.paths.clone());
+    let inputs = job_list.into_iter().flat_map(JobList::inputs).chain(selection.paths.clone());
     super::report_failed_start(options.paths(), inputs, error);
 }
 
@@ -242,11 +244,11 @@ pub(super) fn print_results(run: &RunRecord, out: &Path) -> Result<()> {
 }
 
 /// Standard output gets only the ids, for scripts.
-fn list_jobs(plan: &JobList) -> Result<Exit> {
-    for job in &plan.jobs {
+fn list_jobs(job_list: &JobList) -> Result<Exit> {
+    for job in &job_list.jobs {
         print(format_args!("{}\n", terminal::clean(&job.id)))?;
     }
-    for note in &plan.notes {
+    for note in &job_list.notes {
         let label = if note.starts_with(WARNING) { "" } else { "note: " };
         super::remark(format_args!("{label}{note}"));
     }
@@ -255,9 +257,10 @@ fn list_jobs(plan: &JobList) -> Result<Exit> {
 
 /// Parses one of a few named values, which help and completions can then list.
 pub(super) fn one_of<T: Copy + Send + Sync + 'static>(
-    all: &'static [T],
+    all: impl IntoIterator<Item = T>,
     name: fn(T) -> &'static str,
 ) -> impl TypedValueParser<Value = T> {
+    let all = Vec::from_iter(all);
     PossibleValuesParser::new(all.iter().map(|&value| name(value))).try_map(move |text| {
         let found = all.iter().copied().find(|&value| name(value).eq_ignore_ascii_case(&text));
         found.ok_or_else(|| Error::new("no such value"))

@@ -36,19 +36,19 @@ pub(super) fn watch(selection: &Selection, options: &Options) -> Result<Exit> {
     let mut last: Option<(Digests, RunRecord)> = None;
     let mut complaint = None;
     while !worker::is_interrupted() {
-        let plan = JobList::new(selection);
+        let job_list = JobList::new(selection);
         // A file is stamped before it is read, so that no save goes unseen.
         let watched = stamps.len();
-        for file in files(selection, plan.as_ref()) {
+        for file in files(selection, job_list.as_ref()) {
             stamps.entry(file).or_insert_with_key(|file| stamp(file));
         }
         if stamps.len() > watched {
             continue;
         }
-        let (plan, ended) = match plan {
-            Ok(plan) => {
-                let ended = round(&plan, options, &mut last, complaint.is_some());
-                (Some(plan), ended)
+        let (job_list, ended) = match job_list {
+            Ok(job_list) => {
+                let ended = round(&job_list, options, &mut last, complaint.is_some());
+                (Some(job_list), ended)
             }
             Err(error) => (None, Err(error)),
         };
@@ -56,7 +56,7 @@ pub(super) fn watch(selection: &Selection, options: &Options) -> Result<Exit> {
             Ok(()) => complaint = None,
             Err(error) if complaint == Some(error.to_string()) => {}
             Err(error) => {
-                report_failed_start(selection, plan.as_ref(), options, &error);
+                report_failed_start(selection, job_list.as_ref(), options, &error);
                 complain(&error);
                 remark(WAITING);
                 complaint = Some(error.to_string());
@@ -71,12 +71,12 @@ const WAITING: &str = "watching for changes; Ctrl-C ends";
 
 /// Runs what differs from the last round. `must_show` prints the results even if nothing does.
 fn round(
-    plan: &JobList,
+    job_list: &JobList,
     options: &Options,
     last: &mut Option<(Digests, RunRecord)>,
     must_show: bool,
 ) -> Result<()> {
-    let now = digests(plan);
+    let now = digests(job_list);
     if !must_show && last.as_ref().is_some_and(|(before, _)| *before == now) {
         return Ok(());
     }
@@ -85,17 +85,17 @@ fn round(
         run.results.retain(|result| before.get(&result.id) == now.get(&result.id));
         run.results
     });
-    let run = run_aloud(plan, options, kept.unwrap_or_default())?;
+    let run = run_aloud(job_list, options, kept.unwrap_or_default())?;
     print_results(&run, &options.out)?;
     *last = Some((now, run));
     remark(WAITING);
     Ok(())
 }
 
-fn digests(plan: &JobList) -> Digests {
+fn digests(job_list: &JobList) -> Digests {
     let mut contents = BTreeMap::new();
     let mut digests = Digests::new();
-    for job in &plan.jobs {
+    for job in &job_list.jobs {
         let mut digest = Xxh3::new();
         digest.update(format!("{job:?}").as_bytes());
         let manifest = job.place.as_ref().map(|place| &place.file);
@@ -112,11 +112,11 @@ fn digests(plan: &JobList) -> Digests {
 
 /// Each file is watched with its folder, whose time moves when a missing include or a new manifest
 /// appears.
-fn files(selection: &Selection, plan: Result<&JobList, &Error>) -> Vec<PathBuf> {
+fn files(selection: &Selection, job_list: Result<&JobList, &Error>) -> Vec<PathBuf> {
     let mut files: Vec<PathBuf> =
         selection.paths.iter().chain(&selection.include).cloned().collect();
-    match plan {
-        Ok(plan) => files.extend(plan.jobs.iter().flat_map(files_of)),
+    match job_list {
+        Ok(job_list) => files.extend(job_list.jobs.iter().flat_map(files_of)),
         Err(error) => files.extend(error.file().map(Path::to_owned)),
     }
     let folders: Vec<PathBuf> =

@@ -29,7 +29,7 @@ use self::meaning::Lines;
 pub(super) use self::shrink::picture;
 pub(super) use self::spec::{Mark, Outputs, Spec};
 use self::when::Trigger;
-use crate::check::rig::Stop;
+use crate::stop::Stop;
 
 /// Fresh blocks in a survey.
 const SURVEYED: usize = 24;
@@ -108,7 +108,7 @@ pub(super) fn examine(
         deviations: None,
         are_lost: false,
     };
-    if spec.is_repack()
+    if spec.yields_bytes()
         && let Some(sentences) = carrier::sentences(bench, survey)?
     {
         found.causes = sentences;

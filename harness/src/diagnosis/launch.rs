@@ -14,12 +14,11 @@ pub(super) use self::shapes::{Shapes, Symptom};
 use super::Diagnosis;
 use super::block::Spec;
 use super::lab::Lab;
-use crate::check::rig::Stop;
-use crate::check::series::Recipe;
-use crate::check::shape::Shape;
-use crate::job::Op;
+use crate::case::Shape;
+use crate::op::Recipe;
+use crate::stop::Stop;
 
-/// A shape that failed in the plan, and how its `x` was made.
+/// A shape that failed in the plan, and how its inputs were made.
 pub(super) type Planned = (Shape, Recipe);
 
 /// The smallest shape with the symptom, starting from the first planned one in which fresh blocks
@@ -30,8 +29,8 @@ pub(super) fn smallest<'a, 'b>(
     planned: &[Planned],
 ) -> Result<Option<(Shapes<'a, 'b>, Shape)>, Stop> {
     let mut start = None;
-    for &(shape, recipe) in planned.iter().take(4) {
-        if Shapes::new(lab, symptom, recipe).fails(shape)? == Some(true) {
+    for (shape, recipe) in planned.iter().take(4).cloned() {
+        if Shapes::new(lab, symptom, recipe.clone()).fails(shape)? == Some(true) {
             start = Some((shape, recipe));
             break;
         }
@@ -50,7 +49,7 @@ pub(super) fn wrong_outputs(
     planned: &[Planned],
     found: &mut Diagnosis,
 ) -> Result<(), Stop> {
-    let rig = lab.rig;
+    let subject = lab.subject;
     let Some((mut shapes, smallest)) = smallest(lab, Symptom::WrongOutput, planned)? else {
         return Ok(());
     };
@@ -59,9 +58,9 @@ pub(super) fn wrong_outputs(
     let (case, seen) = shapes.launch(enlarged)?;
     // A place that other blocks do not confirm depends on the data, and not on the launch.
     let (other_case, other_seen) = shapes.launch_other_blocks(enlarged)?;
-    let confirmed = places::spread(rig, spec, &other_case, &other_seen.wrong);
+    let confirmed = places::spread(subject, spec, &other_case, &other_seen.wrong);
     found.say(
-        places::spread(rig, spec, &case, &seen.wrong)
+        places::spread(subject, spec, &case, &seen.wrong)
             .filter(|place| confirmed.as_ref() == Some(place)),
     );
     let planned: Vec<_> = planned.iter().map(|(shape, _)| *shape).collect();
@@ -72,14 +71,14 @@ pub(super) fn wrong_outputs(
     }
     let previous = Previous::of(lab, &case)?;
     if previous == Some(Previous::Kept) {
-        found.say(places::unused_grid(rig, &case, &seen.wrong));
+        found.say(places::unused_grid(subject, &case, &seen.wrong));
     }
     let _is_explained = found.say(previous.map(Previous::sentence))
-        || found.say(places::origins(rig, spec, &case, &seen.wrong))
+        || found.say(places::origins(subject, spec, &case, &seen.wrong))
         || found.say(memory::overread(lab, &case)?)
-        || (rig.job.op == Op::MatVec && found.say(sums::columns(lab, &case)?))
+        || found.say(sums::columns(lab, &case)?)
         // The larger row may be too long to scan.
-        || (rig.job.op == Op::MatVec && smallest.row_blocks < enlarged.row_blocks && found.say(sums::columns(lab, &found.case)?));
+        || (smallest.row_blocks < enlarged.row_blocks && found.say(sums::columns(lab, &found.case)?));
     Ok(())
 }
 

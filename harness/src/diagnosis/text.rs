@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use qconform_reference::Scheme;
-use qconform_reports::terminal::grouped;
+pub(super) use qconform_reports::internal::terminal::counted;
+use qconform_reports::internal::terminal::plural;
 
 /// How many items a list shows before it counts the rest.
 const LISTED: usize = 6;
@@ -37,17 +38,12 @@ pub(super) fn period<T: PartialEq>(total: usize, at: impl Fn(usize) -> T) -> Opt
 
 /// `element 3` or `elements 0..=15 of every 32`.
 pub(super) fn numbered(noun: &str, indices: &[usize], total: usize) -> String {
-    format!("{noun}{} {}", if indices.len() == 1 { "" } else { "s" }, pattern(indices, total))
+    format!("{} {}", plural(indices.len(), noun), pattern(indices, total))
 }
 
 /// What a scheme's blocks are called. A plain type has only elements.
 pub(super) fn unit(scheme: &Scheme) -> &'static str {
     if scheme.is_quantised() { "block" } else { "element" }
-}
-
-/// `1 row` or `65,536 rows`.
-pub(super) fn counted(count: usize, noun: &str) -> String {
-    format!("{} {noun}{}", grouped(count as u64), if count == 1 { "" } else { "s" })
 }
 
 /// The first `most` items, and how many more there are.

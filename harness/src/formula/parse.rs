@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{FormulaError, Operator, Step, Var};
+use super::{FormulaError, Operator, Step, variable, variables};
 use crate::input_error;
 
 const MAX_BYTES: usize = 4096;
@@ -94,14 +94,14 @@ impl<'a> Parser<'a> {
         if let Some(&(_, operator)) = FUNCTIONS.iter().find(|(name, _)| *name == word) {
             return self.arguments(operator);
         }
-        if let Some(var) = Var::named(word) {
+        if let Some(var) = variable(word) {
             self.steps.push(Step::Var(var));
             return Ok(());
         }
         let (what, names): (_, Vec<_>) = if self.eat('(') {
             ("function", FUNCTIONS.iter().map(|(name, _)| name.to_string()).collect())
         } else {
-            ("variable", Var::all().map(|var| var.to_string()).collect())
+            ("variable", variables().map(|var| var.to_string()).collect())
         };
         let help = Some(input_error::advice(word, names.iter().map(String::as_str)));
         Err(FormulaError { help, ..error(format!("unknown {what} `{word}`"), span) })

@@ -4,11 +4,12 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::case::SRC;
 
 fn value(text: &str) -> Result<i64, FormulaError> {
     Formula::parse(text)?.eval(&|var| match var {
         Var::Cols => Some(96),
-        Var::Stride(Tensor::Src, 1) => Some(54),
+        Var::Stride(SRC, 1) => Some(54),
         _ => None,
     })
 }

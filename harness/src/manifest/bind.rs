@@ -2,23 +2,26 @@
 
 use qconform_reference::{Field, Role, Scheme, table_names};
 
+use super::keys::Given;
 use super::node::Node;
 use super::scope::Scope;
 use crate::backend::Backend;
+use crate::case::{DST, Holds, SRC};
 use crate::formula::Formula;
 use crate::input_error::{InputError, advice};
-use crate::job::{Item, Op, Reorder, Tensor};
+use crate::job::{Item, Reorder};
+use crate::op::{self, Op, Yields};
 
 const MAX_ITEMS: usize = 64;
 const MAX_TILE_ROWS: usize = 4096;
-const WORDS: [&str; 10] =
-    ["src", "dst", "x", "ids", "params", "scales", "mins", "unused", "table:NAME", "local:BYTES"];
+/// What an item can be, besides an operand.
+const WORDS: [&str; 6] = ["params", "scales", "mins", "unused", "table:NAME", "local:BYTES"];
 
 pub(super) fn read(
-    bind: &Node<'_>,
-    scope: &Scope,
-    backend: Backend,
+    &Given { node: bind, scope, language, .. }: &Given<'_>,
 ) -> Result<Vec<Vec<Item>>, InputError> {
+    let takes_pointers =
+        language.is_some_and(|language| Backend::of(language).properties().takes_pointers);
     if !bind.value().is_array() {
         return Err(bind.expected("a list with one item for each binding"));
     }
@@ -33,7 +36,7 @@ pub(super) fn read(
                 return Err(node.mistake(format!("`bind` may have at most {MAX_ITEMS} items")));
             }
             let item = item(node, scope)?;
-            let problem = misfit(&item, scope.op, backend)
+            let problem = misfit(&item, scope.op, takes_pointers)
                 .or_else(|| misplaced(&item, &all[first..], nodes.len()))
                 .or_else(|| repeated(&item, &all, nodes.len()));
             if let Some(problem) = problem {
@@ -52,6 +55,29 @@ pub(super) fn read(
     }
 }
 
+/// One buffer's items, as `bind` has them.
+pub(super) fn written(buffer: &[Item], scheme: &Scheme) -> toml::Value {
+    let text = |item: &Item| {
+        let label = item.label(scheme);
+        match item {
+            Item::Plane { steps, .. } => steps.iter().fold(label, |text, step| match step {
+                Reorder::Unshuffle { bits, run } => format!("{text} | unshuffle {bits} {run}"),
+                Reorder::Transpose { unit, tile: None } => format!("{text} | transpose {unit}"),
+                Reorder::Transpose { unit, tile: Some(rows) } => {
+                    format!("{text} | transpose {unit} {rows}")
+                }
+            }),
+            Item::Scales { per } | Item::Mins { per } => format!("{label} | per {per}"),
+            Item::Local(bytes) => format!("{label}:{bytes}"),
+            Item::Operand(_) | Item::Table(_) | Item::Params | Item::Unused => label,
+        }
+    };
+    match buffer {
+        [only] => text(only).into(),
+        _ => Vec::from_iter(buffer.iter().map(text)).into(),
+    }
+}
+
 /// The index of the scheme's field `name`.
 pub(super) fn field(node: &Node<'_>, scheme: &Scheme, name: &str) -> Result<usize, InputError> {
     scheme.fields.iter().position(|field| field.name == name).ok_or_else(|| {
@@ -67,8 +93,8 @@ fn item(node: &Node<'_>, scope: &Scope) -> Result<Item, InputError> {
     let head = parts.next().unwrap_or_default();
     let steps: Vec<_> = parts.collect();
 
-    if let Some((tensor @ ("src" | "dst"), name)) = head.split_once('.') {
-        let of = if tensor == "src" { Tensor::Src } else { Tensor::Dst };
+    if let Some((operand @ ("src" | "dst"), name)) = head.split_once('.') {
+        let of = if operand == "src" { SRC } else { DST };
         let field = field(node, scope.scheme, name)?;
         let steps = steps.iter().map(|step| reorder(node, step, &scope.scheme.fields[field]));
         return Ok(Item::Plane { of, field, steps: steps.collect::<Result<_, _>>()? });
@@ -88,8 +114,8 @@ fn item(node: &Node<'_>, scope: &Scope) -> Result<Item, InputError> {
             Item::Local(bytes)
         }
         _ => {
-            let tensor = Tensor::ALL.into_iter().find(|tensor| tensor.name() == head);
-            Item::Tensor(tensor.ok_or_else(|| node.unknown("binding", head, WORDS))?)
+            let words = op::operands().map(|operand| operand.name).chain(WORDS);
+            Item::Operand(op::operand(head).ok_or_else(|| node.unknown("binding", head, words))?)
         }
     };
     if !steps.is_empty() {
@@ -133,8 +159,10 @@ fn reorder(node: &Node<'_>, step: &str, field: &Field) -> Result<Reorder, InputE
 }
 
 fn per(node: &Node<'_>, steps: &[&str], scope: &Scope) -> Result<usize, InputError> {
-    // Outside `scales` the item is refused for what it is, whatever its steps.
-    let Some(group) = scope.scheme.group_len().filter(|_| scope.op == Op::Scales) else {
+    // Where results are not groups, the item is refused for what it is, whatever its steps.
+    let Some(group) =
+        scope.scheme.group_len().filter(|_| scope.op.facts().yields == Yields::Groups)
+    else {
         return Ok(1);
     };
     let Some((step, more)) = steps.split_first() else { return Ok(group) };
@@ -150,13 +178,14 @@ fn per(node: &Node<'_>, steps: &[&str], scope: &Scope) -> Result<usize, InputErr
 }
 
 /// Why the item has no place in this job.
-fn misfit(item: &Item, op: Op, backend: Backend) -> Option<String> {
+fn misfit(item: &Item, op: Op, takes_pointers: bool) -> Option<String> {
+    let yields_groups = op.facts().yields == Yields::Groups;
     let fits = match item {
-        Item::Tensor(Tensor::Dst) => op != Op::Scales,
-        Item::Tensor(tensor) => op.has(*tensor),
-        Item::Plane { of, .. } => *of == Tensor::Src || op == Op::Repack,
-        Item::Scales { .. } | Item::Mins { .. } => op == Op::Scales,
-        Item::Local(_) if backend != Backend::Opencl => return Some("is for OpenCL only".into()),
+        Item::Operand(DST) => !yields_groups,
+        Item::Operand(operand) => op.spec(*operand).is_some(),
+        Item::Plane { of, .. } => op.spec(*of).is_some_and(|spec| spec.holds == Holds::Blocks),
+        Item::Scales { .. } | Item::Mins { .. } => yields_groups,
+        Item::Local(_) if !takes_pointers => return Some("is for OpenCL only".into()),
         Item::Table(_) | Item::Params | Item::Unused | Item::Local(_) => true,
     };
     (!fits).then(|| format!("has no place in `{}`; is `op` right?", op.name()))
@@ -165,7 +194,7 @@ fn misfit(item: &Item, op: Op, backend: Backend) -> Option<String> {
 /// Why the item cannot follow `before` in a buffer of `count` items.
 fn misplaced(item: &Item, before: &[Item], count: usize) -> Option<String> {
     let problem = match item {
-        Item::Tensor(_) => return None,
+        Item::Operand(_) => return None,
         Item::Params | Item::Unused | Item::Local(_) if count > 1 => "needs a buffer to itself",
         Item::Table(_) if before.iter().all(|item| matches!(item, Item::Table(_))) => return None,
         _ if before.is_empty() => return None,
@@ -177,12 +206,12 @@ fn misplaced(item: &Item, before: &[Item], count: usize) -> Option<String> {
 /// An input may be bound again, in a buffer of its own. A result has one home.
 fn repeated(item: &Item, earlier: &[Item], count: usize) -> Option<String> {
     let clashes = |other: &Item| match (item, other) {
-        (Item::Plane { of: Tensor::Dst, field: a, .. }, Item::Plane { of, field: b, .. }) => {
-            *of == Tensor::Dst && a == b
+        (Item::Plane { of: DST, field: a, .. }, Item::Plane { of, field: b, .. }) => {
+            *of == DST && a == b
         }
-        (Item::Tensor(Tensor::Dst), Item::Plane { of, .. })
-        | (Item::Plane { of, .. }, Item::Tensor(Tensor::Dst)) => *of == Tensor::Dst,
-        (Item::Tensor(a), Item::Tensor(b)) => a == b && (*a == Tensor::Dst || count > 1),
+        (Item::Operand(DST), Item::Plane { of, .. })
+        | (Item::Plane { of, .. }, Item::Operand(DST)) => *of == DST,
+        (Item::Operand(a), Item::Operand(b)) => a == b && (*a == DST || count > 1),
         (Item::Scales { .. }, Item::Scales { .. }) | (Item::Mins { .. }, Item::Mins { .. }) => true,
         _ => false,
     };
@@ -192,29 +221,33 @@ fn repeated(item: &Item, earlier: &[Item], count: usize) -> Option<String> {
 /// What the operation needs and `items` does not hold.
 fn lacking(items: &[Item], scope: &Scope) -> Option<String> {
     let Scope { op, scheme, .. } = *scope;
-    let is_whole = |tensor| items.contains(&Item::Tensor(tensor));
-    let planes = |tensor| {
+    let is_whole = |operand| items.contains(&Item::Operand(operand));
+    let planes = |operand| {
         items.iter().filter_map(move |item| match item {
-            Item::Plane { of, field, .. } if *of == tensor => Some(*field),
+            Item::Plane { of, field, .. } if *of == operand => Some(*field),
             _ => None,
         })
     };
-    let needed = |index: usize| match op {
-        Op::Scales => holds(scheme, index, |role| matches!(role, Role::Scale(_) | Role::SubScale)),
-        Op::Repack if is_whole(Tensor::Dst) || planes(Tensor::Dst).any(|f| f == index) => true,
+    let needed = |index: usize| match op.facts().yields {
+        Yields::Groups => {
+            holds(scheme, index, |role| matches!(role, Role::Scale(_) | Role::SubScale))
+        }
+        Yields::Bytes if is_whole(DST) || planes(DST).any(|f| f == index) => true,
         _ => holds(scheme, index, |role| *role != Role::Derived),
     };
-    for tensor in Tensor::ALL.into_iter().filter(|&tensor| op.has(tensor) && !is_whole(tensor)) {
-        let name = tensor.name();
-        if (op, tensor) == (Op::Scales, Tensor::Dst) {
+    for operand in
+        op.facts().operands.iter().map(|spec| spec.operand).filter(|&operand| !is_whole(operand))
+    {
+        let name = operand.name;
+        if (op.facts().yields, operand) == (Yields::Groups, DST) {
             let is_result = |item: &Item| matches!(item, Item::Scales { .. } | Item::Mins { .. });
             if !items.iter().any(is_result) {
                 return Some("`scales`".to_owned());
             }
-        } else if planes(tensor).next().is_none() {
+        } else if planes(operand).next().is_none() {
             return Some(format!("`{name}`"));
         } else if let Some(field) =
-            (0..scheme.fields.len()).find(|&f| needed(f) && planes(tensor).all(|plane| plane != f))
+            (0..scheme.fields.len()).find(|&f| needed(f) && planes(operand).all(|plane| plane != f))
         {
             return Some(format!("`{name}.{}`", scheme.fields[field].name));
         }

@@ -10,7 +10,9 @@ use qconform_reference::{Scheme, schemes};
 
 use super::node::BLANK;
 use crate::backend::{Binding, BindingKind, Home, Interface, Scalar, ScalarKind};
-use crate::job::{Kernel, Op, Tensor};
+use crate::case::{DST, Holds, OperandSpec};
+use crate::op::Op;
+use crate::source::Kernel;
 
 /// Names in lower case and without underscores, by what they stand for.
 const SCALAR_NAMES: [(&str, &[&str]); 4] = [
@@ -18,11 +20,6 @@ const SCALAR_NAMES: [(&str, &[&str]); 4] = [
     ("elements", &["elements", "nelements", "numelements", "nel", "numel"]),
     ("cols", &["cols", "ncols", "numcols", "columns", "ne00", "k"]),
     ("rows", &["rows", "nrows", "numrows", "ne01"]),
-];
-const OP_NAMES: [(Op, &[&str]); 3] = [
-    (Op::GetRows, &["getrows", "gather"]),
-    (Op::MatVec, &["matvec", "mulmv", "gemv"]),
-    (Op::Repack, &["repack", "convertblock", "restoreblock"]),
 ];
 const IDS_NAMES: [&str; 3] = ["ids", "idx", "indices"];
 const OUTPUT_WORDS: [&str; 3] = ["dst", "out", "result"];
@@ -47,22 +44,23 @@ impl<'a> Draft<'a> {
         let names = bare(&format!("{} {stem}", interface.entry));
         let quantised = schemes().iter().copied().filter(|scheme| scheme.is_quantised());
         let named = quantised.filter(|scheme| names.contains(&bare(scheme.name)));
-        let named_op = OP_NAMES.iter().find(|(_, words)| words.iter().any(|w| names.contains(w)));
-        let bound_op = [(Tensor::Ids, Op::GetRows), (Tensor::X, Op::MatVec)]
-            .into_iter()
-            .find_map(|(tensor, op)| named_input(interface, tensor).map(|_| op));
+        let ops = || Op::ALL.iter().copied();
+        let named_op = ops().find(|op| op.facts().hints.iter().any(|hint| names.contains(hint)));
+        let bound_op = ops().find(|op| {
+            op.facts().operands.iter().any(|spec| named_input(interface, spec).is_some())
+        });
         Self {
             kernel,
             interface,
             // `tq1_0` holds `q1_0`.
             scheme: scheme.or(named.max_by_key(|scheme| scheme.name.len())),
-            op: op.or(named_op.map(|(op, _)| *op)).or(bound_op).unwrap_or(Op::Dequant),
+            op: op.or(named_op).or(bound_op).unwrap_or(Op::DEFAULT),
         }
     }
 
     fn write_build(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Kernel { path, entry, defines, include, .. } = self.kernel;
-        let literal = |text: &str| quoted(&text.replace('{', "{{").replace('}', "}}"));
+        let literal = |text: &str| super::keys::literal(text).to_string();
         writeln!(
             f,
             "kernel = {}",
@@ -91,7 +89,7 @@ impl<'a> Draft<'a> {
             [_] => writable,
             _ => writable.into_iter().filter(|b| mentions(&b.name, &OUTPUT_WORDS)).collect(),
         };
-        let inputs = [Tensor::Src, Tensor::X, Tensor::Ids].into_iter().filter(|t| self.op.has(*t));
+        let inputs = self.op.facts().operands.iter().filter(|spec| spec.operand != DST);
         let named = |binding: &Binding| {
             inputs.clone().find(|&t| named_input(self.interface, t) == Some(binding.index))
         };
@@ -119,7 +117,9 @@ impl<'a> Draft<'a> {
                     _ if outputs.is_empty() || outputs.iter().any(|b| b.index == binding.index) => {
                         BLANK
                     }
-                    _ => named(binding).or_else(|| unnamed.next()).map_or(BLANK, Tensor::name),
+                    _ => named(binding)
+                        .or_else(|| unnamed.next())
+                        .map_or(BLANK, |spec| spec.operand.name),
                 }
                 .to_owned(),
             };
@@ -131,11 +131,7 @@ impl<'a> Draft<'a> {
     }
 
     fn write_grid(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (each, threads) = match self.op {
-            Op::Dequant | Op::Repack | Op::Scales => ("block", "blocks"),
-            Op::GetRows => ("index", "ids.ne0"),
-            Op::MatVec => ("row", "rows"),
-        };
+        let (each, threads) = self.op.facts().usual_grid;
         writeln!(
             f,
             "\n# A guess: one invocation for each {each}. `groups` counts workgroups instead."
@@ -209,7 +205,12 @@ impl fmt::Display for Draft<'_> {
             "# How a host calls the kernel. Values are guessed from names: check each of them."
         )?;
         self.write_build(f)?;
-        writeln!(f, "op = \"{}\" # {}", self.op.name(), Op::ALL.map(Op::name).join(", "))?;
+        writeln!(
+            f,
+            "op = \"{}\" # {}",
+            self.op.name(),
+            Vec::from_iter(Op::ALL.iter().map(|op| op.name())).join(", ")
+        )?;
         let scheme = self.scheme.map_or(BLANK, |scheme| scheme.name);
         writeln!(f, "scheme = \"{scheme}\" # `qconform schemes` lists them.")?;
         self.write_bind(f)?;
@@ -218,8 +219,8 @@ impl fmt::Display for Draft<'_> {
     }
 }
 
-/// The binding whose name says that it holds `x` or `ids`.
-fn named_input(interface: &Interface, tensor: Tensor) -> Option<usize> {
+/// The binding whose name says that it holds these activations or indices.
+fn named_input(interface: &Interface, spec: &OperandSpec) -> Option<usize> {
     let is_input = |binding: &&Binding| {
         binding.kind == BindingKind::Storage
             && !mentions(&binding.name, &OUTPUT_WORDS)
@@ -228,10 +229,10 @@ fn named_input(interface: &Interface, tensor: Tensor) -> Option<usize> {
     };
     let inputs = || interface.bindings.iter().filter(is_input);
     let called = |names: &[&str]| inputs().find(|binding| names.contains(&&*bare(&binding.name)));
-    let binding = match tensor {
-        Tensor::Ids => called(&IDS_NAMES),
+    let binding = match spec.holds {
+        Holds::Indices => called(&IDS_NAMES),
         // Alone, or beside a `y`, `x` is often the weights.
-        Tensor::X if inputs().count() > 1 && called(&["y"]).is_none() => called(&["x"]),
+        Holds::Activations if inputs().count() > 1 && called(&["y"]).is_none() => called(&["x"]),
         _ => None,
     };
     binding.map(|binding| binding.index)

@@ -9,8 +9,9 @@ use qconform_reference::Scheme;
 use toml::de::{DeTable, DeValue};
 
 use super::{is_toml, unreadable};
+use crate::file;
 use crate::input_error::{InputError, nearest};
-use crate::source;
+use crate::source::Language;
 
 const BUILD_FOLDERS: [&str; 4] = ["target", "build", "node_modules", "qconform.out"];
 const BUILD_MARKERS: [&str; 3] = ["CACHEDIR.TAG", "CMakeCache.txt", "pyvenv.cfg"];
@@ -88,12 +89,12 @@ pub(crate) fn has_manifest_name(path: &Path) -> bool {
 pub(crate) fn may_be_manifest(path: &Path) -> bool {
     // A blank file could be any tool's, unless it has the name that `init` gives a kernel's manifest.
     let is_its_kernel =
-        |file: PathBuf| file.file_stem() == path.file_stem() && source::backend_of(&file).is_some();
+        |file: PathBuf| file.file_stem() == path.file_stem() && Language::of(&file).is_some();
     let has_kernel = || {
         let beside = path.parent().and_then(|folder| folder.read_dir().ok()).into_iter().flatten();
         beside.flatten().any(|entry| is_its_kernel(entry.path()))
     };
-    source::read_text(path)
+    file::read_text(path)
         .map_or(true, |text| reads_as_manifest(&text) || text.trim().is_empty() && has_kernel())
 }
 
@@ -122,7 +123,7 @@ fn has_manifest_under_header(table: &DeTable<'_>) -> bool {
     table.iter().any(|(header, value)| {
         items(value.get_ref()).into_iter().filter_map(DeValue::as_table).any(|inner| {
             let entries = || inner.iter().map(|(key, value)| (&**key.get_ref(), value.get_ref()));
-            let is_kernel = |text: &str| source::backend_of(Path::new(text)).is_some();
+            let is_kernel = |text: &str| Language::of(Path::new(text)).is_some();
             let signs = [
                 nearest(header.get_ref(), ["kernel", "qconform"]).is_some()
                     || entries().any(|(key, _)| NESTED_KEYS.contains(&key)),

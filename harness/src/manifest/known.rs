@@ -4,7 +4,8 @@ use qconform_reference::Scheme;
 use qconform_reports::Verdict;
 
 use super::node::{Node, Table};
-use super::{keys, variant};
+use super::schema::{described, list, object, one_or_more, reference, text, words};
+use super::variant;
 use crate::input_error::{InputError, Place};
 use crate::job::{Job, Known};
 
@@ -48,14 +49,34 @@ impl Entries {
     }
 }
 
+/// The keys of an entry, with their schemas.
+fn keys() -> [(&'static str, serde_json::Value); 7] {
+    let verdicts = words(failures().iter().map(|verdict| verdict.name()));
+    [
+        ("reason", described("Why the job fails", text())),
+        ("scheme", described("Only these schemes", one_or_more(reference("scheme_name")))),
+        ("name", described("Only kernels with these labels", one_or_more(text()))),
+        ("entry", described("Only these entry points", one_or_more(text()))),
+        ("device", described("Only devices whose name holds this", text())),
+        ("verdict", described("The expected verdict", verdicts)),
+        ("digest", described("The digest of the wrong output, from results.json", text())),
+    ]
+}
+
+pub(super) fn schema() -> serde_json::Value {
+    let mut entry = object(keys());
+    entry["required"] = ["reason"].into();
+    list(entry)
+}
+
 /// The verdicts that can be expected.
-pub(super) fn failures() -> Vec<Verdict> {
+fn failures() -> Vec<Verdict> {
     Verdict::ALL.into_iter().filter(|verdict| verdict.fails()).collect()
 }
 
 impl Entry {
     fn read(table: &Table<'_>) -> Result<Self, InputError> {
-        table.allow_only(keys::KNOWN.into_iter())?;
+        table.allow_only(keys().map(|(name, _)| name).into_iter())?;
         let owned = |node: &Node<'_>| node.text().map(str::to_owned);
         let text = |key| table.get(key).map(owned).transpose();
         let items = |key| match table.get(key) {
@@ -85,6 +106,6 @@ impl Entry {
         };
         (self.schemes.is_empty() || self.schemes.contains(&job.scheme))
             && admits(&self.names, Some(&job.name))
-            && admits(&self.entries, super::entry(job))
+            && admits(&self.entries, job.entry())
     }
 }

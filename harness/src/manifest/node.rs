@@ -94,6 +94,11 @@ impl<'a> Node<'a> {
         InputError::new(message, Some(&self.key_place()))
     }
 
+    /// The error for a key that `what` would not heed.
+    pub fn does_not_apply(&self, what: &str) -> InputError {
+        self.key_mistake(format!("`{}` does not apply to {what}", self.key))
+    }
+
     pub fn expected(&self, what: &str) -> InputError {
         let found = match self.value() {
             DeValue::String(_) => "a string",

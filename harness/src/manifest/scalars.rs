@@ -4,18 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use toml::de::DeValue;
 
-use super::keys;
+use super::keys::{self, Given};
 use super::node::Node;
-use super::scope::Scope;
-use super::variant::Variant;
-use crate::formula::Formula;
+use crate::formula::{Formula, Setting};
 use crate::input_error::{InputError, Placed, nearest};
-use crate::job::{Job, Setting, SubjectSpec};
+use crate::job::Job;
 use crate::source::{self, Code, Source};
 
 pub(super) fn read(
-    variant: &Variant<'_>,
-    scope: &Scope,
+    &Given { variant, scope, .. }: &Given<'_>,
 ) -> Result<BTreeMap<String, Placed<Setting>>, InputError> {
     let mut set = BTreeMap::new();
     for table in variant.each("set") {
@@ -45,6 +42,14 @@ pub(super) fn setting(node: &Node<'_>) -> Result<Setting, InputError> {
     }
 }
 
+/// A table of settings, as a manifest has it.
+pub(super) fn written(settings: &BTreeMap<String, Placed<Setting>>) -> Option<toml::Value> {
+    keys::entries(settings.iter().map(|(name, setting)| match &setting.value {
+        Setting::Formula(formula) => (name, toml::Value::from(formula.to_string())),
+        Setting::Float(number) => (name, (*number).into()),
+    }))
+}
+
 fn name(entry: &Node<'_>) -> Result<String, InputError> {
     let key = &entry.key;
     match key.strip_prefix('@').map(str::parse::<usize>) {
@@ -65,7 +70,7 @@ pub(super) fn check_names(jobs: &[Job]) -> Result<(), InputError> {
     unseen.remove("");
     let mut words = BTreeSet::new();
     for job in jobs {
-        let SubjectSpec::Kernel(kernel) = &job.subject else { continue };
+        let Some(kernel) = job.kernel() else { continue };
         if unseen.is_empty() {
             break;
         }

@@ -5,9 +5,10 @@ use std::ops::RangeInclusive;
 use qconform_reference::Scheme;
 
 use super::node::Node;
-use crate::formula::{Formula, Var};
+use crate::case::Var;
+use crate::formula::Formula;
 use crate::input_error::{InputError, nearest};
-use crate::job::Op;
+use crate::op::Op;
 
 const WORDS: [&str; 3] = ["scheme", "SCHEME", "tag"];
 
@@ -74,7 +75,7 @@ impl Scope {
             if var == Var::Tag {
                 self.value(node, var)?;
             }
-            if var.tensor().is_some_and(|tensor| !self.op.has(tensor)) {
+            if var.operand().is_some_and(|operand| self.op.spec(operand).is_none()) {
                 let op = self.op.name();
                 return Err(node.mistake(format!("`{var}` means nothing in `{op}`")));
             }

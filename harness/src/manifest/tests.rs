@@ -8,7 +8,10 @@ use qconform_reference::{Deviation, Output};
 use tempfile::TempDir;
 
 use super::*;
-use crate::job::{FloatControl, FloatMode, Grid, Item, Reorder, Setting, Tensor};
+use crate::case::DST;
+use crate::formula::Setting;
+use crate::job::{Grid, Item, Reorder};
+use crate::source::{FloatControl, FloatMode};
 
 const CALLED: &str = r#"kernel = "k.cl"
 scheme = "q4_0"
@@ -73,11 +76,11 @@ fn a_manifest_of_format_1_keeps_its_meaning() {
         Reorder::Unshuffle { bits: 4, run: 32 },
         Reorder::Transpose { unit: 16, tile: Some(64) },
     ];
-    assert_eq!(planes.bind.value[1], [Item::Plane { of: Tensor::Dst, field: 3, steps }]);
+    assert_eq!(planes.bind.value[1], [Item::Plane { of: DST, field: 3, steps }]);
     assert!(matches!(planes.grid.value, Grid::Threads(_)));
     assert_eq!(gather.bind.value[2][0], Item::Table("kvalues_iq4nl".into()));
     assert_eq!((gather.broadcast, gather.maximum["cols"]), (false, 4096));
-    assert_eq!(gather.padding[&Tensor::Src], 512);
+    assert_eq!(gather.padding["src"], 512);
 }
 
 #[test]

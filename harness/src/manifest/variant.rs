@@ -1,13 +1,14 @@
 //! A `[[variant]]` laid over the top level, and the job that it gives for each of its schemes.
 
-use qconform_reference::{Deviation, Scheme, schemes};
+use qconform_reference::{Scheme, schemes};
 use toml::de::DeValue;
 
 use super::node::{Node, Table};
 use super::scope::{Scope, Tag};
-use super::{Options, call, identified, keys, plain_job, target};
+use super::{Options, call, identified, keys, plain_job, subject};
 use crate::input_error::{InputError, Place};
-use crate::job::{Job, Op};
+use crate::job::Job;
+use crate::op::Op;
 
 const MAX_TAG_BYTES: usize = 256;
 
@@ -21,7 +22,7 @@ impl<'a> Variant<'a> {
     pub fn all(top: &'a Table<'a>) -> Result<Vec<Self>, InputError> {
         let Some(variants) = top.get("variant") else { return Ok(vec![Self { top, own: None }]) };
         let variant = |own: Table<'a>| {
-            if let Some(entry) = keys::TOP.iter().find_map(|key| own.get(key)) {
+            if let Some(entry) = keys::TOP.iter().find_map(|key| own.get(key.name)) {
                 let message = format!("`{}` belongs at the top of the manifest", entry.key);
                 return Err(entry.key_mistake(message));
             }
@@ -56,19 +57,9 @@ impl<'a> Variant<'a> {
         Ok(chosen)
     }
 
-    /// The first of `keys` that is given at all.
-    pub fn any_of(&self, keys: &[&str]) -> Option<&Node<'a>> {
-        keys.iter().find_map(|key| self.get(key))
-    }
-
     /// The items of a list; none if the key is absent.
     pub fn items(&self, key: &str) -> Vec<Node<'a>> {
         self.get(key).map(Node::items).unwrap_or_default()
-    }
-
-    /// The entries of a table; none if the key is absent.
-    pub fn entries(&self, key: &str) -> Result<Vec<Node<'a>>, InputError> {
-        self.get(key).map_or(Ok(Vec::new()), Node::entries)
     }
 
     pub fn missing(&self, key: &str, example: &str) -> InputError {
@@ -89,11 +80,11 @@ impl<'a> Variant<'a> {
 
     /// One for each scheme.
     pub fn scopes(&self) -> Result<Vec<Scope>, InputError> {
-        let op = self.get("op").map(|op| op.choice("operation", &Op::ALL, Op::name));
-        let op = op.transpose()?.unwrap_or(Op::Dequant);
+        let op = self.get("op").map(|op| op.choice("operation", Op::ALL, Op::name));
+        let op = op.transpose()?.unwrap_or(Op::DEFAULT);
         let subgroup = self.get("subgroup").map(subgroup_size).transpose()?;
         let given = self.get("scheme").ok_or_else(|| self.missing("scheme", "\"q4_0\""))?;
-        let takes = || schemes().iter().copied().filter(move |scheme| takes(op, scheme));
+        let takes = || schemes().iter().copied().filter(move |scheme| op.takes(scheme));
         let scope = |scheme, tag| Scope { op, scheme, tag, subgroup };
         if given.value().as_str().is_some_and(|word| word.eq_ignore_ascii_case("all")) {
             return Ok(takes().map(|scheme| scope(scheme, None)).collect());
@@ -123,19 +114,14 @@ impl<'a> Variant<'a> {
     }
 
     pub fn job(&self, scope: &Scope, options: &Options) -> Result<Job, InputError> {
-        let mut job = plain_job(target::read(self, scope, options)?, scope.scheme);
+        let mut job = plain_job(subject::read(self, scope, options)?, scope.scheme);
         job.place = Some(self.place().clone());
         job.op = scope.op;
-        job.call = call::read(self, scope, job.backend())?;
-        if let Some(name) = self.get("name") {
-            job.name = scope.fill(name)?;
-        }
+        let language = job.kernel().map(|kernel| kernel.language);
+        job.call = call::read(self, scope, language)?;
+        keys::read(keys::JOB, self, scope, language, &mut job)?;
         if let Some(Tag::Number(tag)) = scope.tag {
             job.tag = Some(tag);
-        }
-        for item in self.items("allow") {
-            job.allow =
-                job.allow.with(item.choice("deviation", &Deviation::ALL, Deviation::name)?);
         }
         Ok(identified(job))
     }
@@ -151,14 +137,6 @@ impl<'a> Variant<'a> {
 
 pub(super) fn scheme(node: &Node<'_>) -> Result<&'static Scheme, InputError> {
     node.choice("scheme", schemes(), |scheme| scheme.name)
-}
-
-fn takes(op: Op, scheme: &Scheme) -> bool {
-    match op {
-        Op::Dequant | Op::GetRows | Op::Repack => true,
-        Op::MatVec => scheme.is_quantised(),
-        Op::Scales => scheme.group_len().is_some(),
-    }
 }
 
 fn tag(node: &Node<'_>) -> Result<Tag, InputError> {

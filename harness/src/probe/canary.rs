@@ -2,41 +2,19 @@
 
 use std::hash::{BuildHasher, RandomState};
 
-use serde::{Deserialize, Serialize};
+use crate::backend::{self, Backend, Buffer, Device, Launch, OwnKernel};
+use crate::source::{Code, Language};
+use crate::stop::Failure;
 
-use crate::backend::{self, Backend, Buffer, Device, Failure, Launch};
-use crate::job::{Job, SubjectSpec};
-use crate::source::{self, Code};
-
-/// The way from a kernel's file to a device.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Language {
-    Wgsl,
-    Glsl,
-    Spirv,
-    OpenclC,
-}
-
-impl Language {
-    /// `None` for a program or a library, which need no toolchain.
-    pub fn of(job: &Job) -> Option<Self> {
-        let SubjectSpec::Kernel(kernel) = &job.subject else { return None };
-        Some(match kernel.backend {
-            Backend::Vulkan if source::is_spirv(&kernel.path) => Self::Spirv,
-            Backend::Vulkan => Self::Glsl,
-            Backend::Opencl => Self::OpenclC,
-            _ => Self::Wgsl,
-        })
-    }
-
-    /// What to try if the canary fails.
-    pub fn remedy(self) -> &'static str {
-        match self {
-            Self::Glsl => "check that `glslc` and the driver work, and that the disk has room",
-            Self::Wgsl | Self::Spirv => "check that the driver works, and that the disk has room",
-            Self::OpenclC => {
-                "check that the driver works; PoCL needs `ld`, and room in its cache (POCL_CACHE_DIR)"
-            }
+/// What to try if a trivial kernel in this language fails.
+pub(crate) fn remedy(language: Language) -> &'static str {
+    match language {
+        Language::Glsl => "check that `glslc` and the driver work, and that the disk has room",
+        Language::Wgsl | Language::Spirv => {
+            "check that the driver works, and that the disk has room"
+        }
+        Language::OpenclC => {
+            "check that the driver works; PoCL needs `ld`, and room in its cache (POCL_CACHE_DIR)"
         }
     }
 }
@@ -45,31 +23,25 @@ impl Language {
 /// compiler that has stopped working. `on_built` is called before the launch.
 pub(crate) fn run(
     device: &dyn Device,
-    backend: Backend,
+
     language: Language,
     on_built: impl FnOnce(),
 ) -> Result<(), Failure> {
     let number = RandomState::new().hash_one(()) as u32 | 1;
-    let program = match language {
-        Language::Wgsl | Language::Spirv => {
-            let text = format!(
-                "@group(0) @binding(0) var<storage, read_write> word: u32;
-                 @compute @workgroup_size(1) fn canary() {{ word = {number}u; }}"
-            );
-            backend::build_own(device, backend, &text)
-        }
-        Language::Glsl => {
-            let text = format!(
-                "#version 450
-                 layout(binding = 0) buffer Canary {{ uint word; }};
-                 void main() {{ word = {number}u; }}"
-            );
-            backend::build_code(device, backend, Code::Text(text))
-        }
-        Language::OpenclC => {
-            let text = format!("kernel void canary(global uint *word) {{ *word = {number}u; }}");
-            backend::build_own(device, backend, &text)
-        }
+    let program = if language == Language::Glsl {
+        let text = format!(
+            "#version 450
+             layout(binding = 0) buffer Canary {{ uint word; }};
+             void main() {{ word = {number}u; }}"
+        );
+        backend::build_code(device, language, Code::Text(text))
+    } else {
+        let wgsl = &format!(
+            "@group(0) @binding(0) var<storage, read_write> word: u32;
+             @compute @workgroup_size(1) fn canary() {{ word = {number}u; }}"
+        );
+        let opencl = &format!("kernel void canary(global uint *word) {{ *word = {number}u; }}");
+        OwnKernel { wgsl, opencl }.build(device, Backend::of(language))
     }?;
     on_built();
     let launch = Launch {

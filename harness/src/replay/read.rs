@@ -9,11 +9,13 @@ use qconform_vectors::Profile;
 use serde::Deserialize;
 
 use super::record::{FORMAT, Record};
-use super::{BLOCKS, IDS, MANIFEST, RECORD, X};
-use crate::check::case::Case;
+use super::{BLOCKS, MANIFEST, RECORD, input_file};
+use crate::case::{Case, Holds};
 use crate::input_error::InputError;
-use crate::job::{Job, Op, SubjectSpec};
-use crate::{manifest, source};
+use crate::job::Job;
+use crate::op::Op;
+use crate::source::{self, Language};
+use crate::{file, manifest};
 
 const MAX_RECORD_BYTES: u64 = 1 << 20;
 /// A larger launch is saved without its case.
@@ -95,8 +97,8 @@ impl Folder {
         }
         let kernel = self.path.join(name);
         size(&kernel)?;
-        if !source::is_spirv(&kernel) {
-            let text = source::read_text(&kernel).map_err(|cause| damaged(&kernel, cause))?;
+        if Language::of(&kernel) != Some(Language::Spirv) {
+            let text = file::read_text(&kernel).map_err(|cause| damaged(&kernel, cause))?;
             if let Some(line) = source::first_inclusion(&text) {
                 let message = format!(
                     "{}:{line} includes another file; a replay folder must stand alone",
@@ -116,7 +118,7 @@ impl Folder {
                 format!("its scheme is {}, and that of {RECORD} is {}", job.scheme, self.scheme),
             ));
         }
-        if let SubjectSpec::Kernel(kernel) = &job.subject {
+        if let Some(kernel) = job.kernel() {
             // OpenCL takes options and macros as one line, which it splits at spaces.
             let mut words = kernel.options.iter().flat_map(|option| option.split_whitespace());
             let mut tails =
@@ -156,36 +158,24 @@ impl Folder {
                 }
             }
         };
-        let ids = if op == Op::GetRows { shape.ids.iter().product() } else { 0 };
-        let x = if op == Op::MatVec {
-            shape.row_blocks * self.scheme.block_len * shape.batches()
-        } else {
-            0
-        };
-        let case = Case {
-            shape,
-            exactness: case.exactness,
-            blocks: input(BLOCKS, shape.blocks() * self.scheme.block_bytes)?,
-            ids: input(IDS, 4 * ids)?
-                .as_chunks()
-                .0
-                .iter()
-                .map(|&bytes| i32::from_le_bytes(bytes))
-                .collect(),
-            x: input(X, 4 * x)?
-                .as_chunks()
-                .0
-                .iter()
-                .map(|&bytes| f32::from_le_bytes(bytes))
-                .collect(),
-        };
-        if let Some(id) =
-            case.ids.iter().find(|&&id| !usize::try_from(id).is_ok_and(|id| id < shape.rows))
-        {
-            return Err(damaged(&self.path.join(IDS), format!("there is no row {id}")));
-        }
-        if case.x.iter().any(|x| !x.is_finite()) {
-            return Err(damaged(&self.path.join(X), "it holds an infinity or a NaN"));
+        let blocks = input(BLOCKS, shape.blocks() * self.scheme.block_bytes)?;
+        let mut case = Case { blocks, exactness: case.exactness, ..Case::empty(shape) };
+        for spec in op.other_inputs() {
+            let (name, extents) = (
+                input_file(spec.operand),
+                (spec.extents)(&shape, shape.row_blocks * self.scheme.block_len),
+            );
+            let bytes = input(&name, extents.iter().product::<usize>() * size_of::<u32>())?;
+            let words: Vec<_> =
+                bytes.as_chunks().0.iter().map(|&bytes| u32::from_le_bytes(bytes)).collect();
+            let problem = words.iter().find_map(|&word| match spec.holds {
+                Holds::Indices => (word as usize >= shape.rows)
+                    .then(|| format!("there is no row {}", word.cast_signed())),
+                _ => (!f32::from_bits(word).is_finite())
+                    .then(|| "it holds an infinity or a NaN".to_owned()),
+            });
+            problem.map_or(Ok(()), |problem| Err(damaged(&self.path.join(name), problem)))?;
+            case.set(spec.operand, words);
         }
         Ok(Some(case))
     }

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::check::case::Exactness;
-use crate::check::shape::{Shape, Slack};
-use crate::job::Tensor;
+use crate::case::{Exactness, Operand, Shape, Slack};
+use crate::op;
 
 /// The newest format that this release reads, and the one that it writes.
 pub(super) const FORMAT: u32 = 1;
@@ -49,11 +48,12 @@ pub(crate) struct Device {
 pub(crate) struct Case {
     /// Blocks in a row, rows, `ne2` and `ne3`.
     pub extents: [u32; 4],
+    /// The operation's own extents.
     pub ids: [u32; 3],
-    /// By tensor: the room before it, then that added to each stride, in steps of its items.
+    /// By operand: the room before it, then that added to each stride, in steps of its items.
     #[serde(default)]
     pub slack: BTreeMap<String, [u32; 5]>,
-    /// By tensor: the dimension that trades places with the next in memory.
+    /// By operand: the dimension that trades places with the next in memory.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub swapped: BTreeMap<String, usize>,
     #[serde(default)]
@@ -83,17 +83,16 @@ pub(crate) struct Buffer {
 
 impl Case {
     pub(super) fn of(shape: &Shape, exactness: Exactness) -> Self {
-        let room = |tensor: Tensor| {
-            let Slack { offset, gaps: [a, b, c, d], .. } = shape.slack(tensor);
-            (tensor.name().to_owned(), [offset, a, b, c, d].map(|count| count as u32))
+        let room = |operand: Operand| {
+            let Slack { offset, gaps: [a, b, c, d], .. } = shape.slack(operand);
+            (operand.name.to_owned(), [offset, a, b, c, d].map(|count| count as u32))
         };
         Self {
             extents: [shape.row_blocks, shape.rows, shape.ne2, shape.ne3].map(|count| count as u32),
-            ids: shape.ids.map(|count| count as u32),
-            slack: Tensor::ALL.into_iter().map(room).filter(|(_, room)| *room != [0; 5]).collect(),
-            swapped: Tensor::ALL
-                .into_iter()
-                .map(|tensor| (tensor.name().to_owned(), shape.slack(tensor).swap))
+            ids: shape.own.map(|count| count as u32),
+            slack: op::operands().map(room).filter(|(_, room)| *room != [0; 5]).collect(),
+            swapped: op::operands()
+                .map(|operand| (operand.name.to_owned(), shape.slack(operand).swap))
                 .filter(|(_, swap)| *swap > 0)
                 .collect(),
             exactness,
@@ -114,22 +113,22 @@ impl Case {
         let mut shape = Shape {
             ne2,
             ne3,
-            ids: self.ids.map(|count| count as usize),
+            own: self.ids.map(|count| count as usize),
             ..Shape::matrix(row_blocks, rows)
         };
-        let counts = [row_blocks, rows.max(shape.ids[0]), ne2, ne3];
+        let counts = [row_blocks, rows.max(shape.own[0]), ne2, ne3];
         if self.extents.contains(&0)
             || self.ids.contains(&0)
             || counts.iter().map(|&n| n as f64).product::<f64>() > MAX_ITEMS
         {
             return Err(format!("its extents must be from 1, and span at most {MAX_ITEMS} blocks"));
         }
-        if shape.ids[1] > ne2 || shape.ids[2] > ne3 {
+        if shape.own[1] > ne2 || shape.own[2] > ne3 {
             return Err("its ids have more batches than its source".to_owned());
         }
         for (name, &[offset, ref gaps @ ..]) in &self.slack {
-            let tensor = Tensor::ALL.into_iter().find(|tensor| tensor.name() == name);
-            let tensor = tensor.ok_or_else(|| format!("`{name}` in its slack is no tensor"))?;
+            let operand =
+                op::operand(name).ok_or_else(|| format!("`{name}` in its slack is no operand"))?;
             let extents = [row_blocks * MAX_BLOCK_LEN, counts[1], ne2, ne3];
             let span = extents
                 .into_iter()
@@ -143,12 +142,12 @@ impl Case {
                     "the slack of {name} is over {MAX_OFFSET} for the offset, or {MAX_GAP} for a stride"
                 ));
             }
-            *shape.slack_mut(tensor) =
+            *shape.slack_mut(operand) =
                 Slack { offset: offset as usize, gaps: gaps.map(|gap| gap as usize), swap: 0 };
         }
-        for tensor in Tensor::ALL {
-            shape.slack_mut(tensor).swap =
-                self.swapped.get(tensor.name()).map_or(0, |&swap| swap.min(3));
+        for operand in op::operands() {
+            shape.slack_mut(operand).swap =
+                self.swapped.get(operand.name).map_or(0, |&swap| swap.min(3));
         }
         Ok(shape)
     }

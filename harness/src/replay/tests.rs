@@ -8,6 +8,7 @@ use proptest::test_runner::RngSeed;
 use tempfile::TempDir;
 
 use super::*;
+use crate::case::{SRC, Shape};
 use crate::input_error::InputError;
 use crate::job::SubjectSpec;
 
@@ -23,7 +24,7 @@ fn copy() -> TempDir {
     copy
 }
 
-fn open(path: &Path) -> Result<Option<crate::check::case::Case>, InputError> {
+fn open(path: &Path) -> Result<Option<crate::case::Case>, InputError> {
     let folder = Folder::open(path)?;
     folder.case(folder.job()?.op)
 }
@@ -41,7 +42,9 @@ fn refusal(file: &str, old: &str, new: &str) -> String {
 #[test]
 fn a_folder_of_format_1_still_opens() {
     let case = open(&stored()).unwrap().unwrap();
-    assert_eq!(case.shape.to_string(), "1 row of 1 block, src offset by 1");
+    let mut shape = Shape::matrix(1, 1);
+    shape.slack_mut(SRC).offset = 1;
+    assert_eq!(case.shape, shape);
     assert_eq!(case.blocks.len(), 18);
 }
 
@@ -127,8 +130,7 @@ fn every_built_in_job_survives_being_written_as_a_manifest() {
         let file = format!("kernel.{}", kernel.path.extension().unwrap().display());
         let names: Vec<_> = job.call.iter().flat_map(|call| call.set.keys().cloned()).collect();
         fs::write(scratch.path().join(&file), names.join(" ")).unwrap();
-        fs::write(scratch.path().join(MANIFEST), manifest::text(&job, kernel, &file, &|_| true))
-            .unwrap();
+        fs::write(scratch.path().join(MANIFEST), crate::manifest::write(&job, &file)).unwrap();
         let mut both =
             serde_json::to_value([&job, &load(&scratch.path().join(MANIFEST))[0]]).unwrap();
         bare(&mut both);

@@ -8,14 +8,14 @@ use qconform_reports::{Device, Mismatch};
 
 use super::read::MAX_INPUT_BYTES;
 use super::record::{self, FORMAT, Record};
-use super::{BLOCKS, IDS, MANIFEST, RECORD, X, manifest, readme};
+use super::{BLOCKS, MANIFEST, RECORD, input_file, readme};
+use crate::case::Case;
 use crate::check::Settings;
-use crate::check::case::Case;
-use crate::check::guards::Poison;
-use crate::check::rig::{Rig, Stop};
-use crate::check::{scalars, transfer, wording};
 use crate::job::{Job, SubjectSpec};
+use crate::manifest;
 use crate::source::{Code, Source};
+use crate::stop::Stop;
+use crate::subject::{BuiltSubject, Poison};
 
 /// Buffers above this size are left out, and outputs are cut to it.
 const MAX_BYTES: usize = 1 << 20;
@@ -35,17 +35,19 @@ struct Draft {
 
 /// Saves one case, with what the kernel makes of it, and names the folder in `result`.
 pub(crate) fn save_case(
-    rig: &Rig<'_>,
+    job: &Job,
+    subject: &BuiltSubject<'_>,
     case: &Case,
     device: &Device,
     settings: &Settings,
     result: &mut JobRecord,
 ) {
-    let used = |name: &str| rig.keys.iter().flatten().any(|key| key == name);
-    let Some(mut draft) = Draft::of(rig.job, &used, device, settings, result) else { return };
+    let keys = subject.code.used_keys();
+    let used = |name: &str| keys.iter().any(|key| key == name);
+    let Some(mut draft) = Draft::of(job, &used, device, settings, result) else { return };
     // Without its launch, the folder still runs the whole job.
     let fits = case.blocks.len() as u64 <= MAX_INPUT_BYTES;
-    if fits && draft.add_case(rig, case).is_ok() || settings.model.is_none() {
+    if fits && draft.add_case(subject, case, &result.entry).is_ok() || settings.model.is_none() {
         draft.write(&settings.out, result);
     }
 }
@@ -86,7 +88,11 @@ impl Draft {
                     }
                     Code::Spirv(_) => true,
                 };
-                let text = manifest::text(job, kernel, &name, &|key| used(key) && is_spelt(key));
+                let mut job = job.clone();
+                job.call
+                    .iter_mut()
+                    .for_each(|call| call.set.retain(|key, _| used(key) && is_spelt(key)));
+                let text = manifest::write(&job, &name);
                 files.push((MANIFEST.to_owned(), text.into_bytes()));
                 files.push(match code {
                     Code::Text(text) => (name, text.into_bytes()),
@@ -106,7 +112,7 @@ impl Draft {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             id: job.id.clone(),
             scheme: job.scheme.name.to_owned(),
-            backend: job.backend().name().to_owned(),
+            backend: job.kind().name().to_owned(),
             command,
             verdict: result.verdict.to_string(),
             diagnosis: result.diagnosis.clone(),
@@ -120,66 +126,59 @@ impl Draft {
         Some(Self { record, files, wrong: Vec::new(), violations: Vec::new() })
     }
 
-    fn add_case(&mut self, rig: &Rig<'_>, case: &Case) -> Result<(), Stop> {
-        let mut lane = rig.program.lane()?;
+    fn add_case(
+        &mut self,
+        subject: &BuiltSubject<'_>,
+        case: &Case,
+        entry: &str,
+    ) -> Result<(), Stop> {
+        let mut lane = subject.code.lane()?;
         let (mut poison, mut actual, mut wrong) = (Poison::Nan, Vec::new(), Vec::new());
         for turn in 0..TRIES {
             poison = [Poison::Nan, Poison::Complement][turn % 2];
-            let seen = rig.run(&mut *lane, case, poison)?;
+            let seen = subject.run(&mut *lane, case, poison)?;
             self.violations = seen.strays.iter().map(ToString::to_string).collect();
-            (wrong, actual) = (rig.mismatches(case, &seen.output), seen.output.into_owned());
+            (wrong, actual) = (subject.mismatches(case, &seen.output), seen.output.into_owned());
             if !(wrong.is_empty() && self.violations.is_empty()) {
                 break;
             }
         }
-        self.wrong = wrong.iter().take(8).map(|one| wording::describe(rig, case, one)).collect();
-        let width = rig.output_type().map_or(1, |kind| kind.bytes());
-        let mut expected = actual.clone();
-        rig.compare(case, &actual, |one| {
-            expected[one.index * width..][..width]
-                .copy_from_slice(&one.expected.to_le_bytes()[..width])
-        });
+        self.wrong = wrong.iter().take(8).map(|one| subject.describe(case, one)).collect();
+        let width = subject.output_type().map_or(1, |kind| kind.bytes());
+        let expected = subject.corrected(case, &actual, |_| true);
         let outputs_from =
             wrong.first().map_or(0, |first| first.index * width / MAX_BYTES * MAX_BYTES);
         let window = outputs_from..actual.len().min(outputs_from + MAX_BYTES);
 
-        let layout = rig.layout(&case.shape)?;
+        let layout = subject.layout(&case.shape)?;
         let mut buffers = Vec::new();
-        for (index, buffer) in rig.launch(&layout, case, poison).buffers.iter().enumerate() {
+        for (index, buffer) in subject.buffers(&layout, case, poison).iter().enumerate() {
             let regions = layout.regions.iter().filter(|region| region.buffer == index);
-            let holds: Vec<_> =
-                regions.map(|region| (region.item.label(rig.job), region.view.offset)).collect();
+            let holds: Vec<_> = regions
+                .map(|region| (region.item.label(subject.scheme), region.view.offset))
+                .collect();
             let bytes = layout.sizes[index];
             let file =
                 (!holds.is_empty() && bytes <= MAX_BYTES).then(|| format!("buffer-{index}.bin"));
-            self.files.extend(file.clone().map(|name| (name, transfer::image(buffer))));
+            self.files.extend(file.clone().map(|name| (name, buffer.image())));
             buffers.push(record::Buffer { bytes, holds: holds.into_iter().collect(), file });
         }
-        let inputs = [
+        let inputs =
+            case.inputs.keys().map(|&operand| (input_file(operand), case.get(operand).to_vec()));
+        let others = [
             (BLOCKS, &case.blocks[..]),
-            (IDS, bytemuck::cast_slice(&case.ids)),
-            (X, bytemuck::cast_slice(&case.x)),
+            ("expected.bin", &expected[window.clone()]),
+            ("actual.bin", &actual[window]),
         ];
-        let outputs =
-            [("expected.bin", &expected[window.clone()]), ("actual.bin", &actual[window])];
-        let files = inputs.into_iter().chain(outputs).filter(|(_, bytes)| !bytes.is_empty());
-        self.files.extend(files.map(|(name, bytes)| (name.to_owned(), bytes.to_vec())));
-
-        let passed = rig
-            .interface
-            .scalars
-            .iter()
-            .zip(&layout.scalars)
-            .zip(&rig.keys)
-            .filter(|(_, key)| key.is_some());
+        self.files
+            .extend(inputs.chain(others.map(|(name, bytes)| (name.to_owned(), bytes.to_vec()))));
+        let scalars = subject.code.named_scalars(&layout).into_iter();
         self.record.case = Some(record::Case::of(&case.shape, case.exactness));
         self.record.launch = Some(record::Launch {
-            entry: rig.interface.entry.clone(),
-            threads: layout.threads,
-            local: layout.local,
-            scalars: passed
-                .map(|((scalar, bits), _)| (scalars::label(scalar), format!("{bits:#x}")))
-                .collect(),
+            entry: entry.to_owned(),
+            threads: layout.dispatch.threads,
+            local: layout.dispatch.local,
+            scalars: scalars.map(|(name, bits)| (name, format!("{bits:#x}"))).collect(),
             buffers,
             outputs_from,
         });

@@ -10,8 +10,10 @@ use qconform_reports::{Device, DeviceKind, Verdict};
 
 use super::canary::Canaries;
 use super::devices::Task;
-use crate::backend::Backend;
-use crate::check::{self, Checked, Event, Settings};
+use crate::check::{Settings, record};
+use crate::checker::Checked;
+use crate::clock::Event;
+use crate::job::SubjectKind;
 use crate::replay;
 use crate::worker::{Limits, NoAnswer, Request, Worker};
 
@@ -90,10 +92,10 @@ impl Seat {
             self.worker.call(&request, &terms.limits, terms.cancelled, &mut |event| match event {
                 Event::Progress(fraction) => progress(fraction),
                 Event::Interim(result) => interim = Some(*result),
-                Event::Begin(_) | Event::Reserve(_) => {}
+                Event::Begin(_) | Event::Reserve(_) | Event::Allocate(_) => {}
             });
 
-        let backend = task.job.backend();
+        let kind = task.job.kind();
         // A verdict that outlives its worker cannot say which keys were used, so none is doubted.
         let keys = || task.job.call.iter().flat_map(|call| call.set.keys().cloned());
         let (mut checked, printed) = match (answer, interim) {
@@ -113,16 +115,15 @@ impl Seat {
                 (Checked { result, used: keys().collect() }, printed)
             }
             (Err(NoAnswer::Died(death)), None) => {
-                let Some(verdict) = death.verdict(backend, task.device.kind != DeviceKind::Gpu)
-                else {
+                let Some(verdict) = death.verdict(kind, task.device.kind != DeviceKind::Gpu) else {
                     // Other jobs may have left memory behind, or taken the device away.
-                    let had_company = self.may_be_victim(backend, Verdict::Crashed, terms);
+                    let had_company = self.may_be_victim(kind, Verdict::Crashed, terms);
                     if had_company && !death.came_from_outside() {
                         return Attempt::Suspect(Suspicion { what: death.summary(), had_company });
                     }
                     return not_judged(task, death);
                 };
-                let mut result = check::blank_result(task.job, &task.device);
+                let mut result = record::blank(task.job, &task.device);
                 (result.verdict, result.log) = (verdict, death.summary());
                 (Checked { result, used: keys().collect() }, death.log)
             }
@@ -131,8 +132,8 @@ impl Seat {
         result.seconds = started.elapsed().as_secs_f64();
         result.log = format!("{}\n{printed}", result.log.trim_end()).trim_matches('\n').to_owned();
 
-        let had_company = self.may_be_victim(backend, result.verdict, terms);
-        self.wear(backend, result.verdict, terms);
+        let had_company = self.may_be_victim(kind, result.verdict, terms);
+        self.wear(kind, result.verdict, terms);
         if let Some(doubt) = doubt(task, result, had_company, terms, canaries) {
             return doubt;
         }
@@ -151,11 +152,11 @@ impl Seat {
     }
 
     /// Ends the worker, or marks it as worn, if it is not to be trusted after this verdict.
-    fn wear(&mut self, backend: Backend, verdict: Verdict, terms: &Terms<'_>) {
+    fn wear(&mut self, kind: SubjectKind, verdict: Verdict, terms: &Terms<'_>) {
         let broke = matches!(verdict, Verdict::Crashed | Verdict::TimedOut);
         let strayed = matches!(verdict, Verdict::Wrong | Verdict::Flaky)
-            && can_damage_worker(backend, &self.device);
-        if broke && backend != Backend::Exec || strayed || self.worker.has_reserved() {
+            && kind.can_damage_worker(self.device.kind == DeviceKind::Gpu);
+        if broke && !kind.runs_apart() || strayed || self.worker.has_reserved() {
             self.worker.kill();
         } else {
             let memory = self.worker.memory();
@@ -164,11 +165,13 @@ impl Seat {
         }
     }
 
-    fn may_be_victim(&self, backend: Backend, verdict: Verdict, terms: &Terms<'_>) -> bool {
+    fn may_be_victim(&self, kind: SubjectKind, verdict: Verdict, terms: &Terms<'_>) -> bool {
         let (reused, shares_gpu) = (self.first_memory.is_some(), terms.shares_gpu(&self.device));
         match verdict {
-            Verdict::Crashed => shares_gpu || reused && backend != Backend::Exec,
-            Verdict::TimedOut => shares_gpu || reused && can_damage_worker(backend, &self.device),
+            Verdict::Crashed => shares_gpu || reused && !kind.runs_apart(),
+            Verdict::TimedOut => {
+                shares_gpu || reused && kind.can_damage_worker(self.device.kind == DeviceKind::Gpu)
+            }
             _ => false,
         }
     }
@@ -190,7 +193,7 @@ fn doubt(
         return Some(suspect(true));
     }
     let build_log = match result.verdict {
-        _ if !Backend::DEVICES.contains(&task.job.backend()) => return None,
+        _ if task.job.kernel().is_none() => return None,
         // Another program, or the system, can take a device away at any time.
         Verdict::Crashed if !terms.is_retry => return Some(suspect(false)),
         Verdict::Crashed | Verdict::TimedOut => None,
@@ -213,9 +216,4 @@ fn doubt(
 
 pub(super) fn not_judged(task: &Task<'_>, why: impl Display) -> Attempt {
     Attempt::Trouble(format!("{} on {} was not judged: {why}", task.job.id, task.device.name))
-}
-
-/// Whether a stray store can land in the worker's own memory, or in its later buffers.
-fn can_damage_worker(backend: Backend, device: &Device) -> bool {
-    backend == Backend::Library || backend == Backend::Opencl && device.kind != DeviceKind::Gpu
 }

@@ -6,7 +6,8 @@ use qconform_reports::Device;
 
 use super::attempt::Terms;
 use super::devices::{Spares, Task, reason};
-use crate::probe::canary::Language;
+use crate::probe::canary;
+use crate::source::Language;
 use crate::sync::lock;
 use crate::worker::Request;
 
@@ -24,7 +25,9 @@ impl Canaries {
     pub fn broken(&self, task: &Task<'_>) -> Option<String> {
         let broken = lock(&self.broken);
         let mut on_device = broken.iter().filter(|(device, ..)| Arc::ptr_eq(device, &task.device));
-        let found = on_device.find(|(_, language, _)| Some(*language) == Language::of(task.job));
+        let found = on_device.find(|(_, language, _)| {
+            task.job.kernel().is_some_and(|kernel| kernel.language == *language)
+        });
         found.map(|(.., why)| why.clone())
     }
 
@@ -36,14 +39,14 @@ impl Canaries {
         build_log: Option<&str>,
         terms: &Terms<'_>,
     ) -> Result<(), String> {
-        let Some(language) = Language::of(task.job) else { return Ok(()) };
+        let Some(language) = task.job.kernel().map(|kernel| kernel.language) else { return Ok(()) };
         let is_same = |(device, log): &(Arc<Device>, String)| {
             Arc::ptr_eq(device, &task.device) && Some(&log[..]) == build_log
         };
         if lock(&self.confirmed).iter().any(is_same) {
             return Ok(());
         }
-        let worker = Spares::default().open(task.job.backend(), &task.device);
+        let worker = Spares::default().open(task.job.kind(), &task.device);
         let outcome = worker.map_err(|error| error.to_string()).and_then(|mut worker| {
             let request = Request::Canary(language);
             let (limits, cancelled) = (&terms.limits, terms.cancelled);
@@ -59,7 +62,7 @@ impl Canaries {
                 .extend(build_log.map(|log| (Arc::clone(&task.device), log.into())));
             return Ok(());
         };
-        let (Device { name, backend, .. }, remedy) = (&*task.device, language.remedy());
+        let (Device { name, backend, .. }, remedy) = (&*task.device, canary::remedy(language));
         let why = format!(
             "even a trivial kernel fails on {name} ({backend}), so no kernel is blamed; {remedy}\n{cause}"
         );

@@ -8,11 +8,11 @@ use qconform_reports::internal::WARNING;
 
 use super::builtin::BuiltIn;
 use super::git::{self, Changes, State};
-use super::plan::files_of;
+use super::job_list::files_of;
 use crate::error::{Error, Result, some_of};
-use crate::job::{Job, SubjectSpec};
+use crate::job::Job;
 use crate::manifest::folder;
-use crate::source;
+use crate::source::Language;
 
 /// What differs from a revision.
 pub(super) struct Changed<'a> {
@@ -76,7 +76,7 @@ impl<'a> Changed<'a> {
             {
                 continue;
             }
-            if source::backend_of(name).is_some() && file.is_file() {
+            if Language::of(name).is_some() && file.is_file() {
                 uncovered.push(name.to_string_lossy());
             } else if folder::has_manifest_name(name)
                 && !(file.exists() && folder::may_be_manifest(&file))
@@ -109,7 +109,7 @@ impl<'a> Changed<'a> {
         jobs.retain(|job| {
             // Nothing says which files a program or a library is made from. It is often built or
             // installed, so git need not hold it.
-            let is_kernel = matches!(job.subject, SubjectSpec::Kernel(_));
+            let is_kernel = job.kernel().is_some();
             let is_manifest =
                 |file: &PathBuf| job.place.as_ref().is_some_and(|place| place.file == *file);
             let mut affected = !is_kernel && !changes.differing.is_empty();

@@ -6,16 +6,15 @@ use std::sync::{Arc, Mutex};
 use std::{fs, thread};
 
 use qconform_reports::internal::RunRecord;
-use qconform_reports::{Device, Probes, write_atomic};
+use qconform_reports::{Device, DeviceKind, Probes, write_atomic};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{JobList, Options};
 use crate::backend::Backend;
 use crate::cache;
 use crate::error::{Error, Result};
-use crate::job::Job;
-use crate::probe::Probed;
-use crate::probe::canary::Language;
+use crate::job::{Job, SubjectKind};
+use crate::probe::{Probed, canary};
 use crate::sync::lock;
 use crate::worker::{NoAnswer, Request, Worker};
 
@@ -32,13 +31,13 @@ pub(super) struct Spares(Mutex<Vec<(Backend, Worker)>>);
 
 impl Spares {
     /// A worker with the device open.
-    pub fn open(&self, backend: Backend, device: &Device) -> Result<Worker> {
+    pub fn open(&self, kind: SubjectKind, device: &Device) -> Result<Worker> {
         let spare = {
             let mut spares = lock(&self.0);
-            spares.extract_if(.., |(loaded, _)| *loaded == backend).next()
+            spares.extract_if(.., |(loaded, _)| Some(*loaded) == kind.backend()).next()
         };
         let mut worker = spare.map_or_else(Worker::start, |(_, worker)| Ok(worker))?;
-        match worker.open(backend, device.index) {
+        match kind.backend().map_or(Ok(()), |backend| worker.open(backend, device.index)) {
             Ok(()) => Ok(worker),
             Err(NoAnswer::Cancelled) => Err(NoAnswer::Cancelled.into()),
             Err(stop) => {
@@ -67,11 +66,9 @@ impl Spares {
     /// left out.
     fn probe(&self, backend: Backend, device: &mut Device) -> Result<Option<String>> {
         let which = format!("{} on {}", device.name, device.backend);
-        let probed = self.open(backend, device)?.ask(&Request::Probe);
+        let probed = self.open(SubjectKind::Kernel(backend), device)?.ask(&Request::Probe);
         let Probed { probes, omission } = probed.map_err(|stop| {
-            let language =
-                if backend == Backend::Opencl { Language::OpenclC } else { Language::Wgsl };
-            let (remedy, why) = (language.remedy(), reason(stop));
+            let (remedy, why) = (canary::remedy(backend.properties().own_language), reason(stop));
             Error::new(format!("cannot probe {which}, so nothing is judged there; {remedy}\n{why}"))
         })?;
         device.probes = probes;
@@ -101,7 +98,7 @@ fn probe_file(device: &Device) -> Option<PathBuf> {
 
 /// What was found of one backend.
 pub(crate) struct Survey {
-    pub backend: Backend,
+    pub backend: SubjectKind,
     /// The devices, or why there are none.
     pub devices: Result<Vec<Device>, String>,
     /// Probes that could not run.
@@ -116,46 +113,51 @@ pub(crate) fn survey(backends: &[Backend]) -> Vec<Survey> {
         let probed = devices.iter_mut().flatten().map(|device| spares.probe(backend, device));
         let notes =
             probed.filter_map(|it| it.unwrap_or_else(|error| Some(error.to_string()))).collect();
-        Survey { backend, devices, notes }
+        Survey { backend: SubjectKind::Kernel(backend), devices, notes }
     })
 }
 
 /// Pairs each job with the chosen devices of its backend. What stands in the way goes into `run`.
 pub(super) fn assign<'a>(
-    plan: &'a JobList,
+    job_list: &'a JobList,
     options: &Options,
     spares: &Spares,
     run: &mut RunRecord,
 ) -> Vec<Task<'a>> {
-    let backends = Vec::from_iter(plan.jobs.iter().map(Job::backend).collect::<BTreeSet<_>>());
+    let backends = Vec::from_iter(job_list.jobs.iter().map(Job::kind).collect::<BTreeSet<_>>());
     let unprobed = Mutex::new(Vec::new());
-    let surveys = each(&backends, |backend| -> Result<Survey> {
-        // Anyone's SPIR-V runs without it, but the built-in kernels are GLSL.
-        if backend == Backend::Vulkan && plan.built_in.is_some() && which::which("glslc").is_err() {
-            let why = "`glslc` is not on the PATH; install it (Debian: apt install glslc)";
-            return Ok(Survey { backend, devices: Err(why.to_owned()), notes: Vec::new() });
+    let surveys = each(&backends, |kind| -> Result<Survey> {
+        let Some(backend) = kind.backend() else {
+            return Ok(Survey { backend: kind, devices: Ok(vec![host(kind)]), notes: Vec::new() });
+        };
+        // Kernels that are compiled already run without it, but the built-in ones are not.
+        if let Some((program, package)) = backend.properties().compiler
+            && job_list.built_in.is_some()
+            && which::which(program).is_err()
+        {
+            let why = format!(
+                "`{program}` is not on the PATH; install it (Debian: apt install {package})"
+            );
+            return Ok(Survey { backend: kind, devices: Err(why), notes: Vec::new() });
         }
-        let mut devices = spares.list(backend)?;
+        let mut devices = spares.list(backend)?.and_then(|all| choose(all, &options.devices));
         let mut notes = Vec::new();
-        if Backend::DEVICES.contains(&backend) {
-            devices = devices.and_then(|all| choose(all, &options.devices));
-            // Without probes, a driver's own ways would pass or fail kernels.
-            let is_probed = |device: &mut Device| {
-                let cached = probe_file(device).and_then(|path| fs::read(path).ok());
-                let probed = match cached.and_then(|json| serde_json::from_slice(&json).ok()) {
-                    Some(probes) => {
-                        device.probes = probes;
-                        Ok(())
-                    }
-                    None => spares.probe(backend, device).map(|note| notes.extend(note)),
-                };
-                probed.map_err(|error| lock(&unprobed).push(error.to_string())).is_ok()
+        // Without probes, a driver's own ways would pass or fail kernels.
+        let is_probed = |device: &mut Device| {
+            let cached = probe_file(device).and_then(|path| fs::read(path).ok());
+            let probed = match cached.and_then(|json| serde_json::from_slice(&json).ok()) {
+                Some(probes) => {
+                    device.probes = probes;
+                    Ok(())
+                }
+                None => spares.probe(backend, device).map(|note| notes.extend(note)),
             };
-            if let Ok(devices) = &mut devices {
-                devices.retain_mut(is_probed);
-            }
+            probed.map_err(|error| lock(&unprobed).push(error.to_string())).is_ok()
+        };
+        if let Ok(devices) = &mut devices {
+            devices.retain_mut(is_probed);
         }
-        Ok(Survey { backend, devices, notes })
+        Ok(Survey { backend: kind, devices, notes })
     });
 
     run.errors.append(&mut lock(&unprobed));
@@ -164,8 +166,9 @@ pub(super) fn assign<'a>(
         match survey {
             Err(error) => run.errors.push(error.to_string()),
             Ok(Survey { backend, devices: Err(why), .. }) => {
-                let jobs = plan.jobs.iter().filter(|job| job.backend() == backend).count();
-                let list = if plan.backends_optional { &mut run.notes } else { &mut run.errors };
+                let jobs = job_list.jobs.iter().filter(|job| job.kind() == backend).count();
+                let list =
+                    if job_list.backends_optional { &mut run.notes } else { &mut run.errors };
                 list.push(format!(
                     "{} was left out, with {jobs} of the jobs: {why}",
                     backend.name()
@@ -178,7 +181,7 @@ pub(super) fn assign<'a>(
             }
         }
     }
-    if run.errors.is_empty() && backends.iter().any(|backend| Backend::DEVICES.contains(backend)) {
+    if run.errors.is_empty() && backends.iter().any(|kind| kind.backend().is_some()) {
         let unmatched =
             |pattern: &&String| !run.devices.iter().any(|device| names(pattern, device));
         let unmatched = options.devices.iter().filter(unmatched);
@@ -187,10 +190,22 @@ pub(super) fn assign<'a>(
         }));
     }
     let tasks_of = |job: &'a Job| {
-        let devices = chosen.iter().filter(move |(backend, _)| *backend == job.backend());
+        let devices = chosen.iter().filter(move |(backend, _)| *backend == job.kind());
         devices.map(move |(_, device)| Task { job, device: Arc::clone(device) })
     };
-    plan.jobs.iter().flat_map(tasks_of).collect()
+    job_list.jobs.iter().flat_map(tasks_of).collect()
+}
+
+/// What the record names as the device of a program or a library.
+fn host(kind: SubjectKind) -> Device {
+    let driver = format!("{} {}", std::env::consts::OS, std::env::consts::ARCH);
+    Device {
+        backend: kind.name().into(),
+        name: "host".into(),
+        kind: DeviceKind::Cpu,
+        driver,
+        ..Device::default()
+    }
 }
 
 /// The devices that `--device` names, or the best one.
@@ -219,7 +234,7 @@ fn names(pattern: &str, device: &Device) -> bool {
 }
 
 /// Loading drivers is slow, so the backends do it side by side.
-fn each<T: Send>(backends: &[Backend], work: impl Fn(Backend) -> T + Sync) -> Vec<T> {
+fn each<B: Copy + Send, T: Send>(backends: &[B], work: impl Fn(B) -> T + Sync) -> Vec<T> {
     thread::scope(|scope| {
         let work = &work;
         let threads: Vec<_> =

@@ -6,10 +6,10 @@ use qconform_reference::Scheme;
 use qconform_vectors::gguf;
 use rayon::prelude::*;
 
-use super::plan::globs;
-use crate::check::ModelInput;
+use super::job_list::globs;
 use crate::error::{Error, Result};
 use crate::job::Job;
+use crate::op::ModelInput;
 use crate::worker::{self, NoAnswer};
 
 /// A GGUF file, and the tensors chosen from it.

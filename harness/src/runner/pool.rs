@@ -16,8 +16,8 @@ use super::attempt::{Attempt, Seat, Suspicion, Terms, not_judged};
 use super::canary::Canaries;
 use super::devices::{Spares, Task};
 use super::queue::Queue;
-use crate::backend::Backend;
-use crate::check::{Checked, Settings};
+use crate::check::Settings;
+use crate::checker::Checked;
 use crate::sync::lock;
 use crate::worker::{self, Limits};
 
@@ -96,9 +96,11 @@ impl Pool<'_, '_> {
             let is_due =
                 |&index: &usize| (self.tasks[index].device.kind == DeviceKind::Gpu) == on_gpu;
             let due: Vec<usize> = (0..self.tasks.len()).filter(is_due).collect();
-            // A lane spends part of its time waiting, so there are more than cores. But OpenCL
+            // A lane spends part of its time waiting, so there are more than cores. But some
             // drivers spin as they wait, and long launches make that count.
-            let spins = due.iter().any(|&index| self.tasks[index].job.backend() == Backend::Opencl);
+            let mut backends =
+                due.iter().filter_map(|&index| self.tasks[index].job.kind().backend());
+            let spins = backends.any(|backend| backend.properties().spins);
             let (usual, lanes) = match (on_gpu, self.options.profile) {
                 (false, _) => (MAX_SOFTWARE_WORKERS, 1),
                 (true, Profile::Exhaustive) if spins => (MAX_EXHAUSTIVE_GPU_WORKERS, cores),
@@ -179,7 +181,7 @@ impl Pool<'_, '_> {
             seat.take().filter(|old| old.is_usable() && Arc::ptr_eq(&old.device, &task.device));
         let seat = seat.insert(match kept {
             Some(kept) => kept,
-            None => match self.spares.open(task.job.backend(), &task.device) {
+            None => match self.spares.open(task.job.kind(), &task.device) {
                 Ok(worker) => Seat::new(worker, &task.device),
                 Err(_) if (terms.cancelled)() => return Err(Attempt::Cancelled),
                 Err(error) => return Err(Attempt::Trouble(error.to_string())),

@@ -12,7 +12,6 @@ use std::sync::Arc;
 use qconform_reports::{Device, DeviceKind};
 
 use super::devices::Task;
-use crate::job::SubjectSpec;
 
 /// The tasks that have not been started, by their indices.
 pub(super) struct Queue {
@@ -42,12 +41,7 @@ impl Queue {
                 devices.push(DeviceQueue { device, sources: Vec::new(), untouched: 0..0, left: 0 });
                 devices.len() - 1
             });
-            let text = match &job.subject {
-                SubjectSpec::Kernel(kernel) => {
-                    Some((&kernel.path, &kernel.defines, &kernel.options))
-                }
-                SubjectSpec::Exec { .. } | SubjectSpec::Library { .. } => None,
-            };
+            let text = job.kernel().map(|kernel| (&kernel.path, &kernel.defines, &kernel.options));
             let queue = &mut devices[at];
             let source = *sources.entry((at, text)).or_insert_with(|| {
                 queue.sources.push(VecDeque::new());

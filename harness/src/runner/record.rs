@@ -16,7 +16,7 @@ use super::files::Files;
 use super::out::Out;
 use super::{JobList, Observer, Options};
 use crate::error::Result;
-use crate::job::SubjectSpec;
+
 use crate::worker;
 
 /// The least time between two saves. It grows so that saving takes at most a twentieth of a run.
@@ -42,24 +42,24 @@ pub(super) struct Record {
 impl Record {
     /// Takes the output folder, and replaces whatever an earlier run claimed there.
     pub fn begin(
-        plan: &JobList,
+        job_list: &JobList,
         options: &Options,
         kept: Vec<JobRecord>,
         observer: &mut dyn Observer,
     ) -> Result<Self> {
-        let files = options.paths().claim(plan.inputs())?;
+        let files = options.paths().claim(job_list.inputs())?;
         let out = Out::take(&options.out, &mut || observer.waiting())?;
-        let used = |scheme: &&&Scheme| plan.jobs.iter().any(|job| job.scheme == **scheme);
+        let used = |scheme: &&&Scheme| job_list.jobs.iter().any(|job| job.scheme == **scheme);
         let run = RunRecord {
             generator: GENERATOR_VERSION,
             seed: options.seed,
             profile: options.profile.name().to_owned(),
             strict: options.strict,
             allow_unsupported: options.allow_unsupported,
-            planned: plan.jobs.len(),
-            unchanged: plan.unchanged,
-            shard: plan.shard.clone(),
-            notes: plan.notes.clone(),
+            planned: job_list.jobs.len(),
+            unchanged: job_list.unchanged,
+            shard: job_list.shard.clone(),
+            notes: job_list.notes.clone(),
             schemes: qconform_reference::schemes().iter().filter(used).map(|s| layout(s)).collect(),
             results: kept,
             ..RunRecord::default()
@@ -81,14 +81,12 @@ impl Record {
         record.files.write_for_ci(&record.run, false)?;
 
         // A kernel under test may itself lie in an old replay folder.
-        let kernels = plan.jobs.iter().filter_map(|job| match &job.subject {
-            SubjectSpec::Kernel(kernel) => Some(kernel.path.clone()),
-            SubjectSpec::Exec { .. } | SubjectSpec::Library { .. } => None,
-        });
+        let kernels = job_list.jobs.iter().filter_map(|job| Some(job.kernel()?.path.clone()));
         let replays = record.run.results.iter().filter_map(|result| result.replay.as_ref());
         record.spared =
             Some(replays.map(|replay| options.out.join(replay)).chain(kernels).collect());
-        record.run.model = plan.model.as_ref().map(|model| model.census(&plan.jobs)).transpose()?;
+        record.run.model =
+            job_list.model.as_ref().map(|model| model.census(&job_list.jobs)).transpose()?;
         Ok(record)
     }
 

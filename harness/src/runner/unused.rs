@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use qconform_reports::Verdict;
 
 use super::JobList;
-use crate::check::Checked;
+use crate::checker::Checked;
 use crate::input_error::InputError;
 use crate::job::Job;
 
@@ -23,14 +23,14 @@ impl Uses {
     }
 
     /// One mistake for each unused name, in the manifests of which every job was built.
-    pub fn mistakes(&self, plan: &JobList) -> Vec<InputError> {
+    pub fn mistakes(&self, job_list: &JobList) -> Vec<InputError> {
         let mut built: BTreeMap<_, Vec<&Job>> = BTreeMap::new();
-        for job in plan.jobs.iter().filter(|job| self.0.contains_key(&job.id)) {
+        for job in job_list.jobs.iter().filter(|job| self.0.contains_key(&job.id)) {
             if let Some(place) = &job.place {
                 built.entry(&place.file).or_default().push(job);
             }
         }
-        built.retain(|manifest, jobs| plan.manifest_sizes.get(*manifest) == Some(&jobs.len()));
+        built.retain(|manifest, jobs| job_list.manifest_sizes.get(*manifest) == Some(&jobs.len()));
 
         let mut mistakes = Vec::new();
         for jobs in built.values() {

@@ -1,5 +1,6 @@
 //! Sources: worked examples, refusals, and random programs held against the system's `cpp`.
 
+use std::fs;
 use std::process::Command;
 
 use proptest::prelude::*;
@@ -20,7 +21,7 @@ fn saved(files: &[(&str, &str)], defines: &[&str]) -> (TempDir, Kernel) {
     let kernel = Kernel {
         include: vec![folder.path().join("include")],
         defines: defines.iter().map(|define| define.to_string()).collect(),
-        ..Kernel::bare(&path, backend_of(&path).unwrap())
+        ..Kernel::bare(&path, Language::of(&path).unwrap())
     };
     (folder, kernel)
 }
@@ -46,7 +47,7 @@ fn cpp(path: &Path, defines: &[String]) -> Result<String, String> {
 /// The words that a compiler is left with, after our part and its own preprocessor.
 fn compiled(kernel: &Kernel) -> Result<String, String> {
     let source = Source::load(kernel).map_err(|error| error.to_string())?;
-    if kernel.backend == Backend::Wgpu {
+    if kernel.language == Language::Wgsl {
         return Ok(words(text(&source)));
     }
     // In a folder of its own, an include that was left in cannot be found.

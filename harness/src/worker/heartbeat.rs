@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use memmap2::MmapRaw;
 use tempfile::{NamedTempFile, TempPath};
 
-use crate::check::Phase;
+use crate::clock::Phase;
 
 /// A value that a stray store is unlikely to leave.
 const PANICKED: u64 = u64::from_le_bytes(*b"panicked");

@@ -10,7 +10,7 @@ use crate::backend::Backend;
 use crate::check::Settings;
 use crate::input_error::InputError;
 use crate::job::Job;
-use crate::probe::canary::Language;
+use crate::source::{Kernel, Language};
 
 /// The arguments that make a program a worker. To a test harness they are the name of the test that
 /// `worker!` defines, a flag, and a filter that matches nothing.
@@ -27,7 +27,7 @@ pub(super) const END_OF_LOG: &[u8] = b"\x1eqconform end of log\n";
 
 const MAX_LINE_BYTES: u64 = 64 << 20;
 
-/// What a parent asks. All but the first two need an open device.
+/// What a parent asks. All but the first two need an open device, unless no kernel is involved.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
     /// Answered with `Vec<Device>`.
@@ -39,7 +39,7 @@ pub(crate) enum Request {
     /// Answered with `()` if a trivial kernel builds and runs.
     Canary(Language),
     /// Answered with `Interface`.
-    Reflect(Box<Job>),
+    Reflect(Box<Kernel>),
     /// Answered with `Checked`.
     Check { job: Box<Job>, device: Box<Device>, settings: Settings },
 }

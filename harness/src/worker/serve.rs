@@ -15,11 +15,11 @@ use super::heartbeat::Heartbeat;
 use super::protocol::{self, ARGUMENTS, END_OF_LOG, GREETING, HEARTBEAT, Message, Request};
 use super::{GRACE, os};
 use crate::backend::{self, Backend, Build, Device, Interface};
-use crate::check::{self, Event, Phase};
+use crate::checker;
+use crate::clock::{Event, Phase};
 use crate::input_error::InputError;
-use crate::job::{Job, SubjectSpec};
 use crate::probe::{self, canary};
-use crate::source::Source;
+use crate::source::{Kernel, Source};
 use crate::sync::lock;
 
 /// The exit code of a worker whose own code panicked.
@@ -44,7 +44,7 @@ pub fn serve_if_worker() {
         let requests = listen(requests);
         let heartbeat = Heartbeat::open(env::var_os(HEARTBEAT).unwrap_or_default().as_ref())?;
         let heartbeat: &'static Heartbeat = Box::leak(Box::new(heartbeat));
-        backend::record_largest_launch_in(heartbeat.largest_launch());
+
         let print = panic::take_hook();
         panic::set_hook(Box::new(move |panic| {
             heartbeat.set_panicked(true);
@@ -112,6 +112,9 @@ impl Server {
             Event::Begin(phase) => heartbeat.begin(phase),
             Event::Progress(fraction) => heartbeat.set_progress(fraction),
             Event::Reserve(bytes) => heartbeat.reserve(bytes),
+            Event::Allocate(bytes) => {
+                _ = heartbeat.largest_launch().fetch_max(bytes, Ordering::SeqCst)
+            }
             Event::Interim(result) => send(replies, &Message::<()>::Interim(result)),
         };
         match (request, &self.open) {
@@ -121,24 +124,25 @@ impl Server {
                 let answer = opened.map(|device| self.open = Some((backend, device)));
                 self.answer(answer);
             }
+            (Request::Check { job, device: record, settings }, open) => {
+                // The cores are shared out among workers. Only the first job's call has an effect.
+                let _ =
+                    rayon::ThreadPoolBuilder::new().num_threads(settings.threads).build_global();
+                let device = open.as_ref().map(|(_, device)| &**device);
+                self.answer(checker::check(&job, device, &record, &settings, &on_event));
+            }
             (_, None) => self.answer::<()>(Err(refusal("no device is open"))),
             (Request::Probe, Some((backend, device))) => {
                 self.answer(probe::run(&**device, *backend).map_err(refusal));
             }
-            (Request::Canary(language), Some((backend, device))) => {
+            (Request::Canary(language), Some((_, device))) => {
                 heartbeat.begin(Phase::Build);
                 let on_built = || heartbeat.begin(Phase::Launch);
-                self.answer(canary::run(&**device, *backend, language, on_built).map_err(refusal));
+                self.answer(canary::run(&**device, language, on_built).map_err(refusal));
             }
-            (Request::Reflect(job), Some((_, device))) => {
+            (Request::Reflect(kernel), Some((_, device))) => {
                 heartbeat.begin(Phase::Build);
-                self.answer(reflect(&job, &**device));
-            }
-            (Request::Check { job, device: record, settings }, Some((_, device))) => {
-                // The cores are shared out among workers. Only the first job's call has an effect.
-                let _ =
-                    rayon::ThreadPoolBuilder::new().num_threads(settings.threads).build_global();
-                self.answer(check::job(&job, &**device, &record, &settings, &on_event));
+                self.answer(reflect(&kernel, &**device));
             }
         }
     }
@@ -162,12 +166,9 @@ fn write(replies: &Mutex<File>, bytes: &[u8]) {
     }
 }
 
-fn reflect(job: &Job, device: &dyn Device) -> Result<Interface, InputError> {
-    let source = match &job.subject {
-        SubjectSpec::Kernel(kernel) => Some(Source::load(kernel).map_err(refusal)?),
-        SubjectSpec::Exec { .. } | SubjectSpec::Library { .. } => None,
-    };
-    let build = Build { subject: &job.subject, source: source.as_ref(), spec: BTreeMap::new() };
+fn reflect(kernel: &Kernel, device: &dyn Device) -> Result<Interface, InputError> {
+    let build =
+        Build { kernel, source: &Source::load(kernel).map_err(refusal)?, spec: BTreeMap::new() };
     Ok(device.build(&build).map_err(refusal)?.interface().clone())
 }
 

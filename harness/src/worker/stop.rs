@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use qconform_reports::Verdict;
 
-use crate::backend::Backend;
-use crate::check::Phase;
+use crate::clock::Phase;
 use crate::error::Error;
 use crate::input_error::InputError;
+use crate::job::SubjectKind;
 use crate::process::was_killed;
 
 /// About what a worker holds without any buffers.
@@ -53,9 +53,9 @@ impl Death {
     /// The verdict on the job, or `None` if this says nothing about the code under test.
     ///
     /// `on_cpu` says whether a kernel runs on the host's cores, and so inside the worker.
-    pub fn verdict(&self, backend: Backend, on_cpu: bool) -> Option<Verdict> {
+    pub fn verdict(&self, kind: SubjectKind, on_cpu: bool) -> Option<Verdict> {
         // Between calls only our own code runs. Other code can have harmed it only from inside.
-        if self.phase == Phase::Host && (backend == Backend::Exec || !on_cpu) {
+        if self.phase == Phase::Host && (kind.runs_apart() || !on_cpu) {
             return None;
         }
         match self.cause {
@@ -64,7 +64,7 @@ impl Death {
             Cause::MemoryLimit { limit, buffers } => {
                 // A kernel cannot allocate, though its compiler can. A decoder can, and is blamed
                 // if the limit had room for the buffers and the case that they were filled from.
-                let is_to_blame = match Backend::DEVICES.contains(&backend) {
+                let is_to_blame = match kind.backend().is_some() {
                     true => self.phase == Phase::Build,
                     false => {
                         self.phase != Phase::Host && limit / 2 > buffers.saturating_add(IDLE_BYTES)
@@ -137,34 +137,31 @@ mod tests {
 
     #[test]
     fn a_death_is_blamed_only_on_code_that_can_have_caused_it() {
-        use Backend::{Exec, Library, Opencl, Vulkan};
+        use crate::backend::Backend::{Opencl, Vulkan};
         use Phase::{Build, Host, Launch};
+        use SubjectKind::{Kernel, Library, Program};
 
         let over = |limit: u64| Cause::MemoryLimit { limit: limit << 20, buffers: 100 << 20 };
-        for (cause, phase, backend, on_cpu, log, is_blamed) in [
-            (Cause::Ended(None), Launch, Vulkan, false, "", true),
-            (Cause::Ended(None), Host, Vulkan, false, "", false),
-            (Cause::Ended(None), Host, Exec, true, "", false),
-            (Cause::Ended(None), Host, Opencl, true, "", true),
+        for (cause, phase, kind, on_cpu, log, is_blamed) in [
+            (Cause::Ended(None), Launch, Kernel(Vulkan), false, "", true),
+            (Cause::Ended(None), Host, Kernel(Vulkan), false, "", false),
+            (Cause::Ended(None), Host, Program, true, "", false),
+            (Cause::Ended(None), Host, Kernel(Opencl), true, "", true),
             (
                 Cause::Ended(None),
                 Launch,
-                Opencl,
+                Kernel(Opencl),
                 true,
                 "memory allocation of 9 bytes failed",
                 false,
             ),
-            (over(1536), Build, Vulkan, true, "", true),
-            (over(1536), Launch, Vulkan, true, "", false),
+            (over(1536), Build, Kernel(Vulkan), true, "", true),
+            (over(1536), Launch, Kernel(Vulkan), true, "", false),
             (over(1536), Launch, Library, true, "", true),
             (over(200), Launch, Library, true, "", false),
         ] {
             let death = Death { cause, phase, log: log.into() };
-            assert_eq!(
-                death.verdict(backend, on_cpu).is_some(),
-                is_blamed,
-                "{backend:?} {death:?}"
-            );
+            assert_eq!(death.verdict(kind, on_cpu).is_some(), is_blamed, "{kind:?} {death:?}");
         }
     }
 }

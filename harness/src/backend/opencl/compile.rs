@@ -6,7 +6,7 @@ use opencl3::program::Program;
 use super::Opencl;
 use super::optional::{self, words};
 use crate::backend::{Failure, log};
-use crate::job::Kernel;
+use crate::source::Kernel;
 use crate::source::Source;
 
 /// What the compiler is told to call the source, in place of a temporary file's name.

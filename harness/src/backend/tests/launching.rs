@@ -6,7 +6,7 @@ use std::process::Command;
 use super::{Sample, assert_fails};
 use crate::backend::devices::{Transfer, open_with};
 use crate::backend::{Backend, Buffer, Failure, Lane, Launch, open};
-use crate::job::{FloatControl, FloatMode};
+use crate::source::{FloatControl, FloatMode};
 
 /// Each kernel sets `dst[first + i]` to `src[i] + add`, for `i` below `count`.
 fn adder(backend: Backend) -> Sample {
@@ -154,7 +154,7 @@ fn vulkan_is_clean_under_the_validation_layers() {
 
 #[test]
 fn a_launch_past_a_limit_is_unsupported() {
-    for backend in Backend::DEVICES {
+    for backend in Backend::all() {
         let device = open(backend, 0).unwrap();
         let program = adder(backend).build(&*device).unwrap();
         let run = |bytes: u64, groups: u64| {

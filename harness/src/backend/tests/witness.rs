@@ -63,11 +63,11 @@ fn launch(count: u64, slow: u64) -> Launch<'static> {
 }
 
 fn witness<'d>(sample: &Sample, device: &'d dyn Device) -> Result<LoopWitness<'d>, Failure> {
-    sample.as_build(|build| LoopWitness::build(device, sample.kernel.backend, build))
+    sample.as_build(|build| LoopWitness::build(device, build))
 }
 
 fn check(sample: &Sample) {
-    let device = open(sample.kernel.backend, 0).unwrap();
+    let device = open(Backend::of(sample.kernel.language), 0).unwrap();
     let (kernel, witness) = (sample.build(&*device).unwrap(), witness(sample, &*device).unwrap());
     for (count, slow) in [(0, 0), (65_000, 3), (66_000, 0), (66_000, 20), (66_000, 21), (9, 20)] {
         let launch = launch(count, slow);

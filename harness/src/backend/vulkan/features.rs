@@ -10,7 +10,7 @@ use super::gpu::Physical;
 use super::spirv::Module;
 use super::subgroups::Subgroups;
 use crate::backend::Failure;
-use crate::job::{FloatControl, FloatMode};
+use crate::source::{FloatControl, FloatMode};
 
 /// An extension that compute kernels can use.
 struct Extension {

@@ -14,9 +14,10 @@ use ash::vk;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::backend::recent::digest;
-use crate::backend::{Failure, child, log};
+use crate::backend::{Failure, log};
 use crate::cache;
-use crate::job::Kernel;
+use crate::process::child;
+use crate::source::Kernel;
 use crate::source::Source;
 
 const LIFETIME: Duration = Duration::from_hours(30 * 24);

@@ -9,7 +9,7 @@ use rspirv::dr::{self, Instruction, Operand};
 use rspirv::spirv::{Capability, ExecutionMode, Op, Word};
 
 use super::load::{self, LoadError};
-use crate::job::{FloatControl, FloatMode};
+use crate::source::{FloatControl, FloatMode};
 
 /// Each float mode, and a number that it shares with the mode that it contradicts.
 #[rustfmt::skip]

@@ -10,7 +10,7 @@ use super::reflect::{self, Reflection};
 use super::spirv::Module;
 use crate::backend::Number;
 use crate::backend::tests::{assert_valid, glslc, spirv};
-use crate::job::{FloatControl, FloatMode};
+use crate::source::{FloatControl, FloatMode};
 
 #[test]
 fn a_float_control_is_added_once_and_never_against_the_kernel() {
@@ -124,7 +124,7 @@ fn our_own_kernels_are_valid_and_need_no_f16_arithmetic() {
     for text in [
         include_str!("../../probe/probe.wgsl"),
         include_str!("../../probe/native.wgsl"),
-        include_str!("../../check/scrub/scrub.wgsl"),
+        include_str!("../../subject/kernel/scrub/scrub.wgsl"),
     ] {
         let bytes = super::from_wgsl(text);
         assert_valid(&bytes);

@@ -26,7 +26,7 @@ pub(super) struct Reflection {
 }
 
 pub(super) fn kernel(build: &Build<'_>) -> Result<Reflection, Failure> {
-    let ((settings, source), text) = (build.kernel()?, build.text()?);
+    let ((settings, source), text) = ((build.kernel, build.source), build.text()?);
     let module = naga::front::wgsl::parse_str(text).map_err(|error| {
         let notes = error.notes().map(|note| format!("\nnote: {note}")).collect::<String>();
         let log = report(source, text, error.message(), error.labels()) + &notes;

@@ -4,9 +4,9 @@ use qconform_reference::ScaleClass;
 use qconform_vectors::{Suite, make_f16_exact, varied};
 
 use super::spec::{Mark, Spec};
-use crate::check::dice::Rng;
-use crate::check::rig::Stop;
 use crate::diagnosis::SEED;
+use crate::rng::Rng;
+use crate::stop::Stop;
 
 /// A kernel, seen as a function of one block.
 pub(in crate::diagnosis) trait Decoder {
@@ -60,7 +60,7 @@ pub(super) fn points<'a>(trials: &'a [Trial], positions: &[usize]) -> Vec<Point<
 pub(in crate::diagnosis) struct Bench<'a> {
     pub spec: &'a Spec,
     pub decoder: &'a mut dyn Decoder,
-    pub dice: Rng,
+    pub rng: Rng,
     supply: Suite,
     drawn: u64,
 }
@@ -70,7 +70,7 @@ impl<'a> Bench<'a> {
         Self {
             spec,
             decoder,
-            dice: Rng::new(SEED, "blocks", 0),
+            rng: Rng::new(SEED, "blocks", 0),
             supply: varied(spec.scheme, SEED),
             drawn: 0,
         }
@@ -94,7 +94,7 @@ impl<'a> Bench<'a> {
         for value in self.spec.scheme.values().iter().filter(|value| value.width() <= 16) {
             let Some(format) = value.scale_format() else { continue };
             for block in &mut blocks {
-                let raw = self.dice.below(1 << value.width()) as u32;
+                let raw = self.rng.below(1 << value.width()) as u32;
                 if format.class(raw) != ScaleClass::Undefined {
                     value.set(block, raw);
                 }

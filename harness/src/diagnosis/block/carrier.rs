@@ -6,8 +6,8 @@ use qconform_reference::{ScaleClass, ScaleFormat};
 
 use super::bench::{Bench, Trial};
 use super::spec::Spec;
-use crate::check::rig::Stop;
 use crate::diagnosis::text;
+use crate::stop::Stop;
 
 const CONFIRMING: usize = 32;
 
@@ -69,7 +69,7 @@ impl Carrier {
                 .filter(|(at, unit)| *at == unit.start)
             {
                 let bytes = &mut block[unit.1];
-                if bench.dice.below(2) == 0 {
+                if bench.rng.below(2) == 0 {
                     let raw = word(bytes) & !exponent
                         | if self.2 == ScaleClass::Undefined { exponent } else { 0 };
                     bytes.copy_from_slice(&raw.to_le_bytes()[..bytes.len()]);

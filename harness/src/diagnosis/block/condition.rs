@@ -46,7 +46,7 @@ impl Condition {
         let value = &spec.values[spec.family(family).next().unwrap_or(0)];
         let subject = match value.index {
             None => family.to_owned(),
-            Some(_) if spec.is_repack() => format!("the byte of {family}"),
+            Some(_) if spec.yields_bytes() => format!("the byte of {family}"),
             Some(_) if family.ends_with('s') => format!("the value of {family}"),
             Some(_) => format!("the {family}"),
         };
@@ -58,7 +58,7 @@ impl Condition {
             Test::Class(ScaleClass::Zero) => format!("{subject} is zero"),
             Test::Class(_) => format!("{subject} is subnormal"),
             Test::Negative => format!("{subject} is negative"),
-            Test::Positive if spec.is_repack() => format!("{subject} is not zero"),
+            Test::Positive if spec.yields_bytes() => format!("{subject} is not zero"),
             Test::Positive => format!("{subject} is positive"),
             Test::Bit(bit, true) if value.role == Role::Entry && bit + 1 == value.width() => {
                 format!("{subject} is from {} to {}", 1 << bit, (2 << bit) - 1)

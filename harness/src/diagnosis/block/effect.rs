@@ -106,7 +106,7 @@ fn yardstick(spec: &Spec, points: &[Point<'_>]) -> &'static str {
 
 /// Every wrong output is only a little off, or narrowed.
 pub(super) fn imprecision(spec: &Spec, points: &[Point<'_>]) -> Option<String> {
-    if spec.is_repack() || spec.output == Output::I32 {
+    if spec.yields_bytes() || spec.output == Output::I32 {
         return None;
     }
     let wrong = || points.iter().filter(|point| point.is_wrong);
@@ -193,7 +193,7 @@ pub(super) fn nearness(spec: &Spec, points: &[Point<'_>]) -> Option<String> {
     };
     let shares: Vec<_> = points.iter().filter(|point| point.is_wrong).map(share).collect();
     let most = shares.iter().copied().fold(0.0, f64::max);
-    (!spec.is_repack() && most > 0.0 && shares.iter().all(|&share| share <= F16_ERROR)).then(|| {
+    (!spec.yields_bytes() && most > 0.0 && shares.iter().all(|&share| share <= F16_ERROR)).then(|| {
         format!(
             "how: in the blocks tried, off by at most one part in 2^{}{}, as when a factor is held in f16 or bf16; division, \
              exp2, pow and normalised unpacks are not exact either",
@@ -235,7 +235,7 @@ pub(super) fn transform(spec: &Spec, points: &[Point<'_>]) -> Option<String> {
         return None;
     } else if gives(&|_| actual) {
         format!("they all come out as {}", text::number(actual))
-    } else if spec.is_repack() {
+    } else if spec.yields_bytes() {
         return None;
     } else if gives(&|x| -x) {
         "the sign is flipped".to_owned()

@@ -6,8 +6,8 @@ use qconform_reports::Wire;
 
 use super::bench::Bench;
 use super::spec::{Mark, Spec, bits_of};
-use crate::check::rig::Stop;
 use crate::diagnosis::text;
+use crate::stop::Stop;
 
 /// Blocks whose bits are flipped. A zero factor hides a flip in one block, and rarely in all.
 const BASES: usize = 4;
@@ -51,7 +51,7 @@ impl Flips {
                         pairs.filter(|(_, (a, b))| differ(spec, **a, **b)).map(|(at, _)| *at),
                     );
                     // What a flip into an undefined scale does is up to the kernel.
-                    if spec.is_repack() || spec.scheme.is_judged(&blocks[bit]) {
+                    if spec.yields_bytes() || spec.scheme.is_judged(&blocks[bit]) {
                         let moved = fed.iter().filter(|(at, base)| {
                             differ(spec, spec.expected(&blocks[bit], *at), *base)
                         });
@@ -226,7 +226,7 @@ impl Flips {
         for n in 0..blocks.len() {
             blocks.push(flipped(
                 &blocks[n],
-                bits.iter().copied().filter(|_| bench.dice.below(2) == 0),
+                bits.iter().copied().filter(|_| bench.rng.below(2) == 0),
             ));
         }
         let outputs = bench.decoder.decode(&blocks, &self.positions)?;

@@ -40,7 +40,7 @@ impl<'a> Lines<'a> {
         let is_number = matches!(value.role, Role::Scale(_) | Role::SubScale)
             || value.width() == 1
             || spec.fed_by(first).len() == 1;
-        if !is_number || spec.is_repack() {
+        if !is_number || spec.yields_bytes() {
             return None;
         }
         let ends = match value.scale_format() {

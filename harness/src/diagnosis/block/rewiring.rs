@@ -248,7 +248,7 @@ impl Search<'_> {
                 let Some(raw) = read(value, reading, point.block) else { return false };
                 value.set(&mut block, raw);
             }
-            if !spec.is_repack() && !spec.scheme.is_judged(&block) {
+            if !spec.yields_bytes() && !spec.scheme.is_judged(&block) {
                 continue;
             }
             let agrees = spec.agrees(spec.exact(&block, self.at), 0.0, point.actual)

@@ -6,7 +6,7 @@ use qconform_reports::{ShrunkBlock, ShrunkElement, StoredValue};
 use super::bench::{Bench, Trial};
 use super::meaning::raw_of;
 use super::spec::{Mark, Outputs, Spec};
-use crate::check::rig::Stop;
+use crate::stop::Stop;
 
 /// Launches spent on changes that are harmless alone, but not together.
 const ROUNDS: usize = 4;
@@ -23,7 +23,7 @@ pub(super) fn shrink(bench: &mut Bench<'_>, witness: &[u8], at: usize) -> Result
     let with = |block: &[u8], &(v, raw): &(usize, u32)| {
         let mut block = block.to_vec();
         spec.values[v].set(&mut block, raw);
-        if !spec.is_repack() {
+        if !spec.yields_bytes() {
             spec.scheme.derive(&mut block);
         }
         block
@@ -72,7 +72,7 @@ pub(in crate::diagnosis) fn picture(
             expected: spec.expected(&trial.block, at),
             actual: (!(wrong && is_unwritten)).then_some(trial.actual[at]),
             wrong,
-            formula: if spec.is_repack() {
+            formula: if spec.yields_bytes() {
                 spec.values[at].name.clone()
             } else {
                 spec.scheme.explain(&trial.block, at)
@@ -82,7 +82,7 @@ pub(in crate::diagnosis) fn picture(
     };
     Some(ShrunkBlock {
         bytes: trial.block.clone(),
-        output: if spec.is_repack() { "u8" } else { spec.output.name() }.to_owned(),
+        output: if spec.yields_bytes() { "u8" } else { spec.output.name() }.to_owned(),
         values: spec.values.iter().map(value).collect(),
         elements: (0..spec.len()).map(element).collect(),
     })

@@ -5,8 +5,8 @@ use qconform_reference::judge::{self, Part};
 use qconform_reference::{Deviation, Finding, Output, Role, Scheme, Value};
 use qconform_vectors::make_f16_exact;
 
-use crate::check::allowance::Allowance;
 use crate::diagnosis::text;
+use crate::op::Allowance;
 
 /// Below this, drivers that flush subnormals and drivers that keep them disagree.
 const TINY: f64 = 3e-36;
@@ -78,7 +78,7 @@ impl Spec {
         self.depends.len()
     }
 
-    pub fn is_repack(&self) -> bool {
+    pub fn yields_bytes(&self) -> bool {
         matches!(self.outputs, Outputs::Bytes(_))
     }
 
@@ -122,7 +122,7 @@ impl Spec {
 
     /// The number that an output's bits stand for.
     pub fn number(&self, bits: u32) -> f64 {
-        if self.is_repack() { bits.into() } else { self.output.to_f64(bits) }
+        if self.yields_bytes() { bits.into() } else { self.output.to_f64(bits) }
     }
 
     /// How the reference judges `actual`.
@@ -173,7 +173,7 @@ impl Spec {
     /// `size`. This explains wrong results, and never passes one.
     pub fn agrees(&self, predicted: f64, size: f64, actual: u32) -> bool {
         let actual = self.number(actual);
-        if self.is_repack() || self.output == Output::I32 {
+        if self.yields_bytes() || self.output == Output::I32 {
             return predicted == actual;
         }
         let stored = self.output.to_f64(self.output.nearest(predicted));
@@ -206,14 +206,14 @@ impl Spec {
 
     /// Whether no zero factor could hide a fault in output `i`.
     pub fn is_lively(&self, block: &[u8], i: usize) -> bool {
-        self.is_repack()
+        self.yields_bytes()
             || self.terms(block).iter().all(|(_, term)| self.exact(term, i).abs() > TINY)
     }
 
     /// Stores a value. The other scale of an affine pair follows it, so that their sum stays exact.
     pub fn put(&self, block: &mut [u8], v: usize, raw: u32) {
         self.values[v].set(block, raw);
-        let Some(window) = self.scheme.window().filter(|_| v < 2 && !self.is_repack()) else {
+        let Some(window) = self.scheme.window().filter(|_| v < 2 && !self.yields_bytes()) else {
             return;
         };
         let exponent = |v: usize| (self.values[v].get(block) as i32 >> 10 & 31).max(1);

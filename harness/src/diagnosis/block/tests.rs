@@ -3,7 +3,7 @@
 use qconform_reference::{Deviation, Output, Scheme};
 
 use super::*;
-use crate::check::allowance::Allowance;
+use crate::op::Allowance;
 
 /// Gives output `i` of a block.
 struct Closure<F>(F);

@@ -10,8 +10,8 @@ use qconform_reference::{ScaleClass, Value};
 use super::bench::{Bench, Trial};
 use super::condition::{Condition, Test};
 use super::spec::{Mark, Spec};
-use crate::check::dice::Rng;
-use crate::check::rig::Stop;
+use crate::rng::Rng;
+use crate::stop::Stop;
 
 /// Values up to this wide are swept in full.
 const FULL_WIDTH: usize = 11;
@@ -36,7 +36,7 @@ impl Trigger {
             spec.depends[at].iter().map(|&v| Sweep { v, ..Sweep::default() }).collect();
         let first = sweeps
             .iter()
-            .map(|sweep| pool(&spec.values[sweep.v], witness, &mut bench.dice))
+            .map(|sweep| pool(&spec.values[sweep.v], witness, &mut bench.rng))
             .collect();
         extend(bench, &mut sweeps, first, witness, at)?;
         let borders = sweeps.iter().map(Sweep::borders).collect();
@@ -78,7 +78,7 @@ impl Trigger {
     ) -> Vec<Vec<u8>> {
         let spec = bench.spec;
         // The bytes of a field can be one number, so they must not all pass the test together.
-        let alone = broken.filter(|_| spec.is_repack());
+        let alone = broken.filter(|_| spec.yields_bytes());
         let mut blocks = if alone.is_some() { bench.wild(count) } else { bench.fresh(count) };
         for (n, Condition { family, test }) in conditions.iter().enumerate() {
             let members: Vec<_> = match alone.and_then(|(_, at)| spec.member(family, at)) {
@@ -89,9 +89,7 @@ impl Trigger {
             let fits = |raw: &u32| test.accepts(&spec.values[members[0]], *raw) == is_kept;
             let raws: Vec<_> = self.pools[family].iter().copied().filter(fits).collect();
             for block in blocks.iter_mut().filter(|_| !raws.is_empty()) {
-                members
-                    .iter()
-                    .for_each(|&v| spec.put(block, v, raws[bench.dice.below(raws.len())]));
+                members.iter().for_each(|&v| spec.put(block, v, raws[bench.rng.below(raws.len())]));
             }
         }
         blocks
@@ -201,7 +199,7 @@ fn extend(
 
 /// All the values of a narrow one. Of a wide one: both ends and some of the middle of each
 /// exponent, and the neighbours of the witness's.
-fn pool(value: &Value, witness: &[u8], dice: &mut Rng) -> Vec<u32> {
+fn pool(value: &Value, witness: &[u8], rng: &mut Rng) -> Vec<u32> {
     let width = value.width();
     let mut raws = BTreeSet::new();
     if width <= FULL_WIDTH {
@@ -210,7 +208,7 @@ fn pool(value: &Value, witness: &[u8], dice: &mut Rng) -> Vec<u32> {
         let low = width - if width > 16 { 9 } else { 6 };
         let (own, mask) = (value.get(witness), (1_u32 << low) - 1);
         for top in 0..1 << (width - low) {
-            let random = [(); 4].map(|()| dice.below(1 << low) as u32);
+            let random = [(); 4].map(|()| rng.below(1 << low) as u32);
             raws.extend(
                 [0, 1, mask, own & mask].into_iter().chain(random).map(|rest| top << low | rest),
             );

@@ -1,11 +1,10 @@
-//! The ways to get a tensor's addresses wrong, and the words for each.
+//! The ways to get an operand's addresses wrong, and the words for each.
 
-use crate::check::rig::Rig;
-use crate::check::view::View;
+use crate::case::{DST, Holds, Operand};
 use crate::diagnosis::text::counted;
-use crate::job::{Op, Tensor};
+use crate::subject::{BuiltSubject, View};
 
-/// A way to get a tensor's addresses wrong.
+/// A way to get an operand's addresses wrong.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum AddressFault {
     NoOffset,
@@ -18,8 +17,8 @@ pub(super) enum AddressFault {
     Tight(usize),
     /// The first dimension takes the second's stride.
     StrideOf(usize, usize),
-    /// A dimension takes another tensor's stride.
-    Borrowed(usize, Tensor, Unit),
+    /// A dimension takes another operand's stride.
+    Borrowed(usize, Operand, Unit),
     /// Items are this many bytes apart, and rows and batches follow suit.
     Step(usize),
     Shifted(isize),
@@ -34,13 +33,13 @@ pub(super) enum Unit {
     ItemsAsBytes,
 }
 
-/// What a slip applies to: a tensor, or one field of its blocks.
+/// What a slip applies to: an operand, or one field of its blocks.
 #[derive(Clone, Copy)]
-pub(super) struct Addressed(pub Tensor, pub Option<usize>);
+pub(super) struct Addressed(pub Operand, pub Option<usize>);
 
 impl AddressFault {
     /// The plainest first.
-    pub fn all(rig: &Rig<'_>, view: &View) -> impl Iterator<Item = Self> + use<> {
+    pub fn all(subject: &BuiltSubject<'_>, view: &View) -> impl Iterator<Item = Self> + use<> {
         let item = view.item;
         let mut slips = vec![Self::NoOffset, Self::Offset16];
         slips.extend([2, 4, 8, 16, 32, 64, 256].map(Self::OffsetRounded));
@@ -49,9 +48,9 @@ impl AddressFault {
         );
         slips.extend((0..4).map(Self::Tight).chain((0..4).map(Self::NoIndex)));
         slips.extend([(1, 2), (2, 1), (2, 3), (3, 2), (3, 1)].map(|(a, b)| Self::StrideOf(a, b)));
-        let sizes = rig.job.scheme.fields.iter().map(|field| field.size);
+        let sizes = subject.scheme.fields.iter().map(|field| field.size);
         let steps = [
-            rig.job.scheme.block_bytes,
+            subject.scheme.block_bytes,
             item / 2,
             2 * item,
             item.next_power_of_two(),
@@ -69,7 +68,7 @@ impl AddressFault {
                 .into_iter()
                 .flat_map(|by| [Self::Shifted(by), Self::Shifted(-by)]),
         );
-        for lender in Tensor::ALL.into_iter().filter(|tensor| rig.job.op.has(*tensor)) {
+        for lender in subject.op.facts().operands.iter().map(|spec| spec.operand) {
             for unit in [Unit::Bytes, Unit::Items, Unit::ItemsAsBytes] {
                 slips.extend((1..4).map(|d| Self::Borrowed(d, lender, unit)));
             }
@@ -86,7 +85,7 @@ impl AddressFault {
     pub fn apply(
         self,
         mut view: View,
-        views: impl Fn(Tensor) -> Option<View>,
+        views: impl Fn(Operand) -> Option<View>,
     ) -> Option<(View, isize)> {
         let tight = |view: &View, d: usize| {
             if d == 0 { view.item } else { view.strides[d - 1] * view.extents[d - 1] }
@@ -127,15 +126,19 @@ impl AddressFault {
         Some((view, 0))
     }
 
-    pub fn words(self, rig: &Rig<'_>, Addressed(tensor, field): Addressed, view: &View) -> String {
-        let name = tensor.name();
-        let field = field.map(|field| rig.job.scheme.fields[field].name);
+    pub fn words(
+        self,
+        subject: &BuiltSubject<'_>,
+        Addressed(operand, field): Addressed,
+        view: &View,
+    ) -> String {
+        let name = operand.name;
+        let field = field.map(|field| subject.scheme.fields[field].name);
         let what = field.map_or(name.to_owned(), |field| format!("{name}.{field}"));
         let only = field.map_or(String::new(), |field| format!(", for the field {field}"));
-        let used = if tensor == Tensor::Dst { "written" } else { "read" };
-        let holds_blocks =
-            tensor == Tensor::Src || (tensor == Tensor::Dst && rig.job.op == Op::Repack);
-        let item = if holds_blocks { "block" } else { "element" };
+        let used = if operand == DST { "written" } else { "read" };
+        let holds = subject.spec(operand).holds;
+        let item = if holds == Holds::Blocks { "block" } else { "element" };
         match self {
             Self::NoOffset => format!("{name}.offset is ignored{only}"),
             Self::OffsetRounded(to) => {
@@ -154,10 +157,10 @@ impl AddressFault {
             Self::NoIndex(0) => {
                 format!("{what} is {used} from the first {item} of the row for every {item}")
             }
-            Self::NoIndex(1) if rig.freedom.is_flat() => {
+            Self::NoIndex(1) if subject.constraints.is_flat() => {
                 format!("{what} is {used} from the first {item} for every {item}")
             }
-            Self::NoIndex(1) if tensor != Tensor::Ids => {
+            Self::NoIndex(1) if holds != Holds::Indices => {
                 format!("{what} is {used} from the first row for every row")
             }
             Self::NoIndex(d) => format!(
@@ -172,7 +175,7 @@ impl AddressFault {
                     Unit::Items => format!(", as a count of {item}s,"),
                     Unit::ItemsAsBytes => ", divided by the size of its items,".to_owned(),
                 };
-                format!("{}.nb{d}{unit} is used in place of {name}.nb{d}{only}", lender.name())
+                format!("{}.nb{d}{unit} is used in place of {name}.nb{d}{only}", lender.name)
             }
             Self::Step(bytes) => format!(
                 "{what} is {used} at a stride of {} for each {item}, not {}",

@@ -2,18 +2,18 @@
 
 use qconform_reports::terminal::grouped;
 
-use crate::check::rig::Rig;
-use crate::check::shape::Shape;
+use crate::case::{Operand, Shape};
 use crate::diagnosis::text;
-use crate::job::{Item, Tensor};
+use crate::job::Item;
+use crate::subject::BuiltSubject;
 
 /// One number of a shape.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Knob {
-    Swap(Tensor),
-    Gap(Tensor, usize),
-    Offset(Tensor),
-    Ids(usize),
+    Swap(Operand),
+    Gap(Operand, usize),
+    Offset(Operand),
+    Own(usize),
     Ne3,
     Ne2,
     RowBlocks,
@@ -24,30 +24,30 @@ pub(super) enum Knob {
 
 impl Knob {
     /// Those that can be set, the most particular first.
-    pub fn all() -> impl Iterator<Item = Self> {
-        let slack = |tensor| {
+    pub fn all(subject: &BuiltSubject<'_>) -> impl Iterator<Item = Self> + use<> {
+        let slack = |operand| {
             (0..4)
-                .map(move |d| Self::Gap(tensor, d))
-                .chain([Self::Offset(tensor), Self::Swap(tensor)])
+                .map(move |d| Self::Gap(operand, d))
+                .chain([Self::Offset(operand), Self::Swap(operand)])
         };
         let extents = [
-            Self::Ids(2),
-            Self::Ids(1),
+            Self::Own(2),
+            Self::Own(1),
             Self::Ne3,
             Self::Ne2,
-            Self::Ids(0),
+            Self::Own(0),
             Self::RowBlocks,
             Self::Rows,
         ];
-        Tensor::ALL.into_iter().flat_map(slack).chain(extents)
+        subject.constraints.operands().into_iter().flat_map(slack).chain(extents)
     }
 
     fn place(self, shape: &mut Shape) -> &mut usize {
         match self {
-            Self::Gap(tensor, dimension) => &mut shape.slack_mut(tensor).gaps[dimension],
-            Self::Swap(tensor) => &mut shape.slack_mut(tensor).swap,
-            Self::Offset(tensor) => &mut shape.slack_mut(tensor).offset,
-            Self::Ids(dimension) => &mut shape.ids[dimension],
+            Self::Gap(operand, dimension) => &mut shape.slack_mut(operand).gaps[dimension],
+            Self::Swap(operand) => &mut shape.slack_mut(operand).swap,
+            Self::Offset(operand) => &mut shape.slack_mut(operand).offset,
+            Self::Own(dimension) => &mut shape.own[dimension],
             Self::Ne3 => &mut shape.ne3,
             Self::Ne2 => &mut shape.ne2,
             Self::RowBlocks => &mut shape.row_blocks,
@@ -60,44 +60,45 @@ impl Knob {
     }
 
     /// The nearest shape with this value that the kernel takes.
-    pub fn set(self, rig: &Rig<'_>, mut shape: Shape, value: usize) -> Shape {
+    pub fn set(self, subject: &BuiltSubject<'_>, mut shape: Shape, value: usize) -> Shape {
         *self.place(&mut shape) = value;
-        rig.freedom.legal(shape)
+        subject.constraints.legal(shape)
     }
 
-    /// Whether it is room around a tensor, which can be zero.
+    /// Whether it is room around an operand, which can be zero.
     pub fn is_slack(self) -> bool {
         matches!(self, Self::Gap(..) | Self::Offset(_) | Self::Swap(_))
     }
 
     /// The value as the user counts it: an offset is in bytes.
-    pub fn measure(self, rig: &Rig<'_>, shape: Shape) -> usize {
-        let Self::Offset(tensor) = self else { return self.get(shape) };
-        let regions = rig.layout(&shape).map(|layout| layout.regions).unwrap_or_default();
-        let whole = regions.iter().find(|region| region.item == Item::Tensor(tensor));
-        whole.map_or(self.get(shape) * rig.call.item_bytes(rig.job.op, tensor), |region| {
-            region.view.offset
-        })
+    pub fn measure(self, subject: &BuiltSubject<'_>, shape: Shape) -> usize {
+        let Self::Offset(operand) = self else { return self.get(shape) };
+        let regions = subject.layout(&shape).map(|layout| layout.regions).unwrap_or_default();
+        let whole = regions.iter().find(|region| region.item == Item::Operand(operand));
+        whole.map_or(self.get(shape) * subject.item_bytes(operand), |region| region.view.offset)
     }
 
     /// `the number of rows is odd`.
-    pub fn words(self, rig: &Rig<'_>, test: Test) -> String {
-        let unit = text::unit(rig.job.scheme);
+    pub fn words(self, subject: &BuiltSubject<'_>, test: Test) -> String {
+        let unit = text::unit(subject.scheme);
         let subject = match self {
-            Self::Swap(tensor) => return format!("{} is a permuted view", tensor.name()),
-            Self::Gap(tensor, d) if test == Test::AtLeast(1) => {
-                return format!("{}.nb{d} leaves a gap", tensor.name());
+            Self::Swap(operand) => return format!("{} is a permuted view", operand.name),
+            Self::Gap(operand, d) if test == Test::AtLeast(1) => {
+                return format!("{}.nb{d} leaves a gap", operand.name);
             }
-            Self::Offset(tensor) if matches!(test, Test::AtLeast(1)) => {
-                return format!("{}.offset is not 0", tensor.name());
+            Self::Offset(operand) if matches!(test, Test::AtLeast(1)) => {
+                return format!("{}.offset is not 0", operand.name);
             }
-            Self::Gap(tensor, d) => format!("the gap in {}.nb{d}", tensor.name()),
-            Self::Offset(tensor) => format!("{}.offset", tensor.name()),
-            Self::Ids(dimension) => format!("ids.ne{dimension}"),
+            Self::Gap(operand, d) => format!("the gap in {}.nb{d}", operand.name),
+            Self::Offset(operand) => format!("{}.offset", operand.name),
+            Self::Own(dimension) => format!(
+                "{}.ne{dimension}",
+                subject.constraints.own_extents.map_or("", |operand| operand.name)
+            ),
             Self::Ne3 => "ne3".to_owned(),
             Self::Ne2 => "ne2".to_owned(),
             Self::RowBlocks => format!("the number of {unit}s in a row"),
-            Self::Rows if !rig.freedom.is_flat() => "the number of rows".to_owned(),
+            Self::Rows if !subject.constraints.is_flat() => "the number of rows".to_owned(),
             Self::Rows | Self::Blocks => format!("the number of {unit}s"),
         };
         let bytes = if matches!(self, Self::Offset(_)) { " bytes" } else { "" };

@@ -1,12 +1,11 @@
 //! What a result depends on besides its input: earlier launches, the output's previous content,
 //! and the bytes around the inputs.
 
-use crate::check::case::Case;
-use crate::check::guards::Poison;
-use crate::check::layout::{Layout, Region};
-use crate::check::rig::Stop;
-use crate::check::series::Recipe;
+use crate::case::Case;
 use crate::diagnosis::lab::Lab;
+use crate::op::Recipe;
+use crate::stop::Stop;
+use crate::subject::{Layout, Poison, Region};
 
 /// Launches of other blocks, each followed by the case twice.
 const INTERRUPTIONS: u64 = 3;
@@ -19,7 +18,7 @@ pub(in crate::diagnosis) fn is_steady(lab: &mut Lab<'_>, case: &Case) -> Result<
     };
     let first = wrong(lab)?;
     for turn in 0..INTERRUPTIONS {
-        let other = lab.case(case.shape, Recipe::DENSE, 100 + turn)?;
+        let other = lab.case(case.shape, Recipe::usual(), 100 + turn)?;
         lab.output(&other, Poison::Nan)?;
         if wrong(lab)? != first || wrong(lab)? != first {
             return Ok(false);
@@ -40,12 +39,13 @@ pub(in crate::diagnosis) enum Previous {
 
 impl Previous {
     pub fn of(lab: &mut Lab<'_>, case: &Case) -> Result<Option<Self>, Stop> {
-        let rig = lab.rig;
-        if rig.call.zeroed || lab.is_slow() {
+        let subject = lab.subject;
+        if subject.storage.zeroed || lab.is_slow() {
             return Ok(None);
         }
         let (first, second) = (lab.run(case, Poison::Nan)?, lab.run(case, Poison::Complement)?);
-        let poisons = [rig.untouched(case, Poison::Nan)?, rig.untouched(case, Poison::Complement)?];
+        let poisons =
+            [subject.untouched(case, Poison::Nan)?, subject.untouched(case, Poison::Complement)?];
         let read = |a: &[u8], b: &[u8], index| (lab.read(a, index), lab.read(b, index));
         let wrong = || first.wrong.iter().chain(&second.wrong).map(|one| one.index);
         let results = |index| read(&first.output, &second.output, index);
@@ -60,7 +60,8 @@ impl Previous {
                 region.view.runs().for_each(|run| buffers[region.buffer][run].fill(0));
             }
         })?;
-        let is_right = rig.mismatches(case, &images.output(rig, &images.layout, case)).is_empty();
+        let is_right =
+            subject.mismatches(case, &subject.output_of(&images.layout, &images.after)).is_empty();
         Ok(Some(if is_right { Self::AddedTo } else { Self::MixedIn }))
     }
 
@@ -84,15 +85,15 @@ pub(in crate::diagnosis) fn overread(
     lab: &mut Lab<'_>,
     case: &Case,
 ) -> Result<Option<String>, Stop> {
-    let rig = lab.rig;
+    let subject = lab.subject;
     let usual = lab.output(case, Poison::Nan)?;
-    let layout = rig.layout(&case.shape)?;
+    let layout = subject.layout(&case.shape)?;
     let inputs = layout
         .regions
         .iter()
-        .filter(|region| region.item.tensor().is_some() && !region.item.is_output());
+        .filter(|region| region.item.operand().is_some() && !region.item.is_output());
     for region in inputs {
-        let label = region.item.label(rig.job);
+        let label = region.item.label(subject.scheme);
         for (side, stretches) in surroundings(&layout, region) {
             if stretches.iter().all(std::ops::Range::is_empty) {
                 continue;
@@ -101,9 +102,9 @@ pub(in crate::diagnosis) fn overread(
                 stretches.into_iter().for_each(|stretch| buffers[region.buffer][stretch].fill(0));
             };
             let images = lab.edited(case, clear)?;
-            let output = images.output(rig, &layout, case);
+            let output = subject.output_of(&layout, &images.after);
             if output != usual {
-                let (kind, cure) = match rig.mismatches(case, &output).is_empty() {
+                let (kind, cure) = match subject.mismatches(case, &output).is_empty() {
                     true => (
                         "cause",
                         "the results are right only if zeros lie there (0 times NaN is NaN)",

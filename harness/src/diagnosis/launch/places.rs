@@ -6,53 +6,52 @@ use std::ops::Range;
 
 use qconform_reports::terminal::grouped;
 
-use crate::check::case::Case;
-use crate::check::compare::Difference;
-use crate::check::rig::Rig;
-use crate::check::shape::Shape;
+use crate::case::{Case, Shape};
 use crate::diagnosis::block::{Mark, Spec};
 use crate::diagnosis::text::{self, counted};
-use crate::job::Op;
+use crate::op::{Difference, Yields};
+use crate::subject::BuiltSubject;
 
 /// How many wrong blocks are traced.
 const TRACED: usize = 3;
 
 /// A shape in few words.
-pub(super) fn shape_words(rig: &Rig<'_>, case: &Case) -> String {
+pub(super) fn shape_words(subject: &BuiltSubject<'_>, case: &Case) -> String {
     let shape = case.shape;
-    let is_tight = shape.slack.iter().all(|slack| *slack == Default::default());
-    match rig.freedom.is_flat() && is_tight && shape.batches() == 1 && rig.job.op != Op::MatVec {
-        true => counted(shape.blocks(), text::unit(rig.job.scheme)),
-        false => shape.to_string(),
+
+    match subject.ignores_rows() && shape.is_tight() && shape.batches() == 1 {
+        true => counted(shape.blocks(), text::unit(subject.scheme)),
+        false => subject.constraints.words(&shape),
     }
 }
 
 /// The number of the output block that a difference lies in.
-fn block_of(rig: &Rig<'_>, wrong: &Difference) -> usize {
-    (if rig.job.op == Op::GetRows { wrong.index } else { wrong.source }) / rig.positions()
+fn block_of(subject: &BuiltSubject<'_>, wrong: &Difference) -> usize {
+    (if subject.yields() == Yields::Elements { wrong.index } else { wrong.source })
+        / subject.positions()
 }
 
 /// `where`, unless the wrong outputs are all over.
 pub(super) fn spread(
-    rig: &Rig<'_>,
+    subject: &BuiltSubject<'_>,
     spec: &Spec,
     case: &Case,
     wrong: &[Difference],
 ) -> Option<String> {
     let shape = case.shape;
-    let rows = if rig.job.op == Op::GetRows { shape.ids[0] } else { shape.rows };
-    let dimensions = match rig.freedom.is_flat() && rig.job.op != Op::MatVec {
+    let rows = subject.op.rows_worked(&shape);
+    let dimensions = match subject.ignores_rows() {
         true => vec![(shape.row_blocks * rows, "block", "")],
         false => vec![(shape.row_blocks, "block", " of a row"), (rows, "row", "")],
     };
     let batches = [(shape.ne2, "batch", " along ne2"), (shape.ne3, "batch", " along ne3")];
-    let blocks = BTreeSet::from_iter(wrong.iter().map(|one| block_of(rig, one)));
+    let blocks = BTreeSet::from_iter(wrong.iter().map(|one| block_of(subject, one)));
 
     let (mut parts, mut below) = (Vec::new(), 1);
     for (extent, noun, suffix) in dimensions.into_iter().chain(batches) {
         let hit =
             Vec::from_iter(BTreeSet::from_iter(blocks.iter().map(|block| block / below % extent)));
-        let is_summed = rig.job.op == Op::MatVec && suffix == " of a row";
+        let is_summed = subject.yields() == Yields::Sums && suffix == " of a row";
         below *= extent;
         let (&first, count) = (hit.first()?, hit.len());
         parts.push(match count {
@@ -67,34 +66,38 @@ pub(super) fn spread(
         });
     }
     // A position can be right by chance in a few blocks, so only a clear minority is named.
-    let positions =
-        Vec::from_iter(BTreeSet::from_iter(wrong.iter().map(|one| one.source % rig.positions())));
-    if !matches!(rig.job.op, Op::MatVec | Op::Scales) && 2 * positions.len() <= spec.len() {
+    let positions = Vec::from_iter(BTreeSet::from_iter(
+        wrong.iter().map(|one| one.source % subject.positions()),
+    ));
+    if !matches!(subject.yields(), Yields::Sums | Yields::Groups)
+        && 2 * positions.len() <= spec.len()
+    {
         parts.push(format!("{} of a block", spec.name(&positions)));
     }
-    (!parts.is_empty())
-        .then(|| format!("where: in {} (with {})", parts.join(", and in "), shape_words(rig, case)))
+    (!parts.is_empty()).then(|| {
+        format!("where: in {} (with {})", parts.join(", and in "), shape_words(subject, case))
+    })
 }
 
 /// `how`, if the first wrong blocks hold just what other blocks of the source, or one field of
 /// those, would give.
 pub(super) fn origins(
-    rig: &Rig<'_>,
+    subject: &BuiltSubject<'_>,
     spec: &Spec,
     case: &Case,
     wrong: &[Difference],
 ) -> Option<String> {
-    if matches!(rig.job.op, Op::MatVec | Op::Scales) {
+    if matches!(subject.yields(), Yields::Sums | Yields::Groups) {
         return None;
     }
-    let (scheme, size) = (rig.job.scheme, rig.job.scheme.block_bytes);
+    let (scheme, size) = (subject.scheme, subject.scheme.block_bytes);
     let origin = |outputs: &[Difference], taken: Range<usize>| {
-        let own = outputs[0].source / rig.positions();
+        let own = outputs[0].source / subject.positions();
         let mut block = case.blocks[own * size..][..size].to_vec();
         let gives = |other: &[u8]| {
             block[taken.clone()].copy_from_slice(&other[taken.clone()]);
             let is_right = |one: &Difference| {
-                spec.mark(&block, one.source % rig.positions(), one.actual) == Mark::Right
+                spec.mark(&block, one.source % subject.positions(), one.actual) == Mark::Right
             };
             outputs.iter().all(is_right)
         };
@@ -104,10 +107,11 @@ pub(super) fn origins(
     };
     let fields = scheme.fields.iter().map(|field| (field.name, field.bytes()));
     iter::once(("everything", 0..size)).chain(fields).find_map(|(what, taken)| {
-        let blocks = wrong.chunk_by(|a, b| block_of(rig, a) == block_of(rig, b)).take(TRACED);
+        let blocks =
+            wrong.chunk_by(|a, b| block_of(subject, a) == block_of(subject, b)).take(TRACED);
         let traced: Vec<_> =
             blocks.map(|outputs| origin(outputs, taken.clone())).collect::<Option<_>>()?;
-        let with = shape_words(rig, case);
+        let with = shape_words(subject, case);
         (!traced.is_empty()).then(|| {
             format!("how: {what} is read from the wrong block: {} (with {with})", traced.join(", "))
         })
@@ -115,17 +119,22 @@ pub(super) fn origins(
 }
 
 /// `cause`, if the outputs that were never written are those of the grid's further dimensions.
-pub(super) fn unused_grid(rig: &Rig<'_>, case: &Case, wrong: &[Difference]) -> Option<String> {
-    let groups = rig.layout(&case.shape).ok()?.groups();
-    let first = block_of(rig, wrong.first()?) as u64;
-    let all = (rig.decoded_elements(&case.shape) / rig.job.scheme.block_len) as u64;
+pub(super) fn unused_grid(
+    subject: &BuiltSubject<'_>,
+    case: &Case,
+    wrong: &[Difference],
+) -> Option<String> {
+    let groups = subject.layout(&case.shape).ok()?.dispatch.groups();
+    let first = block_of(subject, wrong.first()?) as u64;
+    let all = (subject.decoded_elements(&case.shape) / subject.scheme.block_len) as u64;
     // With the grid rounded up, a whole number of blocks falls to each group along x.
     let is_first_line =
         groups[1] * groups[2] > 1 && first >= groups[0] && first.is_multiple_of(groups[0]);
-    let smaller = |rows| rig.layout(&rig.freedom.legal(Shape { rows, ..case.shape })).ok();
+    let smaller =
+        |rows| subject.layout(&subject.constraints.legal(Shape { rows, ..case.shape })).ok();
     let fits_one_line = smaller(first as usize / case.shape.row_blocks)
-        .is_some_and(|layout| layout.groups() == [groups[0], 1, 1]);
-    let reaches_end = block_of(rig, wrong.last()?) as u64 + case.shape.row_blocks as u64 >= all;
+        .is_some_and(|layout| layout.dispatch.groups() == [groups[0], 1, 1]);
+    let reaches_end = block_of(subject, wrong.last()?) as u64 + case.shape.row_blocks as u64 >= all;
     (is_first_line && fits_one_line && reaches_end).then(|| {
         format!(
             "cause: only the grid's first dimension has any effect: what falls to the groups past the first {} is left undone",

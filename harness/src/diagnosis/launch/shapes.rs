@@ -3,13 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::knob::{Knob, Test};
-use crate::check::case::Case;
-use crate::check::guards::Poison;
-use crate::check::rig::Stop;
-use crate::check::series::Recipe;
-use crate::check::shape::Shape;
+use crate::case::{Case, Shape};
 use crate::diagnosis::lab::{Lab, Seen};
-use crate::job::Op;
+use crate::op::{Capacity, Recipe, Yields};
+use crate::stop::Stop;
+use crate::subject::Poison;
 
 /// Counts that a knob is set to, to see which fail.
 const SCAN: [usize; 24] =
@@ -41,7 +39,7 @@ impl<'a, 'b> Shapes<'a, 'b> {
     }
 
     pub fn case(&self, shape: Shape) -> Result<Case, Stop> {
-        self.lab.case(shape, self.recipe, 0)
+        self.lab.case(shape, self.recipe.clone(), 0)
     }
 
     pub fn launch(&mut self, shape: Shape) -> Result<(Case, Seen), Stop> {
@@ -51,27 +49,23 @@ impl<'a, 'b> Shapes<'a, 'b> {
     }
 
     pub fn launch_other_blocks(&mut self, shape: Shape) -> Result<(Case, Seen), Stop> {
-        let case = self.lab.case(shape, self.recipe, 1)?;
+        let case = self.lab.case(shape, self.recipe.clone(), 1)?;
         let seen = self.lab.run(&case, Poison::Nan)?;
         Ok((case, seen))
     }
 
     pub fn is_large(&self, shape: Shape) -> bool {
-        self.lab
-            .rig
-            .decoded_elements(&shape)
-            .max(shape.blocks() * self.lab.rig.job.scheme.block_len)
-            > LARGE
+        self.lab.subject.elements(&shape) > LARGE
     }
 
     /// Whether the shape shows the symptom; `None` if the device cannot take it.
     pub fn fails(&mut self, shape: Shape) -> Result<Option<bool>, Stop> {
         if !self.tried.contains_key(&shape) {
-            if self.lab.rig.layout(&shape).is_err() {
+            if self.lab.subject.layout(&shape).is_err() {
                 return Ok(None);
             }
             let (case, seen) = self.launch(shape)?;
-            if !seen.wrong.is_empty() && self.lab.rig.is_cut_short(&case)? {
+            if !seen.wrong.is_empty() && self.lab.subject.is_cut_short(&case)? {
                 return Ok(None);
             }
             let first = match self.symptom {
@@ -85,20 +79,23 @@ impl<'a, 'b> Shapes<'a, 'b> {
 
     /// The smallest shape found that fails as `shape` does.
     pub fn shrink(&mut self, mut shape: Shape) -> Result<Shape, Stop> {
-        let rig = self.lab.rig;
+        let subject = self.lab.subject;
         // Rows of one block turn a count of blocks into a count of rows.
-        let flat = rig.freedom.legal(Shape {
+        let flat = subject.constraints.legal(Shape {
             row_blocks: 1,
             rows: shape.row_blocks * shape.rows,
             ..shape
         });
-        if rig.freedom.is_flat() && self.fails(flat)? == Some(true) {
+        if subject.constraints.is_flat() && self.fails(flat)? == Some(true) {
             shape = flat;
         }
-        for knob in Knob::all().chain(Knob::all()) {
+        for knob in Knob::all(subject).chain(Knob::all(subject)) {
             let (mut passing, mut failing) = (None, knob.get(shape));
-            let per_row =
-                if rig.job.op == Op::MatVec { 1 } else { shape.row_blocks * rig.positions() };
+            let per_row = if subject.yields() == Yields::Sums {
+                1
+            } else {
+                shape.row_blocks * subject.positions()
+            };
             // The first wrong row is a good guess at how many rows it takes.
             let before = self.tried.get(&shape).copied().flatten().unwrap_or(0) / per_row;
             let mut guesses = (usize::from(!knob.is_slack())..=4).chain([before, before + 1]);
@@ -107,7 +104,7 @@ impl<'a, 'b> Shapes<'a, 'b> {
                     *guess < failing && passing.is_none_or(|passing| *guess > passing)
                 };
                 let value = guesses.find(is_open).unwrap_or(passing.unwrap_or(0).midpoint(failing));
-                let smaller = knob.set(rig, shape, value);
+                let smaller = knob.set(subject, shape, value);
                 if self.fails(smaller)? == Some(true) {
                     (shape, failing) = (smaller, value);
                 } else {
@@ -121,7 +118,7 @@ impl<'a, 'b> Shapes<'a, 'b> {
     /// A shape with a few more rows and blocks, in which a pattern has room to show.
     pub fn enlarge(&mut self, mut shape: Shape) -> Result<Shape, Stop> {
         for knob in self.extents() {
-            let larger = knob.set(self.lab.rig, shape, knob.get(shape) + 4);
+            let larger = knob.set(self.lab.subject, shape, knob.get(shape) + 4);
             if self.fails(larger)? == Some(true) {
                 shape = larger;
             }
@@ -129,17 +126,17 @@ impl<'a, 'b> Shapes<'a, 'b> {
         Ok(shape)
     }
 
-    /// The shape with twice the batches, where it has several. They bound the extents of `ids`.
+    /// The shape with twice the batches, where it has several. They bound the operation's own extents.
     pub fn widen(&self, shape: Shape) -> Shape {
         let batches = [Knob::Ne2, Knob::Ne3].into_iter().filter(|knob| knob.get(shape) > 1);
-        batches.fold(shape, |wide, knob| knob.set(self.lab.rig, wide, 2 * knob.get(shape)))
+        batches.fold(shape, |wide, knob| knob.set(self.lab.subject, wide, 2 * knob.get(shape)))
     }
 
     fn extents(&self) -> Vec<Knob> {
-        let rig = self.lab.rig;
+        let subject = self.lab.subject;
         let mut knobs = vec![Knob::Rows];
-        knobs.extend((!rig.freedom.is_flat()).then_some(Knob::RowBlocks));
-        knobs.extend((rig.job.op == Op::GetRows).then_some(Knob::Ids(0)));
+        knobs.extend((!subject.constraints.is_flat()).then_some(Knob::RowBlocks));
+        knobs.extend(subject.constraints.own_extents.map(|_| Knob::Own(0)));
         knobs
     }
 
@@ -151,31 +148,31 @@ impl<'a, 'b> Shapes<'a, 'b> {
         enlarged: Shape,
         planned: &[Shape],
     ) -> Result<Option<String>, Stop> {
-        let rig = self.lab.rig;
+        let subject = self.lab.subject;
         let mut fitted = Vec::new();
-        for knob in Knob::all() {
+        for knob in Knob::all(subject) {
             let own = knob.get(smallest);
-            if own == knob.get(knob.set(rig, smallest, 0)) && !self.extents().contains(&knob) {
+            if own == knob.get(knob.set(subject, smallest, 0)) && !self.extents().contains(&knob) {
                 continue;
             }
             let values: &[usize] = match knob {
                 _ if self.is_large(smallest) => &[],
                 _ if self.lab.is_slow() => &SHORT_SCAN,
                 Knob::Swap(_) => &SCAN[..3],
-                Knob::Gap(..) | Knob::Ne2 | Knob::Ne3 | Knob::Ids(1..) => &SCAN[..5],
+                Knob::Gap(..) | Knob::Ne2 | Knob::Ne3 | Knob::Own(1..) => &SCAN[..5],
                 Knob::Offset(_) => &SCAN[..12],
                 _ => &SCAN,
             };
             let mut scan = Vec::new();
             for &value in values.iter().chain(&[own.saturating_sub(1), own, own + 1]) {
-                let shape = knob.set(rig, smallest, value);
+                let shape = knob.set(subject, smallest, value);
                 if self.is_large(smallest) || !self.is_large(shape) {
                     scan.extend(self.fails(shape)?.map(|failed| (shape, failed)));
                 }
             }
             let measured = |knob: Knob| {
                 Vec::from_iter(
-                    scan.iter().map(|&(shape, failed)| (knob.measure(rig, shape), failed)),
+                    scan.iter().map(|&(shape, failed)| (knob.measure(subject, shape), failed)),
                 )
             };
             let Some(test) = Test::fit(&measured(knob)) else { continue };
@@ -183,9 +180,9 @@ impl<'a, 'b> Shapes<'a, 'b> {
                 scan.iter().filter(|(_, failed)| !failed).map(|(shape, _)| knob.get(*shape));
             let ends = [passing.clone().min(), passing.max()];
             for value in ends.into_iter().flatten() {
-                self.fails(knob.set(rig, enlarged, value))?;
+                self.fails(knob.set(subject, enlarged, value))?;
                 if !self.is_large(smallest) {
-                    self.fails(knob.set(rig, self.widen(smallest), value))?;
+                    self.fails(knob.set(subject, self.widen(smallest), value))?;
                 }
             }
             let total = Test::fit(&measured(Knob::Blocks))
@@ -196,20 +193,20 @@ impl<'a, 'b> Shapes<'a, 'b> {
         let failed = self.tried.iter().filter(|(_, first)| first.is_some()).map(|(shape, _)| shape);
         let failed: Vec<_> = failed.chain(planned).collect();
         let is_needed = |(knob, test): &(Knob, Test)| {
-            failed.iter().all(|shape| test.accepts(knob.measure(rig, **shape)))
+            failed.iter().all(|shape| test.accepts(knob.measure(subject, **shape)))
         };
         let needed =
             fitted.into_iter().filter_map(|choices| choices.into_iter().flatten().find(is_needed));
         let mut needed: Vec<_> = needed.collect();
         // It takes a few rows for any wrong address to show, which is not worth a mention.
         let is_size = |(knob, test): &(Knob, Test)| {
-            matches!((knob, test), (Knob::Rows | Knob::Blocks | Knob::Ids(0), Test::AtLeast(..=4)))
+            matches!((knob, test), (Knob::Rows | Knob::Blocks | Knob::Own(0), Test::AtLeast(..=4)))
         };
         if !needed.iter().all(is_size) {
             needed.retain(|condition| !is_size(condition));
         }
         let mut words: Vec<_> =
-            needed.into_iter().map(|(knob, test)| knob.words(rig, test)).collect();
+            needed.into_iter().map(|(knob, test)| knob.words(subject, test)).collect();
         words.dedup();
         Ok((!words.is_empty()).then(|| format!("when: only if {}", words.join(" and "))))
     }

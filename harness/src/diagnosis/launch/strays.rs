@@ -2,11 +2,10 @@
 
 use super::places::shape_words;
 use super::shapes::Shapes;
-use crate::check::guards::{Side, Stray};
-use crate::check::rig::Stop;
-use crate::check::shape::Shape;
+use crate::case::Shape;
 use crate::diagnosis::text::{self, counted};
-use crate::job::Op;
+use crate::stop::Stop;
+use crate::subject::{Side, Stray};
 
 /// One stray write, measured.
 struct Reach {
@@ -28,16 +27,16 @@ pub(super) fn cause(
     let (Some(small), Some(large)) = (reach(shapes, smallest)?, reach(shapes, enlarged)?) else {
         return Ok(None);
     };
-    let rig = shapes.lab.rig;
+    let subject = shapes.lab.subject;
     let (item, words) = (&small.stray.item, &small.words);
-    let with = format!("with {}", shape_words(rig, &shapes.case(smallest)?));
+    let with = format!("with {}", shape_words(subject, &shapes.case(smallest)?));
     let both = |test: fn(&Reach) -> bool| {
         [&small, &large].into_iter().all(|reach| reach.stray.side == Side::Behind && test(reach))
     };
     let cause = match small.stray.side {
         Side::Behind if both(|reach| reach.shares == reach.surplus) => format!(
             "the grid is rounded up to whole groups of {}, and nothing stops the surplus invocations: {with}, they write {words} past the end of {item}",
-            rig.workgroup()
+            subject.characteristics.workgroup
         ),
         Side::Behind if both(|reach| reach.shares == 1 && reach.surplus > 0) => format!(
             "one invocation too many passes the bounds check: {with}, it writes {words} past the end of {item}"
@@ -55,30 +54,31 @@ pub(super) fn cause(
 }
 
 fn reach(shapes: &mut Shapes<'_, '_>, shape: Shape) -> Result<Option<Reach>, Stop> {
-    let rig = shapes.lab.rig;
+    let subject = shapes.lab.subject;
     let Some(stray) = shapes.launch(shape)?.1.strays.into_iter().next() else { return Ok(None) };
-    let layout = rig.layout(&shape)?;
+    let layout = subject.layout(&shape)?;
     let Some(region) =
-        layout.regions.iter().find(|region| region.item.label(rig.job) == stray.item)
+        layout.regions.iter().find(|region| region.item.label(subject.scheme) == stray.item)
     else {
         return Ok(None);
     };
-    let (dense, wanted) = (region.view.dense_bytes(), layout.wanted as usize);
+    let (dense, wanted) = (region.view.dense_bytes(), layout.dispatch.wanted as usize);
     // The last few bytes written can happen to equal the poison.
     let whole = |unit: usize| {
         Some(stray.bytes.end.div_ceil(unit.max(1)))
             .filter(|count| count * unit < stray.bytes.end + unit.min(3))
     };
-    let blocks = rig.decoded_elements(&shape) / rig.job.scheme.block_len;
+    let blocks = subject.decoded_elements(&shape) / subject.scheme.block_len;
     let row = (dense * shape.row_blocks / blocks, "row");
-    let has_rows = rig.job.op == Op::MatVec || !rig.freedom.is_flat();
-    let units =
-        has_rows.then_some(row).into_iter().chain([(dense / blocks, text::unit(rig.job.scheme))]);
+    let units = (!subject.ignores_rows())
+        .then_some(row)
+        .into_iter()
+        .chain([(dense / blocks, text::unit(subject.scheme))]);
     let counts = units.filter(|_| region.item.is_output()).find_map(|(unit, noun)| {
         Some(format!("{} ({})", counted(whole(unit)?, noun), counted(whole(unit)? * unit, "byte")))
     });
     Ok(Some(Reach {
-        surplus: layout.threads.iter().product::<u64>() as usize - wanted,
+        surplus: layout.dispatch.threads.iter().product::<u64>() as usize - wanted,
         shares: whole(dense / wanted).filter(|_| region.item.is_output()).unwrap_or(usize::MAX),
         words: counts.unwrap_or_else(|| counted(stray.bytes.end, "byte")),
         stray,

@@ -1,15 +1,13 @@
-//! What only a mat-vec can get wrong: `x`, the running sum, and which columns reach it.
+//! What only a product can get wrong: its activations `x`, the running sum, and which columns reach it.
 
 use qconform_reference::Output;
-use qconform_vectors::matvec::Style;
 
-use crate::check::case::Case;
-use crate::check::guards::Poison;
-use crate::check::rig::Stop;
-use crate::check::series::Recipe;
-use crate::check::shape::Shape;
+use crate::case::Case;
 use crate::diagnosis::lab::Lab;
 use crate::diagnosis::text::{self, counted};
+use crate::op::{Budget, Capacity, Recipe};
+use crate::stop::Stop;
+use crate::subject::Poison;
 
 /// Entries of `x` that f16, bf16 and integers do not hold, or hold only just.
 const ENTRIES: [f32; 9] = [2049.0, -2051.0, 4103.0, 257.0, 3.0, -1.0, 2.75, -2.75, 1.25];
@@ -40,14 +38,14 @@ const CHANGES: [Change; 9] = [
 
 /// The `cause` and a failing case, if the kernel is right but for a changed `x`.
 pub(in crate::diagnosis) fn changed_x(lab: &mut Lab<'_>) -> Result<Option<(String, Case)>, Stop> {
-    let rig = lab.rig;
-    if rig.call.activations != Output::F32 || rig.call.f16_precision {
+    let subject = lab.subject;
+    if subject.activations != Output::F32 || subject.f16_precision {
         return Ok(None);
     }
-    let dense = lab.case(rig.freedom.legal(Shape::matrix(1, ROWS)), Recipe::DENSE, 0)?;
+    let dense = lab.case(subject.constraints.matrix(1, ROWS), Recipe::usual(), 0)?;
     let hot = |case: &Case, column: usize, entry: f32| {
-        let mut case = Case { x: vec![0.0; case.x.len()], ..case.clone() };
-        case.x[column % rig.job.scheme.block_len] = entry;
+        let mut case = case.clone();
+        subject.set_one_hot(&mut case, column % subject.scheme.block_len, entry);
         case
     };
     let mut launches = Vec::new();
@@ -60,33 +58,33 @@ pub(in crate::diagnosis) fn changed_x(lab: &mut Lab<'_>) -> Result<Option<(Strin
     };
     let explains = |(change, _): &&Change| {
         launches.iter().all(|(column, entry, seen)| {
-            rig.mismatches(&hot(&dense, *column, change(*entry)), &seen.output).is_empty()
+            subject.mismatches(&hot(&dense, *column, change(*entry)), &seen.output).is_empty()
         })
     };
     let Some((_, words)) = CHANGES.iter().find(explains) else { return Ok(None) };
     let row = dense
         .blocks
-        .chunks(dense.shape.row_blocks * rig.job.scheme.block_bytes)
+        .chunks(dense.shape.row_blocks * subject.scheme.block_bytes)
         .nth(seen.wrong[0].index);
-    let single = Case::filled(
-        rig,
-        rig.freedom.legal(Shape::matrix(1, 1)),
-        row.unwrap_or(&dense.blocks).to_vec(),
-    );
-    Ok(Some((format!("cause: {words}"), hot(&Case { x: dense.x, ..single }, *column, *entry))))
+    let single =
+        subject.case(subject.constraints.matrix(1, 1), row.unwrap_or(&dense.blocks).to_vec());
+    Ok(Some((format!("cause: {words}"), hot(&single, *column, *entry))))
 }
 
 /// The `cause`, if sums that a narrow type cannot hold come out as nearby numbers of that type.
 pub(in crate::diagnosis) fn narrow_sum(lab: &mut Lab<'_>) -> Result<Option<String>, Stop> {
-    let (rig, kind) = (lab.rig, lab.rig.call.output);
+    let (subject, kind) = (lab.subject, lab.subject.output);
     let shape =
-        rig.freedom.legal(Shape::matrix(usize::div_ceil(256, rig.job.scheme.block_len), 2 * ROWS));
-    if kind != Output::F32 || rig.call.f16_precision || rig.modest_layout(&shape).is_err() {
+        subject.constraints.matrix(usize::div_ceil(256, subject.scheme.block_len), 2 * ROWS);
+    if kind != Output::F32
+        || subject.f16_precision
+        || subject.admit(&shape, Budget::Modest).is_err()
+    {
         return Ok(None);
     }
     let mut sums = Vec::new();
-    for style in [Style::Dense, Style::SameSign] {
-        let seen = lab.run(&lab.case(shape, Recipe::Dense(style), 0)?, Poison::Nan)?;
+    for recipe in [Recipe::usual()].into_iter().chain(subject.op.large_sums()) {
+        let seen = lab.run(&lab.case(shape, recipe, 0)?, Poison::Nan)?;
         sums.extend(
             seen.wrong.iter().map(|sum| (kind.to_f64(sum.expected), kind.to_f64(sum.actual))),
         );
@@ -129,15 +127,15 @@ pub(in crate::diagnosis) fn columns(
     lab: &mut Lab<'_>,
     case: &Case,
 ) -> Result<Option<String>, Stop> {
-    let (rig, kind) = (lab.rig, lab.rig.call.output);
-    let cols = case.shape.row_blocks * rig.job.scheme.block_len;
-    if cols > MAX_COLUMNS {
+    let (subject, kind) = (lab.subject, lab.subject.output);
+    let cols = case.shape.row_blocks * subject.scheme.block_len;
+    if cols > MAX_COLUMNS || lab.activations().is_none() {
         return Ok(None);
     }
     let mut case = case.clone();
     let mut fates = Vec::new();
     for column in 0..cols {
-        case.x.iter_mut().enumerate().for_each(|(at, x)| *x = f32::from(at % cols == column));
+        subject.set_one_hot(&mut case, column, 1.0);
         let seen = lab.run(&case, Poison::Nan)?;
         let all = |times: f64| {
             seen.wrong
@@ -158,10 +156,7 @@ pub(in crate::diagnosis) fn columns(
     let hit: Vec<_> = (0..cols).filter(|&column| fates[column] != Fate::Right).collect();
     let (which, row) = (text::numbered("column", &hit, cols), counted(cols, "column"));
     let all = |fate| hit.iter().all(|&column| fates[column] == fate);
-    let (group, subgroup) = (
-        rig.workgroup(),
-        crate::check::rig::constant(rig.job, &rig.limits, crate::formula::Var::Subgroup),
-    );
+    let (group, subgroup) = (subject.characteristics.workgroup, subject.characteristics.subgroup);
     let is_first_subgroup = subgroup.is_some_and(|size| {
         let by_share = |share: usize| {
             (0..cols).all(|column| {

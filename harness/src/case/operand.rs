@@ -1,0 +1,63 @@
+//! Operands: the arrays that an operation reads and writes.
+
+use std::fmt;
+
+use super::Shape;
+
+/// How many different operands all operations together can have.
+pub(crate) const SLOTS: usize = 8;
+/// The blocks under test. Every operation has them.
+pub(crate) const SRC: Operand = Operand { slot: 0, name: "src" };
+/// The output. Every operation has one.
+pub(crate) const DST: Operand = Operand { slot: 1, name: "dst" };
+
+/// An operand's identity. Operations that use the same name use the same slot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Operand {
+    /// Where a [`Shape`] keeps the room around it. It is below [`SLOTS`].
+    pub slot: usize,
+    /// The name in `bind`, in formulas and in replay folders.
+    pub name: &'static str,
+}
+
+/// An operand as one operation has it.
+#[derive(Clone, Copy)]
+pub(crate) struct OperandSpec {
+    pub operand: Operand,
+    pub holds: Holds,
+    /// Its four extents in items, given a shape and the number of columns in a row of [`SRC`].
+    pub extents: fn(&Shape, usize) -> [usize; 4],
+}
+
+/// What an operand's items are, which decides their scheme.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Holds {
+    /// Blocks of the job's scheme.
+    Blocks,
+    /// Numbers of the manifest's `output` type.
+    Results,
+    /// Numbers of the manifest's `activations` type.
+    Activations,
+    /// Numbers of rows of [`SRC`], as i32.
+    Indices,
+}
+
+impl OperandSpec {
+    /// [`SRC`], as every operation has it.
+    pub const SRC: Self = Self {
+        operand: SRC,
+        holds: Holds::Blocks,
+        extents: |shape, _| [shape.row_blocks, shape.rows, shape.ne2, shape.ne3],
+    };
+
+    /// A [`DST`] of numbers.
+    pub const fn results(extents: fn(&Shape, usize) -> [usize; 4]) -> Self {
+        Self { operand: DST, holds: Holds::Results, extents }
+    }
+}
+
+impl fmt::Display for Operand {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}

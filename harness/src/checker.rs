@@ -1,0 +1,151 @@
+//! Takes one job through a worker: builds its subject, checks it, and explains and saves a failure.
+
+use std::time::Instant;
+
+use qconform_reports::Verdict;
+use qconform_reports::internal::JobRecord;
+use qconform_vectors::{DEFAULT_SEED, Profile};
+use serde::{Deserialize, Serialize};
+
+use crate::backend::Device;
+use crate::check::sweep::{self, Swept};
+use crate::check::{Settings, Totals, record};
+use crate::clock::{Clock, Event, Events};
+use crate::diagnosis::{Diagnosis, Evidence};
+use crate::input_error::InputError;
+use crate::job::Job;
+use crate::op::{Plan, Planner};
+use crate::replay::{self, Folder};
+use crate::stop::Stop;
+use crate::subject::{self, BuiltSubject};
+
+/// How often a replay runs a case that was flaky.
+const FLAKY_REPEATS: u64 = 50;
+
+/// A job that came to a verdict.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Checked {
+    /// Complete but for known failures.
+    pub result: JobRecord,
+    /// The keys of `set` that the kernel has a scalar for.
+    pub used: Vec<String>,
+}
+
+/// Checks a job. `device` is open if the job is a kernel's, and `info` describes it.
+pub(crate) fn check(
+    job: &Job,
+    device: Option<&dyn Device>,
+    info: &qconform_reports::Device,
+    settings: &Settings,
+    events: Events<'_>,
+) -> Result<Checked, InputError> {
+    let (started, clock) = (Instant::now(), Clock::new(events));
+    let mut result = record::blank(job, info);
+    let mut used = Vec::new();
+    let checked =
+        subject::build(job, device, &info.probes, settings.strict, &clock).and_then(|subject| {
+            used = subject.code.used_keys();
+            let checked = check_built(job, &subject, info, settings, &mut result);
+            result.timings = clock.timings();
+            checked
+        });
+    if let Err(stop) = checked {
+        record::stopped(stop, &mut result)?;
+    }
+    result.seconds = started.elapsed().as_secs_f64();
+    Ok(Checked { result, used })
+}
+
+fn check_built(
+    job: &Job,
+    subject: &BuiltSubject<'_>,
+    info: &qconform_reports::Device,
+    settings: &Settings,
+    result: &mut JobRecord,
+) -> Result<(), Stop> {
+    let events = subject.clock.events;
+    record::built(subject, result);
+    let swept_whole = |plan| {
+        let swept = sweep::run(&job.id, subject, &plan, settings, events);
+        (plan, swept)
+    };
+    let (plan, swept) = match (&settings.replay, &settings.model) {
+        (Some(folder), _) => {
+            let folder = Folder::open(folder)?;
+            let gone = || InputError::new("the replay folder's case is gone", None);
+            let repeats = if folder.is_unsteady() { FLAKY_REPEATS } else { 1 };
+            swept_whole(Plan::of_case(subject, folder.case(job.op)?.ok_or_else(gone)?, repeats)?)
+        }
+        (None, Some(model)) => {
+            let mut planner = Planner::new(subject, settings.profile, settings.seed);
+            planner.model(model)?;
+            swept_whole(planner.plan)
+        }
+        (None, None) => sweep::generated(&job.id, subject, settings, events)?,
+    };
+    record::swept(subject, &plan, &swept, settings, result);
+    let Swept { totals, stop, .. } = swept;
+    stop.map_or(Ok(()), Err)?;
+    if result.verdict == Verdict::Wrong
+        && settings.model.is_none()
+        && let Some((digest, full)) = wrong_digests(job, subject, settings, &totals)?
+    {
+        result.digest = Some(format!("{digest:016x}"));
+        result.full_digest = full.map(|full| format!("{full:016x}"));
+    }
+    if settings.diagnose && totals.has_failed() {
+        events(Event::Interim(Box::new(result.clone())));
+        if let Some(diagnosis) = Diagnosis::of(subject, &evidence(&plan, &totals), &info.probes)? {
+            let case = diagnosis.record(result);
+            events(Event::Interim(Box::new(result.clone())));
+            if let Some(case) = case {
+                replay::save_case(job, subject, &case, info, settings, result);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// What a diagnosis needs to know of a sweep.
+pub(crate) fn evidence<'a>(plan: &'a Plan, totals: &'a Totals) -> Evidence<'a> {
+    Evidence {
+        plan,
+        failed: &totals.failed,
+        flaky: totals.flaky,
+        heat: &totals.heat,
+        has_wrong_outputs: totals.mismatches > 0,
+        has_strays: !totals.strays.is_empty(),
+        is_unsteady: totals.is_unsteady,
+        needs_spare_bits: totals.needs_spare_bits,
+    }
+}
+
+/// The digests that `[[known]]` can pin. They are always those of the default profile and seed, so
+/// other runs have them only if an entry asks, and then pay for a second sweep.
+fn wrong_digests(
+    job: &Job,
+    subject: &BuiltSubject<'_>,
+    settings: &Settings,
+    own: &Totals,
+) -> Result<Option<(u64, Option<u64>)>, Stop> {
+    if settings.profile == Profile::Default && settings.seed == DEFAULT_SEED && !settings.fail_fast
+    {
+        return Ok(Some(own.digests()));
+    }
+    if job.known.iter().all(|known| known.digest.is_none()) {
+        return Ok(None);
+    }
+    let usual = Settings {
+        profile: Profile::Default,
+        seed: DEFAULT_SEED,
+        fail_fast: false,
+        ..settings.clone()
+    };
+    let without_progress = |event| {
+        if !matches!(event, Event::Progress(_)) {
+            (subject.clock.events)(event);
+        }
+    };
+    let (_, swept) = sweep::generated(&job.id, subject, &usual, &without_progress)?;
+    swept.stop.map_or(Ok(Some(swept.totals.digests())), Err)
+}

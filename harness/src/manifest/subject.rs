@@ -1,0 +1,100 @@
+//! Reads what a variant checks: a kernel, a program, or a library.
+
+use std::fs;
+use std::path::{self, Path, PathBuf};
+
+use super::node::Node;
+use super::scope::Scope;
+use super::variant::Variant;
+use super::{Options, bare_kernel, build, call, keys};
+use crate::input_error::{InputError, nearest};
+use crate::job::SubjectSpec;
+use crate::op::Op;
+use crate::source::Kernel;
+
+pub(super) fn read(
+    variant: &Variant<'_>,
+    scope: &Scope,
+    options: &Options,
+) -> Result<SubjectSpec, InputError> {
+    let given = variant.one_of(&["kernel", "exec", "library"])?;
+    let given = given.ok_or_else(|| variant.missing("kernel", "\"dequant.wgsl\""))?;
+    // A key that would have no effect is an error, lest its author rely on it.
+    let refuse_node = |node: Option<&Node<'_>>| {
+        node.map_or(Ok(()), |node| Err(node.does_not_apply(&format!("`{}`", given.key))))
+    };
+    let refuse = |names: &[&str]| refuse_node(names.iter().find_map(|name| variant.get(name)));
+    if given.key == "kernel" {
+        refuse(&["exec_args", "symbol"])?;
+        return kernel(given, variant, scope, options).map(SubjectSpec::Kernel);
+    }
+    refuse_node(
+        keys::first_given(build::KEYS, variant).or(keys::first_given(call::KEYS, variant)),
+    )?;
+    if scope.op != Op::DEFAULT {
+        refuse(&["op"])?;
+    }
+    let path = program(given, &scope.fill_words(given)?);
+    if given.key == "library" {
+        refuse(&["exec_args"])?;
+        let missing = || variant.missing("symbol", "\"dequantize_row_{scheme}\"");
+        let symbol = scope.fill_words(variant.get("symbol").ok_or_else(missing)?)?;
+        return Ok(SubjectSpec::Library { path, symbol });
+    }
+    refuse(&["symbol"])?;
+    let argument = |node: &Node<'_>| {
+        let text = scope.fill_words(node)?;
+        Ok(beside(node, &text).map_or(text, |file| file.to_string_lossy().into_owned()))
+    };
+    let args =
+        variant.items("exec_args").iter().map(argument).collect::<Result<_, InputError>>()?;
+    Ok(SubjectSpec::Exec { program: path, args })
+}
+
+fn kernel(
+    given: &Node<'_>,
+    variant: &Variant<'_>,
+    scope: &Scope,
+    options: &Options,
+) -> Result<Kernel, InputError> {
+    let path = existing(given, &scope.fill(given)?, "file", Path::is_file)?;
+    let bare = bare_kernel(&path).map_err(|m| InputError { place: Some(given.place()), ..m })?;
+    let mut kernel = Kernel { subgroup: scope.subgroup, ..bare };
+    keys::read(build::KEYS, variant, scope, Some(kernel.language), &mut kernel)?;
+    kernel.include.extend_from_slice(&options.include);
+    Ok(kernel)
+}
+
+pub(super) fn existing(
+    node: &Node<'_>,
+    name: &str,
+    what: &str,
+    exists: fn(&Path) -> bool,
+) -> Result<PathBuf, InputError> {
+    let path = node.folder().join(name);
+    if exists(&path) {
+        return Ok(path);
+    }
+    let folder = Path::new(".").join(path.parent().unwrap_or(&path));
+    let siblings = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut names: Vec<_> =
+        siblings.filter_map(|file| file.file_name().into_string().ok()).collect();
+    names.sort();
+    let wanted = path.file_name().unwrap_or_default().to_string_lossy();
+    let help = match nearest(&wanted, names.iter().map(String::as_str)) {
+        Some(meant) if meant != wanted => format!("did you mean `{meant}`?"),
+        _ => "paths are relative to the manifest, and use `/` on every system".to_owned(),
+    };
+    Err(node.mistake(format!("there is no {what} {}", path.display())).help(help))
+}
+
+/// A bare name that is no file beside the manifest is left for the system to find.
+fn program(node: &Node<'_>, name: &str) -> PathBuf {
+    let is_bare = !name.contains(path::is_separator);
+    beside(node, name)
+        .unwrap_or_else(|| if is_bare { name.into() } else { node.folder().join(name) })
+}
+
+fn beside(node: &Node<'_>, name: &str) -> Option<PathBuf> {
+    path::absolute(node.folder().join(name)).ok().filter(|path| path.is_file())
+}

@@ -1,0 +1,219 @@
+//! Operations: what a subject computes. Each is one module with its operands, shapes, inputs, judge
+//! and wording. Those modules are private, so other code can only ask an [`Operation`] for things.
+
+mod dequant;
+mod get_rows;
+mod mat_vec;
+mod repack;
+mod scales;
+
+// What the operations share.
+mod allowance;
+mod contract;
+mod judge;
+mod plan;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::ops::Deref;
+use std::panic::RefUnwindSafe;
+
+use qconform_reference::Scheme;
+
+pub(crate) use self::allowance::Allowance;
+pub(crate) use self::contract::Contract;
+pub(crate) use self::judge::{Difference, Differences, Explanation};
+pub(crate) use self::plan::{
+    Budget, Capacity, CaseId, Characteristics, Digest, Draw, FailedCase, Fit, ModelInput, Plan,
+    Planner, Purpose, Recipe, Series, Skipped,
+};
+use crate::case::{Case, Exactness, Holds, Operand, OperandSpec, Shape};
+use crate::stop::Stop;
+
+impl Op {
+    /// The registry, in the order of help texts.
+    pub const ALL: &[Self] = &[
+        Self::DEFAULT,
+        Self(&get_rows::GetRows),
+        Self(&mat_vec::MatVec),
+        Self(&repack::Repack),
+        Self(&scales::Scales),
+    ];
+    /// What programs, libraries and kernels without a manifest compute, and a manifest without `op`.
+    pub const DEFAULT: Self = Self(&dequant::Dequant);
+
+    pub fn name(self) -> &'static str {
+        self.facts().name
+    }
+
+    /// The inputs other than the blocks.
+    pub fn other_inputs(self) -> impl Iterator<Item = &'static OperandSpec> {
+        let operands = self.facts().operands.iter();
+        operands.filter(|spec| matches!(spec.holds, Holds::Activations | Holds::Indices))
+    }
+
+    pub fn spec(self, operand: Operand) -> Option<&'static OperandSpec> {
+        self.facts().operands.iter().find(|spec| spec.operand == operand)
+    }
+}
+
+/// An operation of the registry.
+#[derive(Clone, Copy)]
+pub(crate) struct Op(&'static dyn Operation);
+
+/// What is computed. Only the facts and the judge have no default.
+pub(crate) trait Operation: Sync + RefUnwindSafe {
+    fn facts(&self) -> &'static Facts;
+
+    /// Reports every output that is not the reference's, in order. Returns how many it compared.
+    fn compare(
+        &self,
+        contract: &Contract,
+        case: &Case,
+        output: &[u8],
+        differences: &mut Differences<'_>,
+    ) -> u64;
+
+    /// How the right value of an output comes about.
+    fn explain(&self, contract: &Contract, case: &Case, difference: &Difference) -> Explanation;
+
+    /// Whether it is defined for a scheme.
+    fn takes(&self, _scheme: &Scheme) -> bool {
+        true
+    }
+
+    /// Plans the cases that every profile has. Stored digests cover them: see [`Digest`].
+    fn plan(&self, planner: &mut Planner<'_>) -> Result<(), Stop> {
+        planner.usual_values()?;
+        planner.scales_beyond_f16()?;
+        planner.large_launches(None)
+    }
+
+    /// Plans the sizes of real models, for a subject that has passed all else.
+    fn plan_real_sizes(&self, planner: &mut Planner<'_>) -> Result<(), Stop> {
+        planner.long_rows()?;
+        planner.many_rows()?;
+        planner.many_batches()?;
+        planner.large_addresses()?;
+        planner.past_32_bits(Shape::matrix, Some(Shape::matrix))
+    }
+
+    /// Plans the cases of one tensor of a model.
+    fn plan_tensor(&self, planner: &mut Planner<'_>, tensor: &Series) -> Result<(), Stop> {
+        planner.whole_tensor(tensor, &[Recipe::spare()])
+    }
+
+    /// Completes a usual case, whose blocks are drawn. It gives the other inputs their values, and
+    /// changes the blocks where a right subject would otherwise round.
+    fn add_inputs(&self, _draw: &mut Draw<'_>, _with_spare_bits: bool) {}
+
+    /// How many rows of each batch the subject has to go through.
+    fn rows_worked(&self, shape: &Shape) -> usize {
+        shape.rows
+    }
+
+    /// The row of the source, counted over all batches, behind a row of the output. `None` if the
+    /// case names a row that the source lacks.
+    fn source_row(&self, _case: &Case, row: usize) -> Option<usize> {
+        Some(row)
+    }
+
+    /// A stricter way to judge a case, if the output shows a fault that the usual way would excuse.
+    fn stricter(&self, _contract: &Contract, _case: &Case, _output: &[u8]) -> Option<Exactness> {
+        None
+    }
+
+    /// Whether the wrong outputs of a tight case are only a right subject's rounding. `run` launches
+    /// further cases.
+    fn only_rounds(
+        &self,
+        _contract: &Contract,
+        _case: &Case,
+        _output: &[u8],
+        _run: &mut Run<'_>,
+    ) -> Result<bool, Stop> {
+        Ok(false)
+    }
+
+    /// What the operation's inputs leave out, a phrase each.
+    fn left_out(&self, _contract: &Contract) -> Vec<&'static str> {
+        Vec::new()
+    }
+
+    /// For a diagnosis: exact inputs whose sums are too large for a 16-bit float to hold.
+    fn large_sums(&self) -> Option<Recipe> {
+        None
+    }
+
+    /// The ways to misread this operation's inputs that a diagnosis should try.
+    fn misreadings(&self) -> &'static [Misreading] {
+        &[]
+    }
+}
+
+/// Launches a case, and returns its output.
+pub(crate) type Run<'a> = dyn FnMut(&Case) -> Result<Vec<u8>, Stop> + 'a;
+
+/// A fault, as the change to a case that has the same effect, and its words. The change is also
+/// given the length of a block.
+pub(crate) type Misreading = (fn(&mut Case, usize), &'static str);
+
+/// What is the same in all of an operation's jobs.
+pub(crate) struct Facts {
+    /// The name in manifests, on the command line and in results.
+    pub name: &'static str,
+    pub operands: &'static [OperandSpec],
+    /// The operand whose extents are [`Shape::own`], if the operation adds extents.
+    pub own_extents: Option<Operand>,
+    pub yields: Yields,
+    /// For `qconform init`: the words in a kernel's name that suggest this operation.
+    pub hints: &'static [&'static str],
+    /// For `qconform init`: what one invocation usually takes on, and the formula that counts those.
+    pub usual_grid: (&'static str, &'static str),
+}
+
+/// What one output stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Yields {
+    /// One element of a block.
+    Elements,
+    /// A sum over a whole row.
+    Sums,
+    /// The scale or the minimum of a group. `bind` has those in place of `dst`.
+    Groups,
+    /// One byte of a block.
+    Bytes,
+}
+
+/// The operands of all operations, each once, in the order of their slots.
+pub(crate) fn operands() -> impl Iterator<Item = Operand> {
+    let specs = Op::ALL.iter().flat_map(|op| op.facts().operands);
+    BTreeSet::from_iter(specs.map(|spec| spec.operand)).into_iter()
+}
+
+/// The operand of any operation that has this name.
+pub(crate) fn operand(name: &str) -> Option<Operand> {
+    operands().find(|operand| operand.name == name)
+}
+
+impl Deref for Op {
+    type Target = dyn Operation;
+
+    fn deref(&self) -> &Self::Target {
+        self.0
+    }
+}
+
+impl PartialEq for Op {
+    fn eq(&self, other: &Self) -> bool {
+        self.name() == other.name()
+    }
+}
+
+impl fmt::Debug for Op {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}

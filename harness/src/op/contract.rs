@@ -1,0 +1,159 @@
+//! What one subject has promised to compute: all that planning and judging know of it.
+
+use std::sync::OnceLock;
+
+use qconform_reference::internal::{Precision, Terms};
+use qconform_reference::judge::Part;
+use qconform_reference::{Output, Scheme};
+
+use super::{Allowance, Op, Yields};
+use crate::case::{Case, Holds, Operand, OperandSpec, SRC, Shape, ShapeConstraints};
+
+/// An operation on a scheme, with the types and shapes that a subject takes.
+pub(crate) struct Contract {
+    pub op: Op,
+    pub scheme: &'static Scheme,
+    pub constraints: ShapeConstraints,
+    pub allowance: Allowance,
+    pub output: Output,
+    /// The type in which activations are passed.
+    pub activations: Output,
+    /// The subject computes in f16 on purpose.
+    pub f16_precision: bool,
+    pub keeps_f16_subnormals: bool,
+    /// Bytes from one block to the next.
+    pub block_stride: usize,
+    /// With [`Yields::Groups`]: each output in turn, with how many elements share one of its values.
+    pub parts: Vec<(Part, usize)>,
+    /// The scheme's fields that both the source and an output of blocks hold, by index.
+    pub carried_fields: Vec<usize>,
+    terms: OnceLock<Terms>,
+}
+
+impl Contract {
+    /// Plain blocks in, f32 arithmetic and results, and no notion of rows or strides.
+    pub fn new(op: Op, scheme: &'static Scheme, allowance: Allowance) -> Self {
+        let facts = op.facts();
+        Self {
+            op,
+            scheme,
+            constraints: ShapeConstraints::new(facts.operands, facts.own_extents, scheme.block_len),
+            allowance,
+            output: Output::F32,
+            activations: Output::F32,
+            f16_precision: false,
+            keeps_f16_subnormals: false,
+            block_stride: scheme.block_bytes,
+            parts: Vec::new(),
+            carried_fields: (0..scheme.fields.len()).collect(),
+            terms: OnceLock::new(),
+        }
+    }
+
+    pub fn yields(&self) -> Yields {
+        self.op.facts().yields
+    }
+
+    /// Whether neither the subject nor the result depends on where rows end.
+    pub fn ignores_rows(&self) -> bool {
+        self.constraints.is_flat() && self.yields() != Yields::Sums
+    }
+
+    /// The operand as this operation has it, or else as another one does.
+    pub fn spec(&self, operand: Operand) -> &'static OperandSpec {
+        let mut specs =
+            [self.op].into_iter().chain(Op::ALL.iter().copied()).filter_map(|op| op.spec(operand));
+        specs.next().expect("every operand belongs to an operation")
+    }
+
+    /// The operation's operand that holds such items, if it has one.
+    pub fn holding(&self, holds: Holds) -> Option<Operand> {
+        self.op.facts().operands.iter().find(|spec| spec.holds == holds).map(|spec| spec.operand)
+    }
+
+    /// An operand's extents, in items.
+    pub fn extents(&self, operand: Operand, shape: &Shape) -> [usize; 4] {
+        (self.spec(operand).extents)(shape, self.cols(shape))
+    }
+
+    /// The size of one block or element of an operand.
+    pub fn item_bytes(&self, operand: Operand) -> usize {
+        match self.spec(operand).holds {
+            Holds::Blocks => self.block_stride,
+            Holds::Results => self.output.bytes(),
+            Holds::Activations => self.activations.bytes(),
+            Holds::Indices => size_of::<i32>(),
+        }
+    }
+
+    /// Elements in a row of the source.
+    pub fn cols(&self, shape: &Shape) -> usize {
+        shape.row_blocks * self.scheme.block_len
+    }
+
+    /// How many elements the subject has to go through.
+    pub fn decoded_elements(&self, shape: &Shape) -> usize {
+        self.cols(shape) * self.op.rows_worked(shape) * shape.batches()
+    }
+
+    /// That count or the source's elements, whichever is greater.
+    pub fn elements(&self, shape: &Shape) -> usize {
+        self.decoded_elements(shape)
+            .max(self.extents(SRC, shape).iter().product::<usize>() * self.scheme.block_len)
+    }
+
+    /// How many positions a block has: its elements, or with [`Yields::Bytes`] its bytes.
+    pub fn positions(&self) -> usize {
+        if self.yields() == Yields::Bytes { self.scheme.block_bytes } else { self.scheme.block_len }
+    }
+
+    /// The type of an output; `None` for bytes.
+    pub fn output_type(&self) -> Option<Output> {
+        (self.yields() != Yields::Bytes).then_some(self.output)
+    }
+
+    /// The type that the subject computes in.
+    pub fn precision(&self) -> Precision {
+        if self.f16_precision { Precision::F16 } else { Precision::F32 }
+    }
+
+    /// How large the terms can be that the subject forms.
+    pub fn terms(&self) -> Terms {
+        *self.terms.get_or_init(|| Terms::of(self.scheme, self.precision()))
+    }
+
+    /// `blocks`, repeated as often as `shape` needs. Indices take the rows in order, and
+    /// activations are zero.
+    pub fn case(&self, shape: Shape, mut blocks: Vec<u8>) -> Case {
+        let bytes = shape.blocks() * self.scheme.block_bytes;
+        blocks.truncate(bytes);
+        while blocks.len() < bytes {
+            blocks.extend_from_within(..blocks.len().min(bytes - blocks.len()));
+        }
+        let values = |spec: &OperandSpec| {
+            let count = self.extents(spec.operand, &shape).iter().product();
+            let period = if spec.holds == Holds::Indices { shape.rows } else { 1 };
+            (spec.operand, (0..period as u32).cycle().take(count).collect())
+        };
+        Case { blocks, inputs: self.op.other_inputs().map(values).collect(), ..Case::empty(shape) }
+    }
+
+    /// As [`Self::case`], but row `r` is block `r` throughout.
+    pub fn case_of_rows(&self, shape: Shape, blocks: &[u8]) -> Case {
+        let mut rows = Vec::with_capacity(blocks.len() * shape.row_blocks);
+        for block in blocks.chunks(self.scheme.block_bytes) {
+            (0..shape.row_blocks).for_each(|_| rows.extend_from_slice(block));
+        }
+        self.case(shape, rows)
+    }
+
+    /// Makes the case's activations zero but for `value` at `column`, in every batch.
+    pub fn set_one_hot(&self, case: &mut Case, column: usize, value: f32) {
+        let Some(activations) = self.holding(Holds::Activations) else { return };
+        let cols = self.cols(&case.shape);
+        for x in case.get_mut::<f32>(activations).chunks_mut(cols) {
+            x.fill(0.0);
+            x[column] = value;
+        }
+    }
+}

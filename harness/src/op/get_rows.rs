@@ -1,0 +1,207 @@
+//! `get_rows`: the decoded rows that `ids` names, in that order.
+
+use qconform_reports::terminal::grouped;
+
+use super::plan::{FLOAT_INDEX_LIMIT, MANY_IDS, MAX_ROWS, SAMPLED_IDS};
+use super::{
+    Contract, Difference, Differences, Draw, Explanation, Facts, Misreading, Operation, Planner,
+    Purpose, Recipe, Yields, judge,
+};
+use crate::case::{Case, Holds, Operand, OperandSpec, SLOTS, Shape, Slack};
+use crate::stop::Stop;
+
+pub(super) struct GetRows;
+
+const IDS: Operand = Operand { slot: 3, name: "ids" };
+const FACTS: Facts = Facts {
+    name: "get_rows",
+    operands: &[
+        OperandSpec::SRC,
+        OperandSpec::results(|shape, cols| [cols, shape.own[0], shape.ne2, shape.ne3]),
+        OperandSpec {
+            operand: IDS,
+            holds: Holds::Indices,
+            extents: |shape, _| [shape.own[0], shape.own[1], shape.own[2], 1],
+        },
+    ],
+    own_extents: Some(IDS),
+    yields: Yields::Elements,
+    hints: &["getrows", "gather"],
+    usual_grid: ("index", "ids.ne0"),
+};
+/// How many kinds of order [`order_ids`] has.
+const ID_ORDERS: usize = 8;
+
+impl Operation for GetRows {
+    fn facts(&self) -> &'static Facts {
+        &FACTS
+    }
+
+    fn compare(
+        &self,
+        contract: &Contract,
+        case: &Case,
+        output: &[u8],
+        differences: &mut Differences<'_>,
+    ) -> u64 {
+        contract.compare_decoded(case, output, differences)
+    }
+
+    fn explain(&self, contract: &Contract, case: &Case, difference: &Difference) -> Explanation {
+        Explanation {
+            formula: judge::formula(contract.scheme, case, difference.source),
+            has_column: true,
+        }
+    }
+
+    fn plan(&self, planner: &mut Planner<'_>) -> Result<(), Stop> {
+        planner.usual_values()?;
+        // Runs of indices into a tight matrix, and into one with every gap that the subject takes.
+        for (name, slack, count) in
+            [("ids in order", Slack::default(), 67), ("ids in order, with gaps", Slack::ROOMY, 64)]
+        {
+            let shape =
+                Shape { ne2: 2, own: [count, 2, 1], slack: [slack; SLOTS], ..Shape::matrix(2, 97) };
+            let shape = planner.modest(planner.contract.constraints.legal(shape));
+            planner.add_varied(name, shape, ID_ORDERS, Recipe::new(order_ids))?;
+        }
+        planner.scales_beyond_f16()?;
+        planner.large_launches(Some(|ids| Shape { own: [ids, 1, 1], ..Shape::matrix(1, 251) }))
+    }
+
+    fn plan_real_sizes(&self, planner: &mut Planner<'_>) -> Result<(), Stop> {
+        planner.long_rows()?;
+        // Rows that are not picked cost little, so here the source has over 2^25 bytes. An f32
+        // holds even addresses up to there, and with an odd number of blocks no more than those.
+        let bytes = 2 * FLOAT_INDEX_LIMIT + FLOAT_INDEX_LIMIT / 8;
+        let row_blocks = bytes.div_ceil(MAX_ROWS * planner.contract.scheme.block_bytes) | 1;
+        let wide = planner.contract.constraints.legal(sampled(row_blocks, MAX_ROWS));
+        let row_blocks = if planner.refusal(&wide).is_none() { row_blocks } else { 1 };
+        let name = format!("{} rows", grouped(MAX_ROWS as u64));
+        planner.add_largest(&name, MAX_ROWS, &|rows| sampled(row_blocks, rows))?;
+        if planner.largest(|shape| shape.own[0]) < MANY_IDS {
+            let name = format!("{} ids", grouped(MANY_IDS as u64));
+            planner.add_largest(&name, MANY_IDS, &|ids| repeating(1, ids))?;
+        }
+        planner.many_batches()?;
+        planner.add_if_new(Shape { own: [1; 3], ..Shape::matrix(1, MANY_IDS) });
+        planner.large_addresses()?;
+        planner.past_32_bits(repeating, Some(sampled))
+    }
+
+    /// Shape cases pick rows at random, with repeats. So does a case with fewer indices than rows,
+    /// which also picks its last row. The others must show every row.
+    fn add_inputs(&self, draw: &mut Draw<'_>, _: bool) {
+        let (Shape { rows, own, .. }, purpose) = (draw.case.shape, draw.series.purpose);
+        let is_sample = purpose == Purpose::RealSize && own[0] < rows;
+        let ids = draw.case.get_mut::<i32>(IDS);
+        for at in 0..ids.len() {
+            // The last row, and then those whose numbers agree with it in 16 bits and in 8.
+            if is_sample && let Some(back) = [0, 1 << 16, 0, 1 << 8].get(at) {
+                ids[at] = (rows - 1).saturating_sub(*back) as i32;
+            } else if is_sample || purpose == Purpose::Shape {
+                ids[at] = draw.rng.below(rows) as i32;
+            } else {
+                ids.swap(at, draw.rng.below(at + 1));
+            }
+        }
+    }
+
+    fn rows_worked(&self, shape: &Shape) -> usize {
+        shape.own[0]
+    }
+
+    fn source_row(&self, case: &Case, row: usize) -> Option<usize> {
+        let Shape { rows, ne2, own: [n0, n1, n2], .. } = case.shape;
+        let batch = row / n0;
+        let id = case.get::<u32>(IDS)[row % n0 + n0 * (batch % ne2 % n1 + n1 * (batch / ne2 % n2))]
+            as usize;
+        (id < rows).then_some(batch * rows + id)
+    }
+
+    fn misreadings(&self) -> &'static [Misreading] {
+        &[
+            (
+                not_broadcast,
+                "ids is not broadcast: a batch's index is not taken modulo the extent of ids",
+            ),
+            (
+                broadcast_by_division,
+                "ids is broadcast by division: batch i takes batch i / (ne2 / ids.ne1) of ids, not i % ids.ne1",
+            ),
+            (ignored, "ids is ignored: output row r is source row r"),
+            (|case, _| change_ids(case, |id| id & 0xff), "an index is cut to 8 bits"),
+            (
+                |case, _| change_ids(case, |id| id + 1),
+                "the row after the one that ids names is taken",
+            ),
+            (
+                |case, _| change_ids(case, |id| id - 1),
+                "the row before the one that ids names is taken",
+            ),
+        ]
+    }
+}
+
+/// A matrix of which only some rows are picked.
+fn sampled(row_blocks: usize, rows: usize) -> Shape {
+    Shape { own: [SAMPLED_IDS.min(rows), 1, 1], ..Shape::matrix(row_blocks, rows) }
+}
+
+/// A small matrix whose rows are picked over and over.
+fn repeating(row_blocks: usize, ids: usize) -> Shape {
+    Shape { own: [ids, 1, 1], ..Shape::matrix(row_blocks, SAMPLED_IDS) }
+}
+
+/// Puts each batch's indices in runs, as a prompt's positions and a sorted batch have them. The
+/// case's number chooses the kind of order.
+fn order_ids(draw: &mut Draw<'_>) {
+    draw.reduce_to_f16();
+    let (rows, count, index, rng) =
+        (draw.case.shape.rows, draw.case.shape.own[0], draw.index, &mut draw.rng);
+    for ids in draw.case.get_mut::<i32>(IDS).chunks_mut(count) {
+        let first = if index == 0 { 0 } else { rng.below(rows.saturating_sub(count) + 1) };
+        let row = |step: usize| ((first + step) % rows) as i32;
+        ids.iter_mut().enumerate().for_each(|(at, id)| *id = row(at));
+        match index as usize % ID_ORDERS {
+            0 | 1 => {}
+            2 => ids.reverse(),
+            3 => ids.fill(row(0)),
+            // Sorted, with repeats and gaps.
+            4 => {
+                ids.fill_with(|| row(rng.below(count)));
+                ids.sort_unstable();
+            }
+            // A run at the ends of every tile of four or more, but not inside.
+            7 => ids.chunks_exact_mut(4).for_each(|tile| tile.swap(1, 2)),
+            // A run but for two neighbours, and then a run only at its ends.
+            5 => ids.swap(count / 2, (count / 2).saturating_sub(1)),
+            _ => (1..count.saturating_sub(1)).for_each(|at| ids.swap(at, 1 + rng.below(at))),
+        }
+    }
+}
+
+fn not_broadcast(case: &mut Case, _: usize) {
+    case.shape.own = [case.shape.own[0], case.shape.ne2, case.shape.ne3];
+    // The guard behind `ids` holds zeros.
+    case.inputs.entry(IDS).or_default().resize(case.shape.own.iter().product(), 0);
+}
+
+fn broadcast_by_division(case: &mut Case, _: usize) {
+    let Shape { ne2, ne3, own: [n0, n1, n2], .. } = case.shape;
+    let id = |at: usize| {
+        let (i2, i3) = (at / n0 % ne2 / (ne2 / n1), at / n0 / ne2 / (ne3 / n2));
+        case.get::<i32>(IDS).get(at % n0 + n0 * (i2 + n1 * i3)).copied().unwrap_or(0)
+    };
+    case.set(IDS, (0..n0 * ne2 * ne3).map(id).collect());
+    case.shape.own = [n0, ne2, ne3];
+}
+
+fn ignored(case: &mut Case, _: usize) {
+    let rows = (0..case.shape.own[0] as i32).cycle();
+    case.get_mut(IDS).iter_mut().zip(rows).for_each(|(id, row)| *id = row);
+}
+
+fn change_ids(case: &mut Case, change: fn(i32) -> i32) {
+    case.get_mut(IDS).iter_mut().for_each(|id| *id = change(*id));
+}

@@ -1,0 +1,177 @@
+//! `mat_vec`: each row times the activations `x` of its batch.
+
+mod inputs;
+mod plan;
+mod rounding;
+
+use qconform_reference::internal::{Bounded, BoundedDot};
+use qconform_reference::judge::Dot;
+use qconform_reference::{Finding, Scheme};
+use qconform_vectors::internal::has_f16_dense_x;
+use qconform_vectors::matvec::Style;
+
+use self::inputs::Inputs;
+use super::{
+    Contract, Difference, Differences, Draw, Explanation, Facts, Misreading, Operation, Planner,
+    Recipe, Run, Series, Yields, judge,
+};
+use crate::case::{Case, Exactness, Holds, Operand, OperandSpec};
+use crate::stop::Stop;
+
+pub(super) struct MatVec;
+
+const X: Operand = Operand { slot: 2, name: "x" };
+const FACTS: Facts = Facts {
+    name: "mat_vec",
+    operands: &[
+        OperandSpec::SRC,
+        OperandSpec::results(|shape, _| [shape.rows, 1, shape.ne2, shape.ne3]),
+        OperandSpec {
+            operand: X,
+            holds: Holds::Activations,
+            extents: |shape, cols| [cols, 1, shape.ne2, shape.ne3],
+        },
+    ],
+    own_extents: None,
+    yields: Yields::Sums,
+    hints: &["matvec", "mulmv", "gemv"],
+    usual_grid: ("row", "rows"),
+};
+
+impl Operation for MatVec {
+    fn facts(&self) -> &'static Facts {
+        &FACTS
+    }
+
+    fn takes(&self, scheme: &Scheme) -> bool {
+        scheme.is_quantised()
+    }
+
+    fn compare(
+        &self,
+        contract: &Contract,
+        case: &Case,
+        output: &[u8],
+        differences: &mut Differences<'_>,
+    ) -> u64 {
+        let (scheme, kind, cols) = (contract.scheme, contract.output, contract.cols(&case.shape));
+        let column = case.hot_column(X).unwrap_or(0);
+        let mut report = |index, expected, actual, finding| {
+            (differences.report)(Difference {
+                index,
+                source: index * cols + column,
+                expected,
+                actual,
+                finding,
+            });
+        };
+        let mut all_rows =
+            case.blocks.chunks(case.shape.row_blocks * scheme.block_bytes).enumerate();
+        for x in case.get(X).chunks(cols) {
+            let rows = all_rows
+                .by_ref()
+                .take(case.shape.rows)
+                .map(|(index, row)| (index, row, kind.read(output, index)));
+            if case.exactness == Exactness::Ordinary {
+                let mut dot = BoundedDot::new(contract.terms(), x, kind);
+                for (index, row, actual) in rows {
+                    let Bounded { exact, finding, .. } = dot.judge(row, actual);
+                    if finding != Finding::Exact || actual != kind.nearest(exact) {
+                        report(index, kind.nearest(exact), actual, finding);
+                    }
+                }
+            } else {
+                let mut dot = Dot::new(scheme, x, kind);
+                for (index, row, actual) in rows {
+                    match dot.judge(row, actual) {
+                        (_, Finding::Exact) => {}
+                        (expected, finding) => report(index, expected, actual, finding),
+                    }
+                }
+            }
+        }
+        (output.len() / kind.bytes()) as u64
+    }
+
+    fn explain(&self, contract: &Contract, case: &Case, difference: &Difference) -> Explanation {
+        let (scheme, cols, hot) = (contract.scheme, contract.cols(&case.shape), case.hot_column(X));
+        let x = &case.get::<f32>(X)[difference.index / case.shape.rows * cols..][..cols];
+        let formula = match (case.exactness, hot) {
+            (Exactness::Ordinary, _) => {
+                let row_bytes = case.shape.row_blocks * scheme.block_bytes;
+                let row = &case.blocks[difference.index * row_bytes..][..row_bytes];
+                let error =
+                    BoundedDot::new(contract.terms(), x, contract.output).judge(row, 0).error;
+                format!("a sum of {cols} products, which rounding can move by {error:.2e} at most")
+            }
+            (_, Some(hot)) => {
+                format!("({}) * x {:?}", judge::formula(scheme, case, difference.source), x[hot])
+            }
+            (Exactness::ShortenedX, None) => {
+                format!("a sum of {cols} products, in which every bit of x counts")
+            }
+            (Exactness::Exact | Exactness::Tight, None) => {
+                format!("a sum of {cols} products, exact in any order")
+            }
+        };
+        Explanation { formula, has_column: hot.is_some() }
+    }
+
+    fn plan(&self, planner: &mut Planner<'_>) -> Result<(), Stop> {
+        plan::generated(planner)
+    }
+
+    fn plan_real_sizes(&self, planner: &mut Planner<'_>) -> Result<(), Stop> {
+        plan::real_sizes(planner)
+    }
+
+    fn plan_tensor(&self, planner: &mut Planner<'_>, tensor: &Series) -> Result<(), Stop> {
+        plan::tensor(planner, tensor)
+    }
+
+    fn add_inputs(&self, draw: &mut Draw<'_>, with_spare_bits: bool) {
+        if with_spare_bits { Inputs::Spare } else { Inputs::Dense(Style::Dense) }.make(draw);
+    }
+
+    fn large_sums(&self) -> Option<Recipe> {
+        Some(Inputs::Dense(Style::SameSign).into())
+    }
+
+    fn stricter(&self, contract: &Contract, case: &Case, output: &[u8]) -> Option<Exactness> {
+        rounding::shortens_x(contract, case, output).then_some(Exactness::ShortenedX)
+    }
+
+    fn only_rounds(
+        &self,
+        contract: &Contract,
+        case: &Case,
+        output: &[u8],
+        run: &mut Run<'_>,
+    ) -> Result<bool, Stop> {
+        rounding::only_rounds(contract, case, output, run)
+    }
+
+    fn left_out(&self, contract: &Contract) -> Vec<&'static str> {
+        let mut phrases = Vec::new();
+        if contract.f16_precision {
+            phrases
+                .push("activations and scales were such that no f16 could overflow or underflow");
+            phrases.extend(
+                (!has_f16_dense_x(contract.scheme)).then_some("most entries of x were always zero"),
+            );
+        }
+        phrases.push("x had one column only");
+        phrases
+    }
+
+    fn misreadings(&self) -> &'static [Misreading] {
+        &[(
+            |case, block_len| {
+                let cols = case.shape.row_blocks * block_len;
+                let rows = case.get_mut::<f32>(X).chunks_mut(cols);
+                rows.for_each(|x| (block_len..cols).for_each(|at| x[at] = x[at % block_len]));
+            },
+            "x does not advance along the row: every block is multiplied by the first block's part of x",
+        )]
+    }
+}

@@ -1,0 +1,90 @@
+//! A kernel's file, its language, and the settings that it is built with.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::formula::Setting;
+use crate::input_error::Placed;
+
+/// A kernel's source file and how it is built. Placeholders are already replaced.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Kernel {
+    pub path: PathBuf,
+    pub language: Language,
+    pub entry: Option<String>,
+    pub include: Vec<PathBuf>,
+    /// `NAME` or `NAME=VALUE`.
+    pub defines: Vec<String>,
+    pub options: Vec<String>,
+    /// Values by specialisation constant id or override name. They may use `subgroup`.
+    pub spec: BTreeMap<String, Placed<Setting>>,
+    pub subgroup: Option<u32>,
+    pub float_controls: Vec<FloatControl>,
+}
+
+impl Kernel {
+    /// A file that is built with no settings.
+    pub fn bare(path: impl Into<PathBuf>, language: Language) -> Self {
+        Self {
+            path: path.into(),
+            language,
+            entry: None,
+            include: Vec::new(),
+            defines: Vec::new(),
+            options: Vec::new(),
+            spec: BTreeMap::new(),
+            subgroup: None,
+            float_controls: Vec::new(),
+        }
+    }
+}
+
+/// A Vulkan execution mode for floats of one width, added where the device offers it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct FloatControl {
+    pub mode: FloatMode,
+    pub width: u32,
+}
+
+/// The execution modes of `VK_KHR_shader_float_controls`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum FloatMode {
+    DenormPreserve,
+    DenormFlushToZero,
+    SignedZeroInfNanPreserve,
+    RoundingModeRte,
+    RoundingModeRtz,
+}
+
+/// What a kernel is written in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Language {
+    Wgsl,
+    Glsl,
+    Spirv,
+    OpenclC,
+}
+
+impl Language {
+    /// The language of a file, going by its extension.
+    pub fn of(path: &Path) -> Option<Self> {
+        match path.extension()?.to_ascii_lowercase().to_str()? {
+            "wgsl" => Some(Self::Wgsl),
+            "comp" | "glsl" => Some(Self::Glsl),
+            "spv" => Some(Self::Spirv),
+            "cl" => Some(Self::OpenclC),
+            _ => None,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Wgsl => "WGSL",
+            Self::Glsl => "GLSL",
+            Self::Spirv => "SPIR-V",
+            Self::OpenclC => "OpenCL",
+        }
+    }
+}

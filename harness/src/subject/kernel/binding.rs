@@ -1,0 +1,71 @@
+//! Holds a manifest's `bind` against the bindings that the kernel declares.
+
+use super::scalars;
+use crate::backend::{Backend, Binding, BindingKind, Home, Interface};
+use crate::input_error::InputError;
+use crate::job::{Call, Item};
+use crate::source::Kernel;
+
+/// Refuses a call that would have a right kernel blamed for the manifest's mistake.
+pub(super) fn validate(
+    kernel: &Kernel,
+    call: &Call,
+    interface: &Interface,
+) -> Result<(), InputError> {
+    let bind = &call.bind.value;
+    let mistake = |message: String| {
+        let declared = interface.bindings.iter().map(|b| format!("{} `{}`", b.index, b.name));
+        let declared = declared.collect::<Vec<_>>().join(", ");
+        InputError::new(message, call.bind.place.as_ref())
+            .help(format!("`{}` declares these bindings: {declared}", interface.entry))
+    };
+    if Backend::of(kernel.language).properties().takes_pointers
+        && bind.len() > interface.bindings.len()
+    {
+        let (given, taken) = (bind.len(), interface.bindings.len());
+        return Err(mistake(format!("`bind` has {given} items for {taken} pointer arguments")));
+    }
+    for binding in &interface.bindings {
+        let what = format!("binding {} (`{}`)", binding.index, binding.name);
+        let Some(items) = bind.get(binding.index) else {
+            return Err(mistake(format!("`bind` has no item for {what}")));
+        };
+        if let Some(problem) = mismatch(binding, items) {
+            return Err(mistake(format!("{what} {problem}")));
+        }
+    }
+    let has_scalars = |index| interface.scalars.iter().any(|it| it.home == Home::Binding(index));
+    let mut empty = interface.bindings.iter().filter(|it| !has_scalars(it.index));
+    if let Some(Binding { index, name, .. }) = empty.find(|it| bind[it.index] == [Item::Params])
+        && let Some(key) = untaken(call, interface)
+    {
+        return Err(mistake(format!(
+            "binding {index} (`{name}`) gets `params` but declares no scalars, so `{key}` in `set` \
+             would be lost; give it a type of fixed size with at most 1,024 scalars, or bind `unused`"
+        )));
+    }
+    Ok(())
+}
+
+/// A key of `set` that can be for none of the kernel's scalars.
+fn untaken<'a>(call: &'a Call, interface: &Interface) -> Option<&'a String> {
+    let keys = scalars::keys(interface, call).ok()?;
+    call.set.keys().find(|&key| !keys.iter().flatten().any(|taken| taken == key))
+}
+
+fn mismatch(binding: &Binding, items: &[Item]) -> Option<&'static str> {
+    let is_local = matches!(items, [Item::Local(_)]);
+    let is_constant = |item: &Item| matches!(item, Item::Params | Item::Table(_) | Item::Unused);
+    match binding.kind {
+        BindingKind::Local if !is_local => Some("is local memory; expected `local:BYTES`"),
+        BindingKind::Local => None,
+        _ if is_local => Some("is not local memory"),
+        BindingKind::Uniform if !items.iter().all(is_constant) => {
+            Some("is a uniform; expected `params` or a table")
+        }
+        _ if !binding.writable && items.iter().any(Item::is_output) => {
+            Some("is read-only, so it cannot hold an output")
+        }
+        _ => None,
+    }
+}

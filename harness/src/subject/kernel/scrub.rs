@@ -1,0 +1,68 @@
+//! Poisons workgroup memory. Drivers leave it as the last launch did, so a kernel that reads a part
+//! which it never wrote would find the right values there, from an earlier case or another job.
+
+use std::num::NonZero;
+
+use crate::backend::{Backend, Buffer, Build, Device, Interface, Launch, OwnKernel, Program};
+use crate::source::Code;
+use crate::stop::Failure;
+
+/// In a larger launch, the kernel's own groups soon overwrite the poison.
+pub(super) const MAX_GROUPS: u64 = 8;
+/// The workgroup memory of the kernels in `scrub/`.
+const WORDS: usize = 8192;
+/// The workgroup size of the kernels in `scrub/`.
+const LOCAL: u32 = 64;
+/// Enough to fill every multiprocessor of a GPU at once, or to reach every thread of a software driver.
+const GPU_GROUPS: u64 = 2048;
+const GROUPS_PER_CORE: u64 = 16;
+
+/// A kernel that fills up to 32 KiB of workgroup memory with NaN.
+pub(super) struct Scrubber<'a> {
+    program: Box<dyn Program + 'a>,
+    groups: u64,
+    words: u32,
+}
+
+impl<'a> Scrubber<'a> {
+    /// `None` if the kernel has no workgroup memory, or it is zeroed anyway, as in WGSL.
+    pub fn of(
+        device: &'a dyn Device,
+        build: &Build<'_>,
+        interface: &Interface,
+    ) -> Option<Result<Self, Failure>> {
+        let backend = Backend::of(build.kernel.language);
+        let keywords = backend.properties().workgroup_memory_words;
+        keywords.first()?;
+        if let Code::Text(code) = &build.source.code {
+            code.split(|c: char| !c.is_alphanumeric() && c != '_')
+                .find(|word| keywords.contains(word))?;
+        }
+        let cores = std::thread::available_parallelism().map_or(1, NonZero::get) as u64;
+        let groups = if device.limits().is_gpu { GPU_GROUPS } else { GROUPS_PER_CORE * cores };
+        // A software driver gives every kernel the start of the same memory, and is slow to fill it.
+        // Padding can make a kernel's variables four times as large, which is a word for each byte.
+        let used = interface.workgroup_bytes.filter(|_| !device.limits().is_gpu);
+        let words = used.map_or(WORDS, |bytes| bytes.min(WORDS)) as u32;
+        let own = OwnKernel {
+            wgsl: include_str!("scrub/scrub.wgsl"),
+            opencl: include_str!("scrub/scrub.cl"),
+        };
+        Some(own.build(device, backend).map(|program| Self { program, groups, words }))
+    }
+
+    pub fn run(&self) -> Result<(), Failure> {
+        let launch = Launch {
+            buffers: vec![Buffer::Data {
+                bytes: 8,
+                fill: u32::MAX,
+                patches: vec![(4, self.words.to_le_bytes().to_vec().into())],
+            }],
+            scalars: Vec::new(),
+            threads: [self.groups * u64::from(LOCAL), 1, 1],
+            dimensions: 1,
+            local: Some([LOCAL, 1, 1]),
+        };
+        self.program.lane()?.run(&launch).map(drop)
+    }
+}

@@ -1,0 +1,105 @@
+//! Puts a case into buffers, and takes the output back out of them.
+
+use std::borrow::Cow;
+
+use qconform_reference::{Output, table};
+
+use super::guards::guard_word;
+use super::packing::{pad, unpad};
+use super::view::filled;
+use super::{BuiltSubject, Layout, Plane, Poison, Region};
+use crate::backend::Buffer;
+use crate::case::{Case, Holds};
+use crate::job::Item;
+
+impl BuiltSubject<'_> {
+    /// What each buffer holds at the start of a launch.
+    pub fn buffers<'a>(&self, layout: &Layout, case: &'a Case, poison: Poison) -> Vec<Buffer<'a>> {
+        let buffer = |(index, items): (usize, &[Item])| match items {
+            [Item::Params] => Buffer::Params,
+            [Item::Local(_)] => Buffer::Local(layout.sizes[index]),
+            _ => self.data(layout, case, poison, index),
+        };
+        self.storage.buffers.iter().map(|(items, _)| &items[..]).enumerate().map(buffer).collect()
+    }
+
+    fn data<'a>(
+        &self,
+        layout: &Layout,
+        case: &'a Case,
+        poison: Poison,
+        buffer: usize,
+    ) -> Buffer<'a> {
+        let bytes = layout.sizes[buffer];
+        let regions: Vec<_> =
+            layout.regions.iter().filter(|region| region.buffer == buffer).collect();
+        let around = |region: &Region| {
+            if region.item.is_output() { poison.word(buffer) } else { guard_word(self, region) }
+        };
+        // The fill is written on the device, so it should be what the largest part needs: the output.
+        let main = regions.iter().find(|region| region.item.is_output()).or(regions.first());
+        let fill = main.map_or(0, |region| around(region));
+
+        let mut patches = Vec::new();
+        for (index, region) in regions.iter().enumerate() {
+            let (view, word) = (region.view, around(region));
+            if let Some(dense) = self.content(case, region) {
+                patches.push((view.offset, view.scatter(dense, word)));
+            }
+            patches.push((view.end(), vec![0; region.padding].into()));
+            if word != fill {
+                let next = regions.get(index + 1).map_or(bytes, |next| next.view.offset);
+                let guard = view.end() + region.padding..next;
+                patches.push((guard.start, filled(guard, word).into()));
+            }
+        }
+        patches.retain(|(_, patch)| !patch.is_empty());
+        Buffer::Data { bytes, fill, patches }
+    }
+
+    /// An item's bytes without gaps, or `None` where the fill stands.
+    fn content<'a>(&self, case: &'a Case, region: &Region) -> Option<Cow<'a, [u8]>> {
+        if region.item.is_output() {
+            return self.storage.zeroed.then(|| vec![0; region.view.dense_bytes()].into());
+        }
+        Some(match region.item {
+            Item::Operand(operand) => match self.spec(operand).holds {
+                Holds::Blocks => pad(self, &case.blocks),
+                Holds::Activations if self.activations == Output::F16 => case
+                    .get(operand)
+                    .iter()
+                    .flat_map(|x| half::f16::from_f32(*x).to_le_bytes())
+                    .collect(),
+                _ => case.get(operand).into(),
+            },
+            Item::Plane { field, ref steps, .. } => {
+                Plane { scheme: self.scheme, field, steps, shape: &case.shape }
+                    .split(&case.blocks)
+                    .into()
+            }
+            Item::Table(ref name) => table(name)?.into(),
+            _ => return None,
+        })
+    }
+
+    /// The output without gaps. Blocks are in their plain form, and the values of groups stand in
+    /// the order of `bind`.
+    pub(super) fn output<'a>(&self, layout: &Layout, buffers: &[&'a [u8]]) -> Cow<'a, [u8]> {
+        let (scheme, shape, mut joined) = (self.scheme, &layout.shape, Vec::new());
+        for region in layout.regions.iter().filter(|region| region.item.is_output()) {
+            let dense = region.view.gather(buffers[region.buffer]);
+            match region.item {
+                Item::Plane { field, ref steps, .. } => {
+                    joined.resize(shape.blocks() * scheme.block_bytes, 0);
+                    Plane { scheme, field, steps, shape }.join(dense, &mut joined);
+                }
+                Item::Operand(operand) if self.spec(operand).holds == Holds::Blocks => {
+                    return unpad(self, dense);
+                }
+                Item::Operand(_) => return dense,
+                _ => joined.extend_from_slice(&dense),
+            }
+        }
+        joined.into()
+    }
+}
