@@ -138,7 +138,7 @@ impl Check {
     ///
     /// # Errors
     ///
-    /// If something could not be judged: a mistake in a manifest, a missing driver, no job chosen.
+    /// If something could not be judged: an error in a manifest, a missing driver, no job chosen.
     pub fn run(self) -> Result<Report> {
         // A program without the hook would otherwise start copies of itself without end.
         crate::serve_if_worker();

@@ -5,7 +5,7 @@
 
 mod blame;
 mod block;
-mod lab;
+mod experiments;
 mod launch;
 mod text;
 
@@ -15,7 +15,7 @@ use qconform_reports::internal::JobRecord;
 use qconform_reports::{Probes, Triage};
 
 use self::block::{Bench, Mark, Spec, Survey};
-use self::lab::Lab;
+use self::experiments::Experiments;
 use self::launch::memory::{self, Previous};
 use self::launch::{Planned, Symptom, sums};
 use crate::case::{Case, Holds};
@@ -89,8 +89,9 @@ impl Diagnosis {
             case: failed.case(subject, index)?,
             stop: None,
         };
-        found.stop =
-            Lab::new(subject).and_then(|mut lab| found.examine(&mut lab, evidence, probes)).err();
+        found.stop = Experiments::new(subject)
+            .and_then(|mut experiments| found.examine(&mut experiments, evidence, probes))
+            .err();
         let is_explained = |sentence: &String| {
             !(sentence.starts_with("where: ") || sentence.starts_with("when: "))
         };
@@ -124,25 +125,32 @@ impl Diagnosis {
 
     fn examine(
         &mut self,
-        lab: &mut Lab<'_>,
+        experiments: &mut Experiments<'_>,
         evidence: &Evidence<'_>,
         probes: &Probes,
     ) -> Result<(), Stop> {
-        lab.may_round = evidence.needs_spare_bits;
+        experiments.may_round = evidence.needs_spare_bits;
         // A program starts afresh for every launch, so the plan's own repeats have said enough.
-        if evidence.is_unsteady || !(lab.is_slow() || memory::is_steady(lab, &self.case)?) {
+        if evidence.is_unsteady
+            || !(experiments.is_slow() || memory::is_steady(experiments, &self.case)?)
+        {
             self.say(["cause: the same launch gives different results from one run to the next: look for \
                  a missing barrier, a race, an uninitialised value or a read far outside an input"
                 .to_owned()]);
             return Ok(());
         }
         if evidence.has_wrong_outputs {
-            self.wrong_outputs(lab, &planned(evidence, Symptom::WrongOutput), evidence, probes)?;
+            self.wrong_outputs(
+                experiments,
+                &planned(evidence, Symptom::WrongOutput),
+                evidence,
+                probes,
+            )?;
         }
         let is_said = self.sentences.iter().any(|sentence| sentence.starts_with("cause: dst"));
         if evidence.has_strays && !is_said {
             launch::stray_writes(
-                lab,
+                experiments,
                 &planned(evidence, Symptom::StrayWrite),
                 !evidence.has_wrong_outputs,
                 self,
@@ -153,36 +161,43 @@ impl Diagnosis {
 
     fn wrong_outputs(
         &mut self,
-        lab: &mut Lab<'_>,
+        experiments: &mut Experiments<'_>,
         planned: &[Planned],
         evidence: &Evidence<'_>,
         probes: &Probes,
     ) -> Result<(), Stop> {
-        if lab.activations().is_some() && self.wrong_sums(lab, planned)? {
+        if experiments.activations().is_some() && self.wrong_sums(experiments, planned)? {
             return Ok(());
         }
-        let spec = lab.spec();
-        if let Some(survey) = survey(lab, &spec, evidence)? {
+        let spec = experiments.spec();
+        if let Some(survey) = survey(experiments, &spec, evidence)? {
             // A NaN from behind an input can spoil every block alike.
             let is_nan = |trial: &block::Trial| {
                 trial.wrong().all(|at| spec.number(trial.actual[at]).is_nan())
             };
-            if !(survey.trials.iter().all(is_nan) && memory::overread(lab, &self.case)?.is_some()) {
-                return self.wrong_blocks(lab, &spec, &survey, probes);
+            if !(survey.trials.iter().all(is_nan)
+                && memory::overread(experiments, &self.case)?.is_some())
+            {
+                return self.wrong_blocks(experiments, &spec, &survey, probes);
             }
         }
-        launch::wrong_outputs(lab, &spec, planned, self)
+        launch::wrong_outputs(experiments, &spec, planned, self)
     }
 
     /// Returns whether `x` or the running sum is at fault.
-    fn wrong_sums(&mut self, lab: &mut Lab<'_>, planned: &[Planned]) -> Result<bool, Stop> {
-        if let Some((sentence, case)) = sums::changed_x(lab)? {
+    fn wrong_sums(
+        &mut self,
+        experiments: &mut Experiments<'_>,
+        planned: &[Planned],
+    ) -> Result<bool, Stop> {
+        if let Some((sentence, case)) = sums::changed_x(experiments)? {
             self.case = case;
             return Ok(self.say([sentence]));
         }
-        let is_narrow = self.say(sums::narrow_sum(lab)?);
+        let is_narrow = self.say(sums::narrow_sum(experiments)?);
         if is_narrow
-            && let Some((shapes, smallest)) = launch::smallest(lab, Symptom::WrongOutput, planned)?
+            && let Some((shapes, smallest)) =
+                launch::smallest(experiments, Symptom::WrongOutput, planned)?
         {
             self.case = shapes.case(smallest)?;
         }
@@ -191,12 +206,12 @@ impl Diagnosis {
 
     fn wrong_blocks(
         &mut self,
-        lab: &mut Lab<'_>,
+        experiments: &mut Experiments<'_>,
         spec: &Spec,
         survey: &Survey,
         probes: &Probes,
     ) -> Result<(), Stop> {
-        let subject = lab.subject;
+        let subject = experiments.subject;
         let heat = self
             .triage
             .heat
@@ -204,19 +219,20 @@ impl Diagnosis {
             .enumerate()
             .filter(|(_, count)| **count > 0 && subject.yields() != Yields::Groups);
         let seen: Vec<_> = heat.map(|(at, _)| at).collect();
-        let Some(findings) = block::examine(&mut Bench::new(spec, lab), &survey.trials, &seen)?
+        let Some(findings) =
+            block::examine(&mut Bench::new(spec, experiments), &survey.trials, &seen)?
         else {
             return Ok(());
         };
 
-        for count in [1, lab.tile()] {
-            let case = lab.showing(&findings.shrunk.block.repeat(count), findings.at);
-            if !lab.run(&case, Poison::Nan)?.wrong.is_empty() {
+        for count in [1, experiments.tile()] {
+            let case = experiments.showing(&findings.shrunk.block.repeat(count), findings.at);
+            if !experiments.run(&case, Poison::Nan)?.wrong.is_empty() {
                 self.case = case;
                 break;
             }
         }
-        let previous = Previous::of(lab, &self.case)?;
+        let previous = Previous::of(experiments, &self.case)?;
         self.triage.block =
             block::picture(spec, &findings.shrunk, previous == Some(Previous::Kept));
         if previous.is_some() {
@@ -224,13 +240,14 @@ impl Diagnosis {
             self.say(previous.map(Previous::sentence));
             return Ok(());
         }
-        if lab.activations().is_some() && findings.are_lost {
+        if experiments.activations().is_some() && findings.are_lost {
             let row_blocks = usize::div_ceil(
                 4 * subject.characteristics.workgroup.clamp(64, 256),
                 subject.scheme.block_len,
             );
-            let case = lab.case(subject.constraints.matrix(row_blocks, 8), Recipe::usual(), 0)?;
-            if self.say(sums::columns(lab, &case)?) {
+            let case =
+                experiments.case(subject.constraints.matrix(row_blocks, 8), Recipe::usual(), 0)?;
+            if self.say(sums::columns(experiments, &case)?) {
                 return Ok(());
             }
         }
@@ -280,9 +297,13 @@ fn planned(evidence: &Evidence<'_>, symptom: Symptom) -> Vec<Planned> {
 }
 
 /// Trials of single blocks, if they fail, and in the same way wherever they stand.
-fn survey(lab: &mut Lab<'_>, spec: &Spec, evidence: &Evidence<'_>) -> Result<Option<Survey>, Stop> {
+fn survey(
+    experiments: &mut Experiments<'_>,
+    spec: &Spec,
+    evidence: &Evidence<'_>,
+) -> Result<Option<Survey>, Stop> {
     // A sum shows single weights only through one-hot activations.
-    if lab.subject.yields() == Yields::Sums && lab.activations().is_none() {
+    if experiments.subject.yields() == Yields::Sums && experiments.activations().is_none() {
         return Ok(None);
     }
     let suspects: Vec<_> =
@@ -295,30 +316,33 @@ fn survey(lab: &mut Lab<'_>, spec: &Spec, evidence: &Evidence<'_>) -> Result<Opt
         .flat_map(|blocks| blocks.chunks(spec.scheme.block_bytes).map(<[u8]>::to_vec));
     let suspects: Vec<_> = suspects.take(2 * SUSPECTS).collect();
 
-    let mut survey = Survey::of(&mut Bench::new(spec, lab), &suspects)?;
+    let mut survey = Survey::of(&mut Bench::new(spec, experiments), &suspects)?;
     if survey.wrong == 0 {
         return Ok(None);
     }
-    if !lab.subject.constraints.is_flat() {
+    if !experiments.subject.constraints.is_flat() {
         // If the same blocks are right in longer rows, the fault is in the row's tail.
         let mut failing = survey
             .trials
             .iter()
             .filter_map(|trial| Some((trial.block.clone(), trial.wrong().next()?)));
         let (block, at) = failing.next().unwrap_or_default();
-        lab.row_blocks = LONG_ROW;
+        experiments.row_blocks = LONG_ROW;
         let is_right = |trial: &block::Trial| trial.marks[at] != Mark::Wrong;
         let is_tail = block.is_empty()
-            || Bench::new(spec, lab).trials(vec![block; LONG_ROW], &[at])?.iter().any(is_right);
-        lab.row_blocks = 1;
+            || Bench::new(spec, experiments)
+                .trials(vec![block; LONG_ROW], &[at])?
+                .iter()
+                .any(is_right);
+        experiments.row_blocks = 1;
         if is_tail {
             return Ok(None);
         }
     }
     // A few outputs that reach into the next block do not make it a fault of addressing.
     if survey.unsteady > 0 && 4 * survey.unsteady < survey.wrong {
-        lab.spaced = true;
-        survey = Survey::of(&mut Bench::new(spec, lab), &suspects)?;
+        experiments.spaced = true;
+        survey = Survey::of(&mut Bench::new(spec, experiments), &suspects)?;
     }
     Ok((survey.wrong > 0 && survey.unsteady == 0).then_some(survey))
 }

@@ -43,19 +43,19 @@ impl Error {
         move |cause| Self(Kind::Io { action, path: path.to_owned(), cause })
     }
 
-    /// The file that has to be mended, where one is known.
+    /// The file that has to be fixed, where one is known.
     pub(crate) fn file(&self) -> Option<&Path> {
         match &self.0 {
             Kind::Io { path, .. } => Some(path),
-            Kind::InputError(mistake) => Some(&mistake.place.as_ref()?.file),
+            Kind::InputError(error) => Some(&error.place.as_ref()?.file),
             Kind::Message(_) | Kind::File(_) => None,
         }
     }
 }
 
 impl From<InputError> for Error {
-    fn from(mistake: InputError) -> Self {
-        Self(Kind::InputError(Box::new(mistake)))
+    fn from(error: InputError) -> Self {
+        Self(Kind::InputError(Box::new(error)))
     }
 }
 

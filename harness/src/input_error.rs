@@ -1,4 +1,4 @@
-//! A user's mistake, and the place in their file that it points to.
+//! A user's error, and the place in their file that it points to.
 
 use std::fmt;
 use std::ops::Range;
@@ -23,7 +23,7 @@ pub(crate) struct Placed<T> {
     pub place: Option<Place>,
 }
 
-/// Bad input: nothing can be judged until the user mends it.
+/// Bad input: nothing can be judged until the user fixes it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct InputError {
     pub message: String,
@@ -70,7 +70,7 @@ fn inert(text: &str) -> String {
     text.replace(char::is_control, " ")
 }
 
-/// The candidate that `word` is most likely a slip for, if any is close.
+/// The candidate that `word` is most likely a typo for, if any is close.
 pub(crate) fn nearest<'a>(
     word: &str,
     candidates: impl IntoIterator<Item = &'a str>,
@@ -102,7 +102,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn slips_are_matched_and_strangers_are_not() {
+    fn typos_are_matched_and_strangers_are_not() {
         let words = ["q4_0", "q4_k", "scheme", "set", "x"];
         for (word, meant) in [
             ("Q4K", Some("q4_k")),

@@ -138,12 +138,12 @@ fn read(path: &Path, options: &Options) -> Result<Vec<Job>, InputError> {
         InputError::new(format!("not valid TOML: {}", error.message()), Some(&place))
     })?;
     let top = Table::top(path, document.get_ref());
-    // First, since a newer manifest may hold keys that would otherwise be taken for slips.
+    // First, since a newer manifest may hold keys that would otherwise be taken for typos.
     if let Some(format) = top.get("format")
         && format.integer(1..=i64::MAX)? > FORMAT
     {
         let message = format!("this release reads manifests up to format {FORMAT}");
-        return Err(format.mistake(message).help("install a newer qconform"));
+        return Err(format.error(message).help("install a newer qconform"));
     }
     top.allow_only(keys::names())?;
 

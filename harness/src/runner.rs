@@ -25,7 +25,7 @@ use qconform_reference::Scheme;
 use qconform_reports::internal::{JobRecord, RunRecord};
 use qconform_vectors::{DEFAULT_SEED, Profile};
 
-use self::devices::Spares;
+use self::devices::IdleWorkers;
 pub(crate) use self::files::Paths;
 pub(crate) use self::job_list::{JobList, files_of};
 pub(crate) use self::out::Out;
@@ -132,8 +132,8 @@ pub(crate) fn run(
         .chain([&*out])
         .try_for_each(require_utf8)?;
     let mut record = Record::begin(job_list, options, kept, observer)?;
-    let spares = Spares::default();
-    let mut tasks = devices::assign(job_list, options, &spares, &mut record.run);
+    let idle = IdleWorkers::default();
+    let mut tasks = devices::assign(job_list, options, &idle, &mut record.run);
     record.expect(&mut tasks);
     observer.started(&record.run, tasks.len());
 
@@ -150,7 +150,7 @@ pub(crate) fn run(
         timeout: options.limits.launch,
     };
     let mut uses = unused::Uses::default();
-    pool::run(&tasks, options, &settings, spares, &mut |news| {
+    pool::run(&tasks, options, &settings, idle, &mut |news| {
         match news {
             pool::News::Progress(jobs) => observer.progressed(jobs),
             pool::News::Trouble(error) => record.error(error),
@@ -162,8 +162,8 @@ pub(crate) fn run(
         }
         record.checkpoint()
     });
-    for mistake in uses.mistakes(job_list) {
-        record.error(mistake);
+    for error in uses.errors(job_list) {
+        record.error(error);
     }
     Ok(record.finish())
 }

@@ -31,7 +31,7 @@ pub(crate) enum Failure {
     /// A program's answer has the wrong length.
     #[error("{0}")]
     Answer(String),
-    /// The user's mistake, or the machine's, and not the kernel's: no such entry point, no `glslc`.
+    /// The user's error, or the machine's, and not the kernel's: no such entry point, no `glslc`.
     #[error("{0}")]
     Usage(String),
 }
@@ -41,15 +41,15 @@ impl Stop {
     pub fn words(&self) -> String {
         match self {
             Self::Limit(why) => why.clone(),
-            Self::Unfit(mistake) | Self::Input(mistake) => mistake.message.clone(),
+            Self::Unfit(error) | Self::Input(error) => error.message.clone(),
             Self::Failure(failure) => failure.to_string(),
         }
     }
 }
 
 impl From<InputError> for Stop {
-    fn from(mistake: InputError) -> Self {
-        Self::Input(mistake)
+    fn from(error: InputError) -> Self {
+        Self::Input(error)
     }
 }
 

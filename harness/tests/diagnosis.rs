@@ -1,11 +1,11 @@
-//! Every faulty fixture gets its own cause, and a replay folder that fails until it is mended.
+//! Every faulty fixture gets its own cause, and a replay folder that fails until it is fixed.
 
 mod common;
 
 use std::fs;
 use std::path::Path;
 
-use common::{Sandbox, fixture, mend};
+use common::{Sandbox, fix, fixture};
 
 /// Runs a fixture, replays its failure, and returns its diagnosis.
 fn diagnose(kernel: &Path) -> Vec<String> {
@@ -22,8 +22,8 @@ fn diagnose(kernel: &Path) -> Vec<String> {
 
     let folder = format!("qconform.out/{}", result.replay.as_ref().unwrap());
     sandbox.run(["replay", &folder]).exits(1);
-    let mended = sandbox.write(kernel.file_name().unwrap(), mend(&text));
-    sandbox.run(["replay", &folder, "--kernel", mended.to_str().unwrap()]).exits(0);
+    let fixed = sandbox.write(kernel.file_name().unwrap(), fix(&text));
+    sandbox.run(["replay", &folder, "--kernel", fixed.to_str().unwrap()]).exits(0);
     assert_eq!(sandbox.only_result(), result, "a replay leaves the run's results alone");
     result.diagnosis
 }
@@ -107,8 +107,8 @@ ids_ne1 = "ids.ne1"
 dst_batch = "dst.nb2 / 4"
 "#;
 
-/// The diagnosis of a kernel with one slip, and what the run printed.
-fn slipped(source: &str, call: &str, right: &str, wrong: &str) -> (String, common::Ended) {
+/// The diagnosis of a kernel with one fault, and what the run printed.
+fn faultped(source: &str, call: &str, right: &str, wrong: &str) -> (String, common::Ended) {
     let sandbox = Sandbox::new();
     sandbox.write("k.comp", source.replace(right, wrong));
     sandbox.write("k.toml", format!("kernel = \"k.comp\"\n{call}"));
@@ -118,7 +118,7 @@ fn slipped(source: &str, call: &str, right: &str, wrong: &str) -> (String, commo
 }
 
 #[test]
-fn slips_that_look_alike_in_small_shapes_are_told_apart() {
+fn faults_that_look_alike_in_small_shapes_are_told_apart() {
     for (right, wrong, cause) in [
         ("ids_at +", "", "ids.offset is ignored"),
         ("ids_at +", "ids_at / 4 +", "ids.offset is divided by 4"),
@@ -129,7 +129,7 @@ fn slips_that_look_alike_in_small_shapes_are_told_apart() {
         ("+ n];", "+ n + 1];", "ids is read one element too late"),
         ("* src_batch", "* dst_batch", "dst.nb2 is used in place of src.nb2"),
     ] {
-        let (found, ended) = slipped(GATHER, GATHER_CALL, right, wrong);
+        let (found, ended) = faultped(GATHER, GATHER_CALL, right, wrong);
         assert!(found.contains(&format!("cause: {cause}")), "no {cause:?} in:\n{found}");
         assert!(!found.contains("ids.ne1 is 2 and"), "{found}");
         ended.says("source row");
@@ -138,15 +138,15 @@ fn slips_that_look_alike_in_small_shapes_are_told_apart() {
 
 #[test]
 fn a_spoilt_index_is_not_taken_for_a_wrong_address() {
-    let (found, _) = slipped(GATHER, GATHER_CALL, "row * cols", "(row & ~1u) * cols");
+    let (found, _) = faultped(GATHER, GATHER_CALL, "row * cols", "(row & ~1u) * cols");
     assert!(!found.contains("cause: "), "{found}");
 }
 
 #[test]
 fn lost_columns_are_named_in_the_shortest_row_that_loses_any() {
     let source =
-        mend(&fs::read_to_string(fixture("faults/only_first_subgroup_summed.comp")).unwrap());
+        fix(&fs::read_to_string(fixture("faults/only_first_subgroup_summed.comp")).unwrap());
     let call = "op = 'mat_vec'\nscheme = 'q8_0'\nbind = ['src', 'x', 'dst']\nset = { cols = 'cols' }\ngroups = 'rows'";
-    let (found, _) = slipped(&source, call, "col < cols", "col < min(cols, 1472)");
+    let (found, _) = faultped(&source, call, "col < cols", "col < min(cols, 1472)");
     assert!(found.contains("columns 1472..=1503 never reach the sum"), "{found}");
 }

@@ -5,7 +5,7 @@ mod common;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use common::{Sandbox, fixture, mend};
+use common::{Sandbox, fix, fixture};
 use qconform_reports::{JobResult, Verdict};
 
 /// Kernels that need the default profile's large launches, or whose form matters only under some
@@ -58,7 +58,7 @@ fn check_faults(extension: &str) {
         assert_eq!(code, Some(1), "{output}");
         // A crash or a failed build would not show that the fault itself was seen.
         assert!(matches!(result.verdict, Verdict::Wrong | Verdict::Flaky), "{output}");
-        check_passes(&kernel, &mend(&source));
+        check_passes(&kernel, &fix(&source));
     }
 }
 
@@ -69,17 +69,17 @@ fn check_right(extension: &str) {
 }
 
 #[test]
-fn faulty_wgsl_fails_until_mended() {
+fn faulty_wgsl_fails_until_fixed() {
     check_faults("wgsl");
 }
 
 #[test]
-fn faulty_glsl_fails_until_mended() {
+fn faulty_glsl_fails_until_fixed() {
     check_faults("comp");
 }
 
 #[test]
-fn faulty_opencl_fails_until_mended() {
+fn faulty_opencl_fails_until_fixed() {
     check_faults("cl");
 }
 

@@ -50,11 +50,11 @@ fn a_known_failure_passes_the_gate_only_as_recorded() {
         (RIGHT, "device = 'another card'", Outcome::Pass, 0),
     ] {
         let sandbox = Sandbox::new();
-        kernel(&sandbox, "k", places, &format!("[[known]]\nreason = 'not mended yet'\n{keys}"));
+        kernel(&sandbox, "k", places, &format!("[[known]]\nreason = 'not fixed yet'\n{keys}"));
         let ended = quick(&sandbox, &["k.toml"]);
         ended.exits(code);
         assert_eq!(sandbox.only_result().outcome, outcome, "{places} {keys}");
-        assert_eq!(ended.stdout.contains("not mended yet"), !keys.contains("device"), "{ended}");
+        assert_eq!(ended.stdout.contains("not fixed yet"), !keys.contains("device"), "{ended}");
     }
 }
 
@@ -66,7 +66,7 @@ fn a_known_failure_without_a_verdict_warns_of_a_kernel_that_no_longer_builds() {
         (WRONG, "", false),
     ] {
         let sandbox = Sandbox::new();
-        kernel(&sandbox, "k", places, &format!("[[known]]\nreason = 'not mended yet'\n{keys}"));
+        kernel(&sandbox, "k", places, &format!("[[known]]\nreason = 'not fixed yet'\n{keys}"));
         quick(&sandbox, &["k.toml", "--out=first"]).exits(0);
         // The warning must also outlast the joining of shards.
         let mut report = sandbox.command();
@@ -172,7 +172,7 @@ fn a_recorded_digest_lets_no_other_fault_through() {
     kernel(&sandbox, "k", WRONG, "");
     sandbox.run(["run", "k.toml", "--no-diagnosis"]).exits(1);
     let digest = sandbox.only_result().digest.unwrap();
-    let known = format!("[[known]]\nreason = 'not mended yet'\ndigest = '{digest}'");
+    let known = format!("[[known]]\nreason = 'not fixed yet'\ndigest = '{digest}'");
     kernel(&sandbox, "k", WRONG, &known);
     quick(&sandbox, &["k.toml", "--seed=random"]).exits(0);
     kernel(&sandbox, "k", ALSO_WRONG, &known);
@@ -180,7 +180,7 @@ fn a_recorded_digest_lets_no_other_fault_through() {
 }
 
 #[test]
-fn a_name_that_no_variant_uses_is_a_mistake_once_all_are_built() {
+fn a_name_that_no_variant_uses_is_an_error_once_all_are_built() {
     let sandbox = Sandbox::new();
     // The source has this word, so only reflection shows that it is no scalar.
     let variants = "[[variant]]\nname = 'one'\nset = { block = 1 }\n[[variant]]\nname = 'two'\n";
@@ -431,7 +431,7 @@ fn changed_in_our_own_repository_follows_the_built_in_kernels_and_the_rust_code(
 
 #[cfg(unix)]
 #[test]
-fn watch_runs_only_what_a_save_affects_and_outlasts_mistakes() {
+fn watch_runs_only_what_a_save_affects_and_outlasts_errors() {
     let sandbox = Sandbox::new();
     kernel(&sandbox, "k/first", RIGHT, "");
     kernel(&sandbox, "k/second", WRONG, "");
@@ -447,8 +447,8 @@ fn watch_runs_only_what_a_save_affects_and_outlasts_mistakes() {
     assert!(round(1).contains("FAIL second"));
 
     sandbox.write("k/second.h", format!("#define PLACES {RIGHT}\n"));
-    let mended = round(2);
-    assert!(mended.contains("PASS second") && !mended.contains("first"), "{mended}");
+    let fixed = round(2);
+    assert!(fixed.contains("PASS second") && !fixed.contains("first"), "{fixed}");
     assert_eq!(sandbox.results().count(Outcome::Pass), 2);
 
     sandbox.write("k/third.toml", "kernel = ");

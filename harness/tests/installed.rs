@@ -78,7 +78,7 @@ fn a_device_is_chosen_by_index_or_by_part_of_its_name() {
 }
 
 #[test]
-fn runs_that_start_together_share_an_empty_cache_and_a_damaged_one_is_mended() {
+fn runs_that_start_together_share_an_empty_cache_and_a_damaged_one_is_fixed() {
     let sandbox = Sandbox::new();
     let run = |out: usize| {
         let mut command = sandbox.command();

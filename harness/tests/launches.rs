@@ -73,7 +73,7 @@ fn check_violation(store: &str, expected: &str) {
 }
 
 #[track_caller]
-fn check_mistake(kernel: &[Edit], manifest: &[Edit], expected: &str) {
+fn check_error(kernel: &[Edit], manifest: &[Edit], expected: &str) {
     run(kernel, manifest, &["--profile", "quick"]).1.exits(2).says(expected).says("k.toml:");
 }
 
@@ -189,26 +189,22 @@ fn the_snapshot_and_the_digest_tell_faults_apart_under_any_seed() {
 }
 
 #[test]
-fn a_call_that_cannot_work_is_the_manifests_mistake() {
-    check_mistake(&[], &[("rows = \"rows\"\n", "")], "scalar `rows` has no value");
-    check_mistake(&[], &[(", \"params\"]", "]")], "binding 2");
-    check_mistake(
+fn a_call_that_cannot_work_is_the_manifests_error() {
+    check_error(&[], &[("rows = \"rows\"\n", "")], "scalar `rows` has no value");
+    check_error(&[], &[(", \"params\"]", "]")], "binding 2");
+    check_error(
         &[],
         &[("\"src\", \"dst\", \"params\"", "\"src\", \"params\", \"dst\"")],
         "binding 2 (`p`) is a uniform",
     );
-    check_mistake(
-        &[],
-        &[("\"elements\"", "\"elements * 99999999\"")],
-        "invocations for 32 elements",
-    );
-    check_mistake(&[], &[("\"elements\"", "\"elements - 32\"")], "is 0");
-    check_mistake(&[], &[("\"src.nb1\"", "\"src.nb1 / 4\"")], "src.nb1 = 34");
-    check_mistake(&[], &[("\"rows\"", "\"0 - rows\"")], "does not fit `rows`");
+    check_error(&[], &[("\"elements\"", "\"elements * 99999999\"")], "invocations for 32 elements");
+    check_error(&[], &[("\"elements\"", "\"elements - 32\"")], "is 0");
+    check_error(&[], &[("\"src.nb1\"", "\"src.nb1 / 4\"")], "src.nb1 = 34");
+    check_error(&[], &[("\"rows\"", "\"0 - rows\"")], "does not fit `rows`");
     let coarse = "multiple = { cols = 1048576, rows = 1048575, src.nb1 = 1048573 }\n[set]";
-    check_mistake(&[], &[("[set]", coarse)], "a shape that no buffer holds");
+    check_error(&[], &[("[set]", coarse)], "a shape that no buffer holds");
     let read_only = [("read_write> src", "read> src")];
-    check_mistake(&read_only, &[("\"src\", \"dst\"", "\"dst\", \"src\"")], "read-only");
+    check_error(&read_only, &[("\"src\", \"dst\"", "\"dst\", \"src\"")], "read-only");
 }
 
 #[cfg(unix)]

@@ -16,7 +16,7 @@ pub struct Coverage {
     reach: Reach,
     output: Output,
     /// By place in [`Scheme::values`].
-    tallies: Vec<Tally>,
+    tallies: Vec<FamilyCells>,
     /// The places of the tallies that are not full.
     open: Vec<usize>,
 }
@@ -58,11 +58,11 @@ impl Coverage {
     pub fn new(scheme: &'static Scheme, reach: Reach) -> Self {
         let anatomy = Anatomy::of(scheme);
         let tally = |(place, value): (usize, &Value)| match (value.role, reach) {
-            _ if place < anatomy.scales.len() => Tally::of_scale(&anatomy.format, reach),
+            _ if place < anatomy.scales.len() => FamilyCells::of_scale(&anatomy.format, reach),
             (Role::Derived, _) | (Role::Code | Role::Entry | Role::Sign, Reach::Groups) => {
-                Tally::new(0, 0)
+                FamilyCells::new(0, 0)
             }
-            _ => Tally::new(1 << value.width(), 1 << value.width()),
+            _ => FamilyCells::new(1 << value.width(), 1 << value.width()),
         };
         let tallies: Vec<_> = scheme.values().iter().enumerate().map(tally).collect();
         let open = (0..tallies.len()).filter(|&place| !tallies[place].is_full()).collect();
@@ -158,7 +158,7 @@ fn cells(format: &Format, is_scale: bool, raw: u32) -> [usize; 2] {
 }
 
 #[derive(Clone)]
-struct Tally {
+struct FamilyCells {
     /// One bit each.
     cells: Vec<u64>,
     seen: u64,
@@ -166,7 +166,7 @@ struct Tally {
     total: u64,
 }
 
-impl Tally {
+impl FamilyCells {
     fn new(cells: usize, total: usize) -> Self {
         Self { cells: vec![0; cells.div_ceil(64)], seen: 0, total: total as u64 }
     }

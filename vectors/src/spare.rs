@@ -10,12 +10,12 @@ use qconform_reference::internal::{Precision, Terms};
 
 use crate::anatomy::{Anatomy, overlap, raw_for};
 use crate::draw::{Draw, Key};
-use crate::lively::Lively;
 use crate::matvec::{Request, make_within};
 use crate::narrow::{F16_SPAN, f16_subnormal_exponents, make_f16_exact};
+use crate::nonzero::NonzeroPayloads;
 
 /// Payloads with no zero code that one case draws its live blocks from.
-const LIVELY_PAYLOADS: usize = 8;
+const NONZERO_PAYLOADS: usize = 8;
 
 /// What the live blocks of a case are there to show.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -73,7 +73,7 @@ impl Showing {
         let Request { scheme, cols, rows, .. } = *request;
         let anatomy = Anatomy::of(scheme);
         let mut draw = Key::new(request.seed, scheme, &format!("{self:?}")).stream(request.index);
-        let lively = Lively::new(anatomy, request.seed ^ request.index, LIVELY_PAYLOADS);
+        let nonzero = NonzeroPayloads::new(anatomy, request.seed ^ request.index, NONZERO_PAYLOADS);
         let period = self.rows(request);
         let mut x = vec![0.0; cols];
         let sizes: Vec<_> =
@@ -87,7 +87,7 @@ impl Showing {
             for (place, block) in row.chunks_exact_mut(scheme.block_bytes).enumerate() {
                 if place % period == number % period {
                     if self.columns_in_block(request) == 1 {
-                        lively.copy(&mut draw, block);
+                        nonzero.copy(&mut draw, block);
                     }
                     if request.f16_arithmetic {
                         make_f16_exact(scheme, block);

@@ -16,7 +16,7 @@ use rayon::prelude::*;
 use crate::Profile;
 use crate::anatomy::Anatomy;
 use crate::draw::{Draw, Key};
-use crate::lively::Lively;
+use crate::nonzero::NonzeroPayloads;
 
 /// Each page of this many blocks has a random stream of its own, so any stretch can be rebuilt alone.
 const PAGE: usize = 64;
@@ -158,7 +158,7 @@ impl fmt::Debug for Suite {
 /// What the suites of one scheme and profile share.
 struct Maker {
     anatomy: &'static Anatomy,
-    lively: Arc<Lively>,
+    nonzero: Arc<NonzeroPayloads>,
     quick: bool,
     seed: u64,
 }
@@ -166,8 +166,8 @@ struct Maker {
 impl Maker {
     fn new(scheme: &'static Scheme, quick: bool, seed: u64) -> Self {
         let anatomy = Anatomy::of(scheme);
-        let lively = Arc::new(Lively::new(anatomy, seed, if quick { 32 } else { 256 }));
-        Self { anatomy, lively, quick, seed }
+        let nonzero = Arc::new(NonzeroPayloads::new(anatomy, seed, if quick { 32 } else { 256 }));
+        Self { anatomy, nonzero, quick, seed }
     }
 
     /// A stream for the choices that hold across a whole suite.

@@ -1,7 +1,7 @@
 //! `cargo xtask setup`, and `--install`: finds what the other commands need, and adds what is missing.
 //!
 //! System packages come from apt. Everything else goes into `tools/` in the build folder, but for
-//! `node_modules/`.
+//! `reports/node_modules/`.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -50,7 +50,7 @@ pub(crate) enum Need {
 }
 
 /// Where a [`Need`] comes from.
-enum Source {
+enum Installer {
     Apt(&'static [&'static str]),
     /// A folder under `tools/`, and a package of conda-forge.
     Conda(&'static str, &'static str),
@@ -79,8 +79,8 @@ impl Need {
         Self::Lavapipe26,
     ];
 
-    fn describe(self) -> (&'static str, Source) {
-        use Source::{Apt, Conda};
+    fn describe(self) -> (&'static str, Installer) {
+        use Installer::{Apt, Conda};
         match self {
             Self::Vulkan => ("a Vulkan driver", Apt(&["mesa-vulkan-drivers", "libvulkan1"])),
             Self::OpenCl => ("an OpenCL driver", Apt(&["pocl-opencl-icd", "ocl-icd-libopencl1"])),
@@ -93,9 +93,9 @@ impl Need {
             Self::Shellcheck => ("shellcheck", Apt(&["shellcheck"])),
             Self::Node => ("Node.js and npm", Apt(&["nodejs", "npm"])),
             Self::Python => ("Python with venv", Apt(&["python3", "python3-venv"])),
-            Self::RustLinters => ("rustfmt and clippy", Source::Rustup),
-            Self::NodeModules => ("the packages of package.json", Source::Npm),
-            Self::PythonPackages => ("the packages of xtask/requirements.txt", Source::Pip),
+            Self::RustLinters => ("rustfmt and clippy", Installer::Rustup),
+            Self::NodeModules => ("the packages of reports/package.json", Installer::Npm),
+            Self::PythonPackages => ("the packages of xtask/requirements.txt", Installer::Pip),
             Self::Actionlint => ("actionlint", Conda("actionlint", "actionlint=1.7")),
             Self::Lavapipe26 => ("lavapipe 26", Conda("lavapipe", "mesa-lavapipe=26")),
         }
@@ -139,7 +139,7 @@ impl Need {
     }
 }
 
-/// Fails, with the commands that mend it, unless every need is met. With `install`, mends it first.
+/// Fails, with the commands that fix it, unless every need is met. With `install`, fixes it first.
 pub(crate) fn require(needs: &[Need], install: bool) -> Result<()> {
     let mut missing = unmet(needs)?;
     if install && !missing.is_empty() {
@@ -171,7 +171,7 @@ pub(crate) fn require(needs: &[Need], install: bool) -> Result<()> {
                 .to_owned(),
         );
     }
-    if conda().is_none() && sources.iter().any(|source| matches!(source, Source::Conda(..))) {
+    if conda().is_none() && sources.iter().any(|source| matches!(source, Installer::Conda(..))) {
         lines.push(
             "actionlint and lavapipe 26 come from conda-forge: put micromamba, mamba or conda on \
              PATH for --install to use."
@@ -193,7 +193,7 @@ fn unmet(needs: &[Need]) -> Result<Vec<Need>> {
 
 fn apt_packages(needs: &[Need]) -> Vec<&'static str> {
     let packages = needs.iter().flat_map(|need| match need.describe().1 {
-        Source::Apt(packages) => packages,
+        Installer::Apt(packages) => packages,
         _ => &[],
     });
     // One unknown name would make apt install none of them.
@@ -240,21 +240,23 @@ fn apt_get() -> Result<Command> {
     Ok(command)
 }
 
-fn install_locally(source: &Source) -> Result<()> {
+fn install_locally(source: &Installer) -> Result<()> {
     match source {
-        Source::Apt(_) => Ok(()),
-        Source::Conda(folder, package) => conda().map_or(Ok(()), |conda| {
+        Installer::Apt(_) => Ok(()),
+        Installer::Conda(folder, package) => conda().map_or(Ok(()), |conda| {
             let mut command = Command::new(conda);
             command.args(["create", "--yes", "--quiet", "--override-channels"]);
             command.args(["--channel", "conda-forge", "--prefix"]).arg(tools().join(folder));
             util::run(command.arg(package))
         }),
-        Source::Rustup => util::run(tool("rustup").args(["component", "add", "rustfmt", "clippy"])),
-        Source::Npm => {
-            util::run(tool("npm").args(["ci", "--ignore-scripts", "--no-audit", "--no-fund"]))?;
+        Installer::Rustup => {
+            util::run(tool("rustup").args(["component", "add", "rustfmt", "clippy"]))
+        }
+        Installer::Npm => {
+            util::run(npm().args(["ci", "--ignore-scripts", "--no-audit", "--no-fund"]))?;
             Stamp::node().write()
         }
-        Source::Pip => {
+        Installer::Pip => {
             let stamp = Stamp::python();
             util::run(Command::new("python3").args(["-m", "venv"]).arg(&stamp.folder))?;
             let mut pip = tool("python");
@@ -273,7 +275,10 @@ struct Stamp {
 
 impl Stamp {
     fn node() -> Self {
-        Self { list: root().join("package-lock.json"), folder: root().join("node_modules") }
+        Self {
+            list: root().join("reports/package-lock.json"),
+            folder: root().join("reports/node_modules"),
+        }
     }
 
     fn python() -> Self {
@@ -311,6 +316,13 @@ pub(crate) fn tool(name: &str) -> Command {
     let mut command = Command::new(name);
     command.current_dir(root()).env("PATH", path());
     command
+}
+
+/// npm, in the folder of the report's script.
+pub(crate) fn npm() -> Command {
+    let mut npm = tool("npm");
+    npm.current_dir(root().join("reports"));
+    npm
 }
 
 /// The browser for the report's tests.

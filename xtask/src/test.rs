@@ -120,8 +120,8 @@ impl Step {
                 )
             }
             Self::Javascript => {
-                util::run(tool("npm").args(["run", "--silent", "lint"]))?;
-                util::run(tool("npm").args(["run", "--silent", "types"]))
+                util::run(setup::npm().args(["run", "--silent", "lint"]))?;
+                util::run(setup::npm().args(["run", "--silent", "types"]))
             }
             Self::Python => python(),
             Self::Shell => util::run(tool("shellcheck").args(files(&["*.sh", ".ci/run"])?)),
@@ -190,7 +190,7 @@ fn browser() -> Result<()> {
     let pages = target_dir().join("pages");
     util::run(cargo().args(["run", "--quiet", "--example", "sample_reports", "--"]).arg(&pages))?;
     let chromium = setup::chromium().context("Chromium is gone")?;
-    util::run(tool("npm").args(["test", "--silent"]).env("PAGES", pages).env("CHROMIUM", chromium))
+    util::run(setup::npm().args(["test", "--silent"]).env("PAGES", pages).env("CHROMIUM", chromium))
 }
 
 fn kernels(name: &str, flags: &[&str], driver: Option<&Path>) -> Result<()> {

@@ -1,7 +1,7 @@
 //! `cargo xtask upstream`: checks kernels of published engines through the manifests in `upstream/`.
 //!
 //! The kernels are their authors', so the repository holds none. They are copied from the crates
-//! into the build folder, beside copies of the manifests, where they can be mended and run again.
+//! into the build folder, beside copies of the manifests, where they can be fixed and run again.
 
 use std::fs;
 use std::path::Path;

@@ -130,10 +130,10 @@ pub(crate) fn swept(
     }
 }
 
-/// Records what ended a job early, unless that was the user's mistake.
+/// Records what ended a job early, unless that was the user's error.
 pub(crate) fn stopped(stop: Stop, result: &mut JobRecord) -> Result<(), InputError> {
     let (verdict, words) = match stop {
-        Stop::Input(mistake) | Stop::Unfit(mistake) => return Err(mistake),
+        Stop::Input(error) | Stop::Unfit(error) => return Err(error),
         Stop::Failure(Failure::Usage(message) | Failure::Memory(message)) => {
             return Err(InputError::new(message, None));
         }

@@ -82,7 +82,7 @@ impl Args {
             (Some(path), _, _, Some(name)) => Input::tensor(path, name),
             (Some(path), _, Some(scheme), _) => Input::raw(path, scheme),
             (_, Some(hex), Some(scheme), _) => {
-                let source = Source::Stream(Box::new(Cursor::new(parse_hex(hex)?)));
+                let source = Origin::Stream(Box::new(Cursor::new(parse_hex(hex)?)));
                 Ok(Input { scheme, name: "--hex".to_owned(), source })
             }
             _ => unreachable!("clap requires an input and its type"),
@@ -94,10 +94,10 @@ struct Input {
     scheme: &'static Scheme,
     /// For messages.
     name: String,
-    source: Source,
+    source: Origin,
 }
 
-enum Source {
+enum Origin {
     Stream(Box<dyn Read>),
     Tensor(Model, Tensor),
 }
@@ -105,7 +105,7 @@ enum Source {
 impl Input {
     fn raw(path: &Path, scheme: &'static Scheme) -> Result<Self> {
         if path == Path::new("-") {
-            let source = Source::Stream(Box::new(io::stdin()));
+            let source = Origin::Stream(Box::new(io::stdin()));
             return Ok(Self { scheme, name: "standard input".to_owned(), source });
         }
         let file = File::open(path).map_err(Error::io("read", path))?;
@@ -113,7 +113,7 @@ impl Input {
         let input = Self {
             scheme,
             name: path.display().to_string(),
-            source: Source::Stream(Box::new(file)),
+            source: Origin::Stream(Box::new(file)),
         };
         if metadata.is_file() {
             if Model::open(path).is_ok() {
@@ -149,7 +149,7 @@ impl Input {
             ))
         })?;
         note_unknown_types(&model);
-        Ok(Self { scheme, name: path.display().to_string(), source: Source::Tensor(model, tensor) })
+        Ok(Self { scheme, name: path.display().to_string(), source: Origin::Tensor(model, tensor) })
     }
 
     fn check_whole(&self, bytes: u64) -> Result<()> {
@@ -168,10 +168,10 @@ impl Input {
         let (count, size) =
             ((CHUNK / self.scheme.block_len) as u64, self.scheme.block_bytes as u64);
         match &mut self.source {
-            Source::Tensor(model, tensor) => {
+            Origin::Tensor(model, tensor) => {
                 model.read(tensor, first..tensor.blocks.min(first + count)).map_err(Error::new)
             }
-            Source::Stream(stream) => {
+            Origin::Stream(stream) => {
                 let mut blocks = Vec::with_capacity((count * size) as usize);
                 stream
                     .take(count * size)

@@ -25,7 +25,7 @@ pub(super) fn report(error: &clap::Error) {
     super::report_failed_start(paths, [], &Error::new(cause));
 }
 
-/// A flag's first value. clap stops at a mistake, and so tells nothing of the flags after it.
+/// A flag's first value. clap stops at an error, and so tells nothing of the flags after it.
 fn value(words: &[OsString], flag: &str) -> Option<PathBuf> {
     let mut words = words.iter();
     while let Some(word) = words.next() {

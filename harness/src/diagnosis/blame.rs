@@ -1,4 +1,4 @@
-//! Failures that a named deviation accounts for, and whether a probe lays them at the driver's door.
+//! Failures that a named deviation accounts for, and whether a probe shows that the driver causes them.
 
 use qconform_reference::{Deviation, Deviations};
 use qconform_reports::Probes;

@@ -156,9 +156,9 @@ pub(super) fn examine(
 /// The first wrong output, if possible one that no zero factor simplifies.
 fn pick<'a>(spec: &Spec, points: impl Iterator<Item = Point<'a>>) -> Option<Point<'a>> {
     let wrong: Vec<_> = points.filter(|point| point.is_wrong).collect();
-    let lively = wrong.iter().find(|point| spec.is_lively(point.block, point.at));
+    let plain = wrong.iter().find(|point| spec.has_no_zero_factor(point.block, point.at));
     let non_zero = || wrong.iter().find(|point| spec.exact(point.block, point.at) != 0.0);
-    lively.or_else(non_zero).or(wrong.first()).copied()
+    plain.or_else(non_zero).or(wrong.first()).copied()
 }
 
 /// `where`, unless that is everywhere.

@@ -2,8 +2,8 @@
 
 mod address_fault;
 mod addresses;
-mod knob;
 pub(super) mod memory;
+mod parameter;
 mod places;
 mod shapes;
 mod strays;
@@ -13,7 +13,7 @@ use self::memory::Previous;
 pub(super) use self::shapes::{Shapes, Symptom};
 use super::Diagnosis;
 use super::block::Spec;
-use super::lab::Lab;
+use super::experiments::Experiments;
 use crate::case::Shape;
 use crate::op::Recipe;
 use crate::stop::Stop;
@@ -24,19 +24,19 @@ pub(super) type Planned = (Shape, Recipe);
 /// The smallest shape with the symptom, starting from the first planned one in which fresh blocks
 /// show it too.
 pub(super) fn smallest<'a, 'b>(
-    lab: &'b mut Lab<'a>,
+    experiments: &'b mut Experiments<'a>,
     symptom: Symptom,
     planned: &[Planned],
 ) -> Result<Option<(Shapes<'a, 'b>, Shape)>, Stop> {
     let mut start = None;
     for (shape, recipe) in planned.iter().take(4).cloned() {
-        if Shapes::new(lab, symptom, recipe.clone()).fails(shape)? == Some(true) {
+        if Shapes::new(experiments, symptom, recipe.clone()).fails(shape)? == Some(true) {
             start = Some((shape, recipe));
             break;
         }
     }
     let Some((shape, recipe)) = start else { return Ok(None) };
-    let mut shapes = Shapes::new(lab, symptom, recipe);
+    let mut shapes = Shapes::new(experiments, symptom, recipe);
     shapes.fails(shape)?;
     let smallest = shapes.shrink(shape)?;
     Ok(Some((shapes, smallest)))
@@ -44,13 +44,13 @@ pub(super) fn smallest<'a, 'b>(
 
 /// Explains wrong outputs that single blocks do not show.
 pub(super) fn wrong_outputs(
-    lab: &mut Lab<'_>,
+    experiments: &mut Experiments<'_>,
     spec: &Spec,
     planned: &[Planned],
     found: &mut Diagnosis,
 ) -> Result<(), Stop> {
-    let subject = lab.subject;
-    let Some((mut shapes, smallest)) = smallest(lab, Symptom::WrongOutput, planned)? else {
+    let subject = experiments.subject;
+    let Some((mut shapes, smallest)) = smallest(experiments, Symptom::WrongOutput, planned)? else {
         return Ok(());
     };
     found.case = shapes.case(smallest)?;
@@ -69,27 +69,27 @@ pub(super) fn wrong_outputs(
     if !shapes.is_large(enlarged) && found.say(addresses::find(&mut shapes, smallest, enlarged)?) {
         return Ok(());
     }
-    let previous = Previous::of(lab, &case)?;
+    let previous = Previous::of(experiments, &case)?;
     if previous == Some(Previous::Kept) {
         found.say(places::unused_grid(subject, &case, &seen.wrong));
     }
     let _is_explained = found.say(previous.map(Previous::sentence))
         || found.say(places::origins(subject, spec, &case, &seen.wrong))
-        || found.say(memory::overread(lab, &case)?)
-        || found.say(sums::columns(lab, &case)?)
+        || found.say(memory::overread(experiments, &case)?)
+        || found.say(sums::columns(experiments, &case)?)
         // The larger row may be too long to scan.
-        || (smallest.row_blocks < enlarged.row_blocks && found.say(sums::columns(lab, &found.case)?));
+        || (smallest.row_blocks < enlarged.row_blocks && found.say(sums::columns(experiments, &found.case)?));
     Ok(())
 }
 
 /// Explains writes outside the output, and changed inputs.
 pub(super) fn stray_writes(
-    lab: &mut Lab<'_>,
+    experiments: &mut Experiments<'_>,
     planned: &[Planned],
     is_alone: bool,
     found: &mut Diagnosis,
 ) -> Result<(), Stop> {
-    let Some((mut shapes, smallest)) = smallest(lab, Symptom::StrayWrite, planned)? else {
+    let Some((mut shapes, smallest)) = smallest(experiments, Symptom::StrayWrite, planned)? else {
         return Ok(());
     };
     let enlarged = shapes.enlarge(smallest)?;

@@ -29,18 +29,18 @@ pub(super) fn read(
     for buffer in bind.items() {
         let (nodes, first) = (buffer.items(), all.len());
         if nodes.is_empty() {
-            return Err(buffer.mistake("this buffer holds nothing").help("write \"unused\""));
+            return Err(buffer.error("this buffer holds nothing").help("write \"unused\""));
         }
         for node in &nodes {
             if all.len() == MAX_ITEMS {
-                return Err(node.mistake(format!("`bind` may have at most {MAX_ITEMS} items")));
+                return Err(node.error(format!("`bind` may have at most {MAX_ITEMS} items")));
             }
             let item = item(node, scope)?;
             let problem = misfit(&item, scope.op, takes_pointers)
                 .or_else(|| misplaced(&item, &all[first..], nodes.len()))
                 .or_else(|| repeated(&item, &all, nodes.len()));
             if let Some(problem) = problem {
-                return Err(node.mistake(format!("`{}` {problem}", node.text()?)));
+                return Err(node.error(format!("`{}` {problem}", node.text()?)));
             }
             all.push(item);
         }
@@ -49,7 +49,7 @@ pub(super) fn read(
     match lacking(&all, scope) {
         Some(what) => {
             let (op, scheme) = (scope.op.name(), scope.scheme);
-            Err(bind.mistake(format!("`bind` has no {what}, which `{op}` of {scheme} needs")))
+            Err(bind.error(format!("`bind` has no {what}, which `{op}` of {scheme} needs")))
         }
         None => Ok(buffers),
     }
@@ -82,7 +82,7 @@ pub(super) fn written(buffer: &[Item], scheme: &Scheme) -> toml::Value {
 pub(super) fn field(node: &Node<'_>, scheme: &Scheme, name: &str) -> Result<usize, InputError> {
     scheme.fields.iter().position(|field| field.name == name).ok_or_else(|| {
         let names: Vec<_> = scheme.fields.iter().map(|field| field.name).collect();
-        node.mistake(format!("{scheme} has no field `{name}`"))
+        node.error(format!("{scheme} has no field `{name}`"))
             .help(format!("its fields are: {}", names.join(", ")))
     })
 }
@@ -109,7 +109,7 @@ fn item(node: &Node<'_>, scope: &Scope) -> Result<Item, InputError> {
         }
         ("table", Some(name)) => return Err(node.unknown("table", name, table_names())),
         ("local", Some(bytes)) => {
-            let bytes = Formula::parse(bytes).map_err(|error| node.formula_mistake(error, None))?;
+            let bytes = Formula::parse(bytes).map_err(|error| node.formula_error(error, None))?;
             scope.check(node, &bytes)?;
             Item::Local(bytes)
         }
@@ -119,7 +119,7 @@ fn item(node: &Node<'_>, scope: &Scope) -> Result<Item, InputError> {
         }
     };
     if !steps.is_empty() {
-        return Err(node.mistake("only a plane, such as `src.qs`, can be reordered"));
+        return Err(node.error("only a plane, such as `src.qs`, can be reordered"));
     }
     Ok(item)
 }
@@ -148,12 +148,12 @@ fn reorder(node: &Node<'_>, step: &str, field: &Field) -> Result<Reorder, InputE
                 }
                 _ => advice(name, ["unshuffle", "transpose"]),
             };
-            return Err(node.mistake(format!("cannot read the step `{step}`")).help(help));
+            return Err(node.error(format!("cannot read the step `{step}`")).help(help));
         }
     };
     if !field.size.is_multiple_of(bytes) {
         let (name, size) = (field.name, field.size);
-        return Err(node.mistake(format!("{bytes} does not divide the {size} bytes of `{name}`")));
+        return Err(node.error(format!("{bytes} does not divide the {size} bytes of `{name}`")));
     }
     Ok(reorder)
 }
@@ -171,9 +171,9 @@ fn per(node: &Node<'_>, steps: &[&str], scope: &Scope) -> Result<usize, InputErr
             let per = numbers[0];
             let scheme = scope.scheme;
             let message = format!("{per} does not divide {scheme}'s group of {group} elements");
-            if group.is_multiple_of(per) { Ok(per) } else { Err(node.mistake(message)) }
+            if group.is_multiple_of(per) { Ok(per) } else { Err(node.error(message)) }
         }
-        _ => Err(node.mistake(format!("expected one step, such as `| per {group}`"))),
+        _ => Err(node.error(format!("expected one step, such as `| per {group}`"))),
     }
 }
 

@@ -96,7 +96,7 @@ fn defines(given: &Given<'_>, kernel: &mut Kernel) -> Result<(), InputError> {
         let bare = name.split_once('(').map_or(name, |(bare, _)| bare);
         if bare.is_empty() || source::leading_name(bare) != bare || define.contains(['\n', '\r']) {
             return Err(item
-                .mistake(format!("`{define}` does not define a macro"))
+                .error(format!("`{define}` does not define a macro"))
                 .help("expected `NAME` or `NAME=VALUE`, on one line and without `-D`"));
         }
         // The later of two definitions holds. Not every compiler would accept both.
@@ -110,7 +110,7 @@ fn options(given: &Given<'_>, kernel: &mut Kernel) -> Result<(), InputError> {
     for item in given.node.items() {
         if item.text()?.starts_with("-I") {
             return Err(item
-                .mistake("includes are resolved before the compiler runs")
+                .error("includes are resolved before the compiler runs")
                 .help("name the folder in `include`"));
         }
         kernel.options.push(item.text()?.to_owned());

@@ -202,7 +202,7 @@ fn sizes(&Given { node, scope, .. }: &Given<'_>) -> Result<Vec<Formula>, InputEr
     let items = node.items();
     if !(1..=3).contains(&items.len()) {
         let (key, given) = (&node.key, items.len());
-        return Err(node.mistake(format!("`{key}` takes one to three formulas, not {given}")));
+        return Err(node.error(format!("`{key}` takes one to three formulas, not {given}")));
     }
     let size = |item: &Node<'_>| {
         let formula = item.formula()?;
@@ -230,7 +230,7 @@ fn is_second(node: &Node<'_>, words: [&'static str; 2]) -> Result<bool, InputErr
 fn output(&Given { node, scope, .. }: &Given<'_>, call: &mut Call) -> Result<(), InputError> {
     call.output = node.choice("output type", &Output::ALL, Output::name)?;
     if call.output == Output::I32 && scope.scheme.name != Output::I32.name() {
-        return Err(node.mistake(format!("the elements of {} are not integers", scope.scheme)));
+        return Err(node.error(format!("the elements of {} are not integers", scope.scheme)));
     }
     Ok(())
 }
@@ -291,7 +291,7 @@ fn field_offsets(
         let end = offsets[index] + fields[index].size;
         if end > stride {
             return Err(entry
-                .mistake(format!("`{}` would end at byte {end} of a block of {stride}", entry.key))
+                .error(format!("`{}` would end at byte {end} of a block of {stride}", entry.key))
                 .help("give the padded block's size in `block_stride`"));
         }
     }
@@ -300,7 +300,7 @@ fn field_offsets(
     for [(offset, field), (next_offset, next)] in placed.array_windows() {
         if offset + field.size > *next_offset {
             return Err(moved
-                .mistake(format!(
+                .error(format!(
                     "`{}` and `{}` overlap at byte {next_offset}",
                     field.name, next.name
                 ))

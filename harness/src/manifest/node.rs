@@ -86,17 +86,17 @@ impl<'a> Node<'a> {
         self.file.parent().unwrap_or(Path::new(""))
     }
 
-    pub fn mistake(&self, message: impl Into<String>) -> InputError {
+    pub fn error(&self, message: impl Into<String>) -> InputError {
         InputError::new(message, Some(&self.place()))
     }
 
-    pub fn key_mistake(&self, message: impl Into<String>) -> InputError {
+    pub fn key_error(&self, message: impl Into<String>) -> InputError {
         InputError::new(message, Some(&self.key_place()))
     }
 
     /// The error for a key that `what` would not heed.
     pub fn does_not_apply(&self, what: &str) -> InputError {
-        self.key_mistake(format!("`{}` does not apply to {what}", self.key))
+        self.key_error(format!("`{}` does not apply to {what}", self.key))
     }
 
     pub fn expected(&self, what: &str) -> InputError {
@@ -110,7 +110,7 @@ impl<'a> Node<'a> {
             DeValue::Array(_) => "a list",
             DeValue::Table(_) => "a table",
         };
-        self.mistake(format!("`{}` takes {what}, not {found}", self.key))
+        self.error(format!("`{}` takes {what}, not {found}", self.key))
     }
 
     /// `word`, in this value, is none of the `known` words for a `what`.
@@ -120,7 +120,7 @@ impl<'a> Node<'a> {
         word: &str,
         known: impl IntoIterator<Item = &'k str>,
     ) -> InputError {
-        self.mistake(format!("unknown {what} `{word}`")).help(advice(word, known))
+        self.error(format!("unknown {what} `{word}`")).help(advice(word, known))
     }
 
     pub fn unknown_key<'k>(
@@ -134,10 +134,10 @@ impl<'a> Node<'a> {
     pub fn text(&self) -> Result<&'a str, InputError> {
         let text = self.value().as_str().ok_or_else(|| self.expected("a string"))?;
         if text.len() > MAX_TEXT_BYTES {
-            return Err(self.mistake(format!("a string may have at most {MAX_TEXT_BYTES} bytes")));
+            return Err(self.error(format!("a string may have at most {MAX_TEXT_BYTES} bytes")));
         }
         if text == BLANK {
-            return Err(self.mistake(format!("a value of `{}` is still to be filled in", self.key)));
+            return Err(self.error(format!("a value of `{}` is still to be filled in", self.key)));
         }
         Ok(text)
     }
@@ -149,7 +149,7 @@ impl<'a> Node<'a> {
     pub fn integer(&self, range: RangeInclusive<i64>) -> Result<i64, InputError> {
         let digits = self.value().as_integer().ok_or_else(|| self.expected("an integer"))?;
         let value = i64::from_str_radix(digits.as_str(), digits.radix());
-        self.within(value.map_err(|_| self.mistake("this integer overflows 64 bits"))?, range)
+        self.within(value.map_err(|_| self.error("this integer overflows 64 bits"))?, range)
     }
 
     pub fn within(&self, value: i64, range: RangeInclusive<i64>) -> Result<i64, InputError> {
@@ -158,8 +158,7 @@ impl<'a> Node<'a> {
         }
         let (least, most) = range.into_inner();
         let most = if most == i64::MAX { "up".to_owned() } else { format!("to {most}") };
-        Err(self
-            .mistake(format!("`{}` is {value}; expected a number from {least} {most}", self.key)))
+        Err(self.error(format!("`{}` is {value}; expected a number from {least} {most}", self.key)))
     }
 
     /// The one of `choices` that this string names, in any letter case.
@@ -178,14 +177,14 @@ impl<'a> Node<'a> {
         match self.value() {
             DeValue::Integer(_) => self.integer(i64::MIN..=i64::MAX).map(Formula::number),
             DeValue::String(_) => {
-                Formula::parse(self.text()?).map_err(|error| self.formula_mistake(error, Some(0)))
+                Formula::parse(self.text()?).map_err(|error| self.formula_error(error, Some(0)))
             }
             _ => Err(self.expected("a formula in quotes or an integer")),
         }
     }
 
     /// `start` is where the formula begins in this string, if that is known.
-    pub fn formula_mistake(&self, error: FormulaError, start: Option<usize>) -> InputError {
+    pub fn formula_error(&self, error: FormulaError, start: Option<usize>) -> InputError {
         let mut place = self.place();
         // Only in a string without escapes do its bytes lie in the file as they are.
         let is_verbatim = self.value().as_str().is_some_and(|s| s.len() + 2 == place.span.len());
@@ -228,7 +227,7 @@ impl<'a> Node<'a> {
         for entry in self.table()?.entries {
             if entry.key.len() > MAX_TEXT_BYTES {
                 return Err(
-                    entry.key_mistake(format!("a key may have at most {MAX_TEXT_BYTES} bytes"))
+                    entry.key_error(format!("a key may have at most {MAX_TEXT_BYTES} bytes"))
                 );
             }
             if !entry.value().is_table() {

@@ -35,7 +35,7 @@ pub(super) fn setting(node: &Node<'_>) -> Result<Setting, InputError> {
     match node.value() {
         DeValue::Float(float) => {
             let value = float.as_str().parse().ok().filter(|value: &f64| value.is_finite());
-            value.map(Setting::Float).ok_or_else(|| node.mistake("expected a finite number"))
+            value.map(Setting::Float).ok_or_else(|| node.error("expected a finite number"))
         }
         DeValue::Boolean(truth) => Ok(Setting::Formula(Formula::number((*truth).into()))),
         _ => node.formula().map(Setting::Formula),
@@ -56,7 +56,7 @@ fn name(entry: &Node<'_>) -> Result<String, InputError> {
         Some(Ok(offset)) => Ok(format!("@{offset}")),
         None if key == "*" || !source::leading_name(key).is_empty() => Ok(key.clone()),
         _ => Err(entry
-            .key_mistake(format!("`{key}` names no scalar"))
+            .key_error(format!("`{key}` names no scalar"))
             .help("expected the kernel's name for it, a byte offset such as \"@8\", or \"*\"")),
     }
 }

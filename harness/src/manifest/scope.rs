@@ -41,7 +41,7 @@ impl Scope {
             }
             let (inside, later) =
                 after.split_once('}').filter(|_| brace == "{").ok_or_else(|| {
-                    node.mistake(format!("this `{brace}` has no partner"))
+                    node.error(format!("this `{brace}` has no partner"))
                         .help(format!("write `{brace}{brace}` for a brace of the text's own"))
                 })?;
             filled += &self.placeholder(node, inside, text.len() - after.len())?;
@@ -77,7 +77,7 @@ impl Scope {
             }
             if var.operand().is_some_and(|operand| self.op.spec(operand).is_none()) {
                 let op = self.op.name();
-                return Err(node.mistake(format!("`{var}` means nothing in `{op}`")));
+                return Err(node.error(format!("`{var}` means nothing in `{op}`")));
             }
         }
         Ok(())
@@ -91,17 +91,17 @@ impl Scope {
             (Var::BlockBytes, _) => Ok(self.scheme.block_bytes as i64),
             (Var::Tag, Some(Tag::Number(tag))) => Ok(*tag),
             (Var::Tag, Some(Tag::Text(_))) => {
-                Err(node.mistake(format!("the tag of {name} is a string, not a number")))
+                Err(node.error(format!("the tag of {name} is a string, not a number")))
             }
             (Var::Tag, None) => Err(node
-                .mistake(format!("{name} has no tag"))
+                .error(format!("{name} has no tag"))
                 .help(format!("give it one in `scheme`, such as `scheme = {{ {name} = 2 }}`"))),
             (Var::Subgroup, _) => self.subgroup.map(i64::from).ok_or_else(|| {
-                node.mistake("`subgroup` is not known before a device is chosen")
+                node.error("`subgroup` is not known before a device is chosen")
                     .help("fix it with the key `subgroup`, or pass it in `spec` or `set`")
             }),
             _ => Err(node
-                .mistake(format!("`{var}` changes from launch to launch, and this value cannot"))
+                .error(format!("`{var}` changes from launch to launch, and this value cannot"))
                 .help("expected one of: block_len, block_bytes, tag, subgroup")),
         }
     }
@@ -109,7 +109,7 @@ impl Scope {
     fn evaluate(&self, node: &Node<'_>, formula: &Formula) -> Result<i64, InputError> {
         formula.variables().try_for_each(|var| self.value(node, var).map(drop))?;
         let value = formula.eval(&|var| self.value(node, var).ok());
-        value.map_err(|error| node.formula_mistake(error, None))
+        value.map_err(|error| node.formula_error(error, None))
     }
 
     fn placeholder(
@@ -124,10 +124,10 @@ impl Scope {
             ("tag", Some(Tag::Text(tag))) => tag.clone(),
             (word, _) => {
                 let formula = Formula::parse(inside).map_err(|error| {
-                    let mistake = node.formula_mistake(error, Some(start));
+                    let error = node.formula_error(error, Some(start));
                     match nearest(word, WORDS) {
-                        Some(meant) => mistake.help(format!("did you mean `{{{meant}}}`?")),
-                        None => mistake,
+                        Some(meant) => error.help(format!("did you mean `{{{meant}}}`?")),
+                        None => error,
                     }
                 })?;
                 self.evaluate(node, &formula)?.to_string()

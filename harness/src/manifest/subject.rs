@@ -85,7 +85,7 @@ pub(super) fn existing(
         Some(meant) if meant != wanted => format!("did you mean `{meant}`?"),
         _ => "paths are relative to the manifest, and use `/` on every system".to_owned(),
     };
-    Err(node.mistake(format!("there is no {what} {}", path.display())).help(help))
+    Err(node.error(format!("there is no {what} {}", path.display())).help(help))
 }
 
 /// A bare name that is no file beside the manifest is left for the system to find.

@@ -1,4 +1,4 @@
-//! Manifests: what they mean, how mistakes are shown, and that no text makes the reader panic.
+//! Manifests: what they mean, how errors are shown, and that no text makes the reader panic.
 
 use std::fs;
 
@@ -43,6 +43,30 @@ fn ids(jobs: &[Job]) -> Vec<&str> {
 fn kernel(job: &Job) -> &Kernel {
     let SubjectSpec::Kernel(kernel) = &job.subject else { panic!("not a kernel") };
     kernel
+}
+
+#[test]
+fn a_key_that_no_operation_of_its_variants_uses_gets_a_warning() {
+    let warnings = |rest: &str| {
+        let jobs = load_text(&folder(), &format!("{CALLED}{rest}")).unwrap();
+        let lines = jobs.iter().flat_map(|job| &job.warnings);
+        Vec::from_iter(lines.map(|line| line.split_once("m.toml:").unwrap().1.to_owned()))
+    };
+    assert_eq!(
+        warnings("activations = 'f16'\nbroadcast = false\npadding = { src = 4, x = 4 }"),
+        [
+            "5: `activations` has no effect on `dequant`",
+            "6: `broadcast` has no effect on `dequant`",
+            "7: `x` has no effect on `dequant`"
+        ]
+    );
+    assert_eq!(
+        warnings("op = 'repack'\nprecision = 'f16'"),
+        ["6: `precision` has no effect on `repack`"]
+    );
+    let shared =
+        "activations = 'f16'\n[[variant]]\n[[variant]]\nop = 'mat_vec'\nbind = ['src', 'x', 'dst']";
+    assert!(warnings(shared).is_empty());
 }
 
 #[test]
@@ -106,10 +130,10 @@ fn a_decoder_is_found_beside_its_manifest() {
 }
 
 #[test]
-fn a_mistake_is_shown_at_its_line() {
+fn an_error_is_shown_at_its_line() {
     let folder = folder();
-    let mistake = load_text(&folder, &CALLED.replace("q4_0", "Q4K")).unwrap_err();
-    let shown = mistake.to_string().replace(folder.path().to_str().unwrap(), "DIR");
+    let error = load_text(&folder, &CALLED.replace("q4_0", "Q4K")).unwrap_err();
+    let shown = error.to_string().replace(folder.path().to_str().unwrap(), "DIR");
     insta::assert_snapshot!(shown.replace('\\', "/"), @r#"
     unknown scheme `Q4K`
      --> DIR/m.toml:2:10
@@ -181,7 +205,7 @@ const MISTAKES: &[(&str, &str, &str)] = &[
 ];
 
 #[test]
-fn each_mistake_names_its_place_and_its_remedy() {
+fn each_error_names_its_place_and_its_remedy() {
     let folder = folder();
     for (lines, culprit, words) in MISTAKES {
         let key = |line: &str| line.split(' ').next().map(str::to_owned);
@@ -189,17 +213,17 @@ fn each_mistake_names_its_place_and_its_remedy() {
             lines.lines().take_while(|line| !line.starts_with('[')).map(key).collect();
         let kept: Vec<_> = CALLED.lines().filter(|line| !top.contains(&key(line))).collect();
         let text = format!("{}\n{lines}\n", kept.join("\n"));
-        let mistake = load_text(&folder, &text).expect_err(lines);
-        assert!(mistake.to_string().contains(words), "{mistake}");
-        assert_eq!(&text[mistake.place.clone().unwrap().span], *culprit, "{mistake}");
+        let error = load_text(&folder, &text).expect_err(lines);
+        assert!(error.to_string().contains(words), "{error}");
+        assert_eq!(&text[error.place.clone().unwrap().span], *culprit, "{error}");
     }
 }
 
 #[test]
 fn a_key_below_a_table_header_is_noticed() {
     let text = CALLED.replace("threads", "[set]\nthreads");
-    let mistake = load_text(&folder(), &text).unwrap_err();
-    assert_eq!(mistake.message, "`threads` has slipped into the table `set`");
+    let error = load_text(&folder(), &text).unwrap_err();
+    assert_eq!(error.message, "`threads` has slipped into the table `set`");
 }
 
 #[test]
@@ -248,7 +272,7 @@ proptest! {
 
     /// Words of a good manifest are swapped for others, which keeps most of it valid TOML.
     #[test]
-    fn a_damaged_manifest_gives_jobs_or_a_mistake_with_a_place(
+    fn a_damaged_manifest_gives_jobs_or_an_error_with_a_place(
         edits in prop::collection::vec(
             (any::<prop::sample::Index>(), any::<prop::sample::Index>(), "|[-{}|é0 ]{1,3}|9{5,25}"),
             1..4,
@@ -270,9 +294,9 @@ proptest! {
                 let read: Vec<Job> = serde_json::from_str(&stored).unwrap();
                 prop_assert_eq!(format!("{read:?}"), format!("{jobs:?}"));
             }
-            Err(mistake) => {
-                prop_assert!(text.get(mistake.place.clone().unwrap().span).is_some());
-                prop_assert!(mistake.to_string().contains("m.toml:"));
+            Err(error) => {
+                prop_assert!(text.get(error.place.clone().unwrap().span).is_some());
+                prop_assert!(error.to_string().contains("m.toml:"));
             }
         }
     }

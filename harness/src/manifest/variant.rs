@@ -24,7 +24,7 @@ impl<'a> Variant<'a> {
         let variant = |own: Table<'a>| {
             if let Some(entry) = keys::TOP.iter().find_map(|key| own.get(key.name)) {
                 let message = format!("`{}` belongs at the top of the manifest", entry.key);
-                return Err(entry.key_mistake(message));
+                return Err(entry.key_error(message));
             }
             own.allow_only(keys::of_variant())?;
             Ok(Self { top, own: Some(own) })
@@ -49,7 +49,7 @@ impl<'a> Variant<'a> {
             match (given.next(), given.next()) {
                 (Some(first), Some(second)) => {
                     let message = format!("give `{}` or `{}`, not both", first.key, second.key);
-                    return Err(second.key_mistake(message));
+                    return Err(second.key_error(message));
                 }
                 (first, _) => chosen = first.or(chosen),
             }
@@ -69,7 +69,7 @@ impl<'a> Variant<'a> {
             if let Some(stray) = table.get(key) {
                 let outer = &outer.key;
                 return stray
-                    .key_mistake(format!("`{key}` has slipped into the table `{outer}`"))
+                    .key_error(format!("`{key}` has slipped into the table `{outer}`"))
                     .help(format!("move it above the line that opens `{outer}`"));
             }
         }
@@ -110,7 +110,7 @@ impl<'a> Variant<'a> {
             }
             scopes.push(scope(scheme, tag));
         }
-        if scopes.is_empty() { Err(given.mistake("`scheme` names no scheme")) } else { Ok(scopes) }
+        if scopes.is_empty() { Err(given.error("`scheme` names no scheme")) } else { Ok(scopes) }
     }
 
     pub fn job(&self, scope: &Scope, options: &Options) -> Result<Job, InputError> {
@@ -144,7 +144,7 @@ fn tag(node: &Node<'_>) -> Result<Tag, InputError> {
         DeValue::Integer(_) => node.integer(i64::MIN..=i64::MAX).map(Tag::Number),
         DeValue::String(text) if text.len() <= MAX_TAG_BYTES => Ok(Tag::Text(text.to_string())),
         DeValue::String(_) => {
-            Err(node.mistake(format!("a tag may have at most {MAX_TAG_BYTES} bytes")))
+            Err(node.error(format!("a tag may have at most {MAX_TAG_BYTES} bytes")))
         }
         _ => Err(node.expected("an integer or a string as its tag")),
     }
@@ -155,6 +155,6 @@ fn subgroup_size(node: &Node<'_>) -> Result<u32, InputError> {
     if size.is_power_of_two() {
         Ok(size)
     } else {
-        Err(node.mistake("a subgroup's size is a power of two"))
+        Err(node.error("a subgroup's size is a power of two"))
     }
 }

@@ -41,8 +41,8 @@ impl Folder {
         }
 
         let file = path.join(RECORD);
-        let json = read(&file, MAX_RECORD_BYTES).map_err(|mistake| {
-            mistake.help("name a folder such as qconform.out/failures/JOB/DEVICE")
+        let json = read(&file, MAX_RECORD_BYTES).map_err(|error| {
+            error.help("name a folder such as qconform.out/failures/JOB/DEVICE")
         })?;
         let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&json);
         let Head { format } =

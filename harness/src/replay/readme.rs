@@ -42,7 +42,7 @@ pub(super) fn text(
         "library" => vec!["qconform replay . --library FILE --symbol NAME".to_owned()],
         _ => vec![
             "qconform replay .".to_owned(),
-            "qconform replay . --kernel MENDED_KERNEL".to_owned(),
+            "qconform replay . --kernel FIXED_KERNEL".to_owned(),
         ],
     });
     text += "It exits with 1 while the failure shows, and with 0 once it is gone.\n\n## Files\n\n";

@@ -31,7 +31,7 @@ pub(crate) struct Record {
     pub seed: String,
     /// The failing case. Without one, the whole job is run with `profile` and `seed`.
     pub case: Option<Case>,
-    /// For the reader: a replay works the launch out again, since a mended kernel may differ.
+    /// For the reader: a replay works the launch out again, since a fixed kernel may differ.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub launch: Option<Launch>,
 }

@@ -156,7 +156,7 @@ proptest! {
         match open(copy.path()) {
             Ok(Some(case)) => prop_assert_eq!(case.blocks.len(), 18 * case.shape.blocks()),
             Ok(None) => {}
-            Err(mistake) => prop_assert!(mistake.to_string().contains(copy.path().to_str().unwrap()), "{}", mistake),
+            Err(error) => prop_assert!(error.to_string().contains(copy.path().to_str().unwrap()), "{}", error),
         }
     }
 }

@@ -21,7 +21,7 @@ use crate::worker::{Limits, NoAnswer, Request, Worker};
 const MAX_GROWTH: u64 = 96 << 20;
 
 /// A worker with an open device.
-pub(super) struct Seat {
+pub(super) struct OpenWorker {
     worker: Worker,
     pub device: Arc<Device>,
     /// What the worker held after its first job; `None` while it is fresh.
@@ -47,7 +47,7 @@ pub(super) struct Suspicion {
 }
 
 /// What is the same for all of a worker's jobs.
-pub(super) struct Terms<'a> {
+pub(super) struct Conditions<'a> {
     pub settings: Settings,
     pub limits: Limits,
     /// Whether other workers run at the same time.
@@ -57,14 +57,14 @@ pub(super) struct Terms<'a> {
     pub cancelled: &'a (dyn Fn() -> bool + Sync),
 }
 
-impl Terms<'_> {
+impl Conditions<'_> {
     /// One kernel's fault or endless loop can take a GPU from every process that uses it.
     pub fn shares_gpu(&self, device: &Device) -> bool {
         self.crowded && device.kind == DeviceKind::Gpu
     }
 }
 
-impl Seat {
+impl OpenWorker {
     pub fn new(worker: Worker, device: &Arc<Device>) -> Self {
         Self { worker, device: Arc::clone(device), first_memory: None, worn: false }
     }
@@ -77,7 +77,7 @@ impl Seat {
     pub fn attempt(
         &mut self,
         task: &Task<'_>,
-        terms: &Terms<'_>,
+        conditions: &Conditions<'_>,
         canaries: &Canaries,
         progress: &dyn Fn(f64),
     ) -> Attempt {
@@ -85,14 +85,16 @@ impl Seat {
         let request = Request::Check {
             job: Box::new(task.job.clone()),
             device: Box::new(Device::clone(&task.device)),
-            settings: terms.settings.clone(),
+            settings: conditions.settings.clone(),
         };
         let mut interim = None;
         let answer =
-            self.worker.call(&request, &terms.limits, terms.cancelled, &mut |event| match event {
-                Event::Progress(fraction) => progress(fraction),
-                Event::Interim(result) => interim = Some(*result),
-                Event::Begin(_) | Event::Reserve(_) | Event::Allocate(_) => {}
+            self.worker.call(&request, &conditions.limits, conditions.cancelled, &mut |event| {
+                match event {
+                    Event::Progress(fraction) => progress(fraction),
+                    Event::Interim(result) => interim = Some(*result),
+                    Event::Begin(_) | Event::Reserve(_) | Event::Allocate(_) => {}
+                }
             });
 
         let kind = task.job.kind();
@@ -100,10 +102,10 @@ impl Seat {
         let keys = || task.job.call.iter().flat_map(|call| call.set.keys().cloned());
         let (mut checked, printed) = match (answer, interim) {
             (Ok(answer), _) => answer,
-            (Err(NoAnswer::Refused(mistake)), _) => {
+            (Err(NoAnswer::Refused(error)), _) => {
                 // It may have lost its device, or hold the memory that the next job needs.
                 self.worn = true;
-                return Attempt::Trouble(mistake.to_string());
+                return Attempt::Trouble(error.to_string());
             }
             (Err(NoAnswer::Cancelled), None) => return Attempt::Cancelled,
             (Err(stop), Some(mut result)) => {
@@ -117,7 +119,7 @@ impl Seat {
             (Err(NoAnswer::Died(death)), None) => {
                 let Some(verdict) = death.verdict(kind, task.device.kind != DeviceKind::Gpu) else {
                     // Other jobs may have left memory behind, or taken the device away.
-                    let had_company = self.may_be_victim(kind, Verdict::Crashed, terms);
+                    let had_company = self.may_be_victim(kind, Verdict::Crashed, conditions);
                     if had_company && !death.came_from_outside() {
                         return Attempt::Suspect(Suspicion { what: death.summary(), had_company });
                     }
@@ -132,27 +134,27 @@ impl Seat {
         result.seconds = started.elapsed().as_secs_f64();
         result.log = format!("{}\n{printed}", result.log.trim_end()).trim_matches('\n').to_owned();
 
-        let had_company = self.may_be_victim(kind, result.verdict, terms);
-        self.wear(kind, result.verdict, terms);
-        if let Some(doubt) = doubt(task, result, had_company, terms, canaries) {
+        let had_company = self.may_be_victim(kind, result.verdict, conditions);
+        self.wear(kind, result.verdict, conditions);
+        if let Some(doubt) = doubt(task, result, had_company, conditions, canaries) {
             return doubt;
         }
         if matches!(result.verdict, Verdict::Wrong | Verdict::Flaky) {
-            // Variants may share a `set` of which each takes a part, so this is no mistake in itself.
+            // Variants may share a `set` of which each takes a part, so this is no error in itself.
             let untaken = keys().filter(|key| key != "*" && !used.contains(key));
             result
                 .notes
                 .extend(untaken.map(|key| format!("this kernel takes no `{key}` from `set`")));
         }
         let has_run = result.verdict.fails() && result.verdict != Verdict::BuildFailed;
-        if terms.settings.diagnose && has_run && result.replay.is_none() {
-            replay::save_job(task.job, &task.device, &terms.settings, result);
+        if conditions.settings.diagnose && has_run && result.replay.is_none() {
+            replay::save_job(task.job, &task.device, &conditions.settings, result);
         }
         Attempt::Judged(Box::new(checked))
     }
 
     /// Ends the worker, or marks it as worn, if it is not to be trusted after this verdict.
-    fn wear(&mut self, kind: SubjectKind, verdict: Verdict, terms: &Terms<'_>) {
+    fn wear(&mut self, kind: SubjectKind, verdict: Verdict, conditions: &Conditions<'_>) {
         let broke = matches!(verdict, Verdict::Crashed | Verdict::TimedOut);
         let strayed = matches!(verdict, Verdict::Wrong | Verdict::Flaky)
             && kind.can_damage_worker(self.device.kind == DeviceKind::Gpu);
@@ -160,13 +162,19 @@ impl Seat {
             self.worker.kill();
         } else {
             let memory = self.worker.memory();
-            let allowed = MAX_GROWTH * terms.settings.threads as u64;
+            let allowed = MAX_GROWTH * conditions.settings.threads as u64;
             self.worn = memory > *self.first_memory.get_or_insert(memory) + allowed;
         }
     }
 
-    fn may_be_victim(&self, kind: SubjectKind, verdict: Verdict, terms: &Terms<'_>) -> bool {
-        let (reused, shares_gpu) = (self.first_memory.is_some(), terms.shares_gpu(&self.device));
+    fn may_be_victim(
+        &self,
+        kind: SubjectKind,
+        verdict: Verdict,
+        conditions: &Conditions<'_>,
+    ) -> bool {
+        let (reused, shares_gpu) =
+            (self.first_memory.is_some(), conditions.shares_gpu(&self.device));
         match verdict {
             Verdict::Crashed => shares_gpu || reused && !kind.runs_apart(),
             Verdict::TimedOut => {
@@ -182,7 +190,7 @@ fn doubt(
     task: &Task<'_>,
     result: &JobRecord,
     had_company: bool,
-    terms: &Terms<'_>,
+    conditions: &Conditions<'_>,
     canaries: &Canaries,
 ) -> Option<Attempt> {
     let suspect = |had_company| {
@@ -195,7 +203,7 @@ fn doubt(
     let build_log = match result.verdict {
         _ if task.job.kernel().is_none() => return None,
         // Another program, or the system, can take a device away at any time.
-        Verdict::Crashed if !terms.is_retry => return Some(suspect(false)),
+        Verdict::Crashed if !conditions.is_retry => return Some(suspect(false)),
         Verdict::Crashed | Verdict::TimedOut => None,
         Verdict::BuildFailed => Some(&result.log[..]),
         _ => return None,
@@ -207,11 +215,11 @@ fn doubt(
     {
         return Some(not_judged(task, format_args!("a disk is full; make room\n{}", result.log)));
     }
-    let why = canaries.run(task, build_log, terms).err()?;
-    if (terms.cancelled)() {
+    let why = canaries.run(task, build_log, conditions).err()?;
+    if (conditions.cancelled)() {
         return Some(Attempt::Cancelled);
     }
-    Some(if terms.shares_gpu(&task.device) { suspect(true) } else { Attempt::Trouble(why) })
+    Some(if conditions.shares_gpu(&task.device) { suspect(true) } else { Attempt::Trouble(why) })
 }
 
 pub(super) fn not_judged(task: &Task<'_>, why: impl Display) -> Attempt {

@@ -42,7 +42,7 @@ impl BuiltIn {
     }
 }
 
-/// Every run checks every file. That mends a cache that was edited or half cleaned, and lets runs
+/// Every run checks every file. That fixes a cache that was edited or half cleaned, and lets runs
 /// that start together each see the whole set.
 fn fill(folder: &Path) -> Result<(), FileError> {
     for (name, text) in qconform_kernels::files() {

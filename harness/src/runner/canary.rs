@@ -4,8 +4,8 @@ use std::sync::{Arc, Mutex};
 
 use qconform_reports::Device;
 
-use super::attempt::Terms;
-use super::devices::{Spares, Task, reason};
+use super::attempt::Conditions;
+use super::devices::{IdleWorkers, Task, reason};
 use crate::probe::canary;
 use crate::source::Language;
 use crate::sync::lock;
@@ -37,7 +37,7 @@ impl Canaries {
         &self,
         task: &Task<'_>,
         build_log: Option<&str>,
-        terms: &Terms<'_>,
+        conditions: &Conditions<'_>,
     ) -> Result<(), String> {
         let Some(language) = task.job.kernel().map(|kernel| kernel.language) else { return Ok(()) };
         let is_same = |(device, log): &(Arc<Device>, String)| {
@@ -46,10 +46,10 @@ impl Canaries {
         if lock(&self.confirmed).iter().any(is_same) {
             return Ok(());
         }
-        let worker = Spares::default().open(task.job.kind(), &task.device);
+        let worker = IdleWorkers::default().open(task.job.kind(), &task.device);
         let outcome = worker.map_err(|error| error.to_string()).and_then(|mut worker| {
             let request = Request::Canary(language);
-            let (limits, cancelled) = (&terms.limits, terms.cancelled);
+            let (limits, cancelled) = (&conditions.limits, conditions.cancelled);
             worker.call::<()>(&request, limits, cancelled, &mut |_| {}).map_err(reason)?;
             // A canary can be done before the watchdog has looked once.
             match worker.memory() {
@@ -66,7 +66,7 @@ impl Canaries {
         let why = format!(
             "even a trivial kernel fails on {name} ({backend}), so no kernel is blamed; {remedy}\n{cause}"
         );
-        if !terms.shares_gpu(&task.device) {
+        if !conditions.shares_gpu(&task.device) {
             lock(&self.broken).push((Arc::clone(&task.device), language, why.clone()));
         }
         // Another thread's canary may have failed first, and one message is enough.

@@ -27,14 +27,14 @@ pub(super) struct Task<'a> {
 /// Workers that have loaded a backend's drivers and run no kernel yet. Handing them on saves a
 /// short run much of its time.
 #[derive(Default)]
-pub(super) struct Spares(Mutex<Vec<(Backend, Worker)>>);
+pub(super) struct IdleWorkers(Mutex<Vec<(Backend, Worker)>>);
 
-impl Spares {
+impl IdleWorkers {
     /// A worker with the device open.
     pub fn open(&self, kind: SubjectKind, device: &Device) -> Result<Worker> {
         let spare = {
-            let mut spares = lock(&self.0);
-            spares.extract_if(.., |(loaded, _)| Some(*loaded) == kind.backend()).next()
+            let mut idle = lock(&self.0);
+            idle.extract_if(.., |(loaded, _)| Some(*loaded) == kind.backend()).next()
         };
         let mut worker = spare.map_or_else(Worker::start, |(_, worker)| Ok(worker))?;
         match kind.backend().map_or(Ok(()), |backend| worker.open(backend, device.index)) {
@@ -84,7 +84,7 @@ impl Spares {
 
 pub(super) fn reason(stop: NoAnswer) -> String {
     match stop {
-        NoAnswer::Refused(mistake) => mistake.message,
+        NoAnswer::Refused(error) => error.message,
         stop => Error::from(stop).to_string(),
     }
 }
@@ -107,10 +107,10 @@ pub(crate) struct Survey {
 
 /// Lists every device of the backends, and probes each anew.
 pub(crate) fn survey(backends: &[Backend]) -> Vec<Survey> {
-    let spares = Spares::default();
+    let idle = IdleWorkers::default();
     each(backends, |backend| {
-        let mut devices = spares.list(backend).unwrap_or_else(|error| Err(error.to_string()));
-        let probed = devices.iter_mut().flatten().map(|device| spares.probe(backend, device));
+        let mut devices = idle.list(backend).unwrap_or_else(|error| Err(error.to_string()));
+        let probed = devices.iter_mut().flatten().map(|device| idle.probe(backend, device));
         let notes =
             probed.filter_map(|it| it.unwrap_or_else(|error| Some(error.to_string()))).collect();
         Survey { backend: SubjectKind::Kernel(backend), devices, notes }
@@ -121,7 +121,7 @@ pub(crate) fn survey(backends: &[Backend]) -> Vec<Survey> {
 pub(super) fn assign<'a>(
     job_list: &'a JobList,
     options: &Options,
-    spares: &Spares,
+    idle: &IdleWorkers,
     run: &mut RunRecord,
 ) -> Vec<Task<'a>> {
     let backends = Vec::from_iter(job_list.jobs.iter().map(Job::kind).collect::<BTreeSet<_>>());
@@ -140,7 +140,7 @@ pub(super) fn assign<'a>(
             );
             return Ok(Survey { backend: kind, devices: Err(why), notes: Vec::new() });
         }
-        let mut devices = spares.list(backend)?.and_then(|all| choose(all, &options.devices));
+        let mut devices = idle.list(backend)?.and_then(|all| choose(all, &options.devices));
         let mut notes = Vec::new();
         // Without probes, a driver's own ways would pass or fail kernels.
         let is_probed = |device: &mut Device| {
@@ -150,7 +150,7 @@ pub(super) fn assign<'a>(
                     device.probes = probes;
                     Ok(())
                 }
-                None => spares.probe(backend, device).map(|note| notes.extend(note)),
+                None => idle.probe(backend, device).map(|note| notes.extend(note)),
             };
             probed.map_err(|error| lock(&unprobed).push(error.to_string())).is_ok()
         };

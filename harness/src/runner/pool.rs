@@ -12,9 +12,9 @@ use qconform_reports::DeviceKind;
 use qconform_vectors::Profile;
 
 use super::Options;
-use super::attempt::{Attempt, Seat, Suspicion, Terms, not_judged};
+use super::attempt::{Attempt, Conditions, OpenWorker, Suspicion, not_judged};
 use super::canary::Canaries;
-use super::devices::{Spares, Task};
+use super::devices::{IdleWorkers, Task};
 use super::queue::Queue;
 use crate::check::Settings;
 use crate::checker::Checked;
@@ -50,7 +50,7 @@ pub(super) fn run<'a>(
     tasks: &'a [Task<'a>],
     options: &Options,
     settings: &Settings,
-    spares: Spares,
+    idle: IdleWorkers,
     tell: &mut dyn FnMut(News<'a>) -> ControlFlow<()>,
 ) {
     let stopped = AtomicBool::new(false);
@@ -60,7 +60,7 @@ pub(super) fn run<'a>(
         scope.spawn(|| {
             let (fractions, stopped) = (&fractions, &stopped);
             let canaries = Canaries::default();
-            Pool { tasks, options, settings, spares, canaries, fractions, stopped, sender }.run();
+            Pool { tasks, options, settings, idle, canaries, fractions, stopped, sender }.run();
         });
         loop {
             let flow = match receiver.recv_timeout(TICK) {
@@ -80,7 +80,7 @@ struct Pool<'a, 'run> {
     tasks: &'a [Task<'a>],
     options: &'run Options,
     settings: &'run Settings,
-    spares: Spares,
+    idle: IdleWorkers,
     canaries: Canaries,
     /// How much of each task is done.
     fractions: &'run Mutex<Vec<f64>>,
@@ -116,7 +116,7 @@ impl Pool<'_, '_> {
     fn run_together(&self, due: &[usize], workers: usize, threads: usize) {
         let cancelled = || worker::is_interrupted() || self.stopped.load(Ordering::Relaxed);
         let memory = self.options.limits.memory + (threads as u64 - 1) * LANE_BYTES;
-        let terms = Terms {
+        let conditions = Conditions {
             settings: Settings { threads, ..self.settings.clone() },
             limits: Limits { memory, ..self.options.limits },
             crowded: workers > 1,
@@ -127,12 +127,12 @@ impl Pool<'_, '_> {
         let suspects = Mutex::new(Vec::new());
         thread::scope(|scope| {
             for slot in 0..workers {
-                let (terms, queue, suspects) = (&terms, &queue, &suspects);
+                let (conditions, queue, suspects) = (&conditions, &queue, &suspects);
                 scope.spawn(move || {
-                    let mut seat = None;
+                    let mut open = None;
                     let next = || lock(queue).next(slot).filter(|_| !cancelled());
                     while let Some(index) = next() {
-                        match self.attempt(index, &mut seat, terms) {
+                        match self.attempt(index, &mut open, conditions) {
                             Ok(Attempt::Suspect(what)) => lock(suspects).push((index, what)),
                             Ok(attempt) => self.report(index, attempt),
                             Err(unusable) => {
@@ -145,7 +145,7 @@ impl Pool<'_, '_> {
             }
         });
 
-        let alone = Terms { crowded: false, is_retry: true, ..terms };
+        let alone = Conditions { crowded: false, is_retry: true, ..conditions };
         for (index, Suspicion { what, had_company }) in
             lock(&suspects).drain(..).take_while(|_| !cancelled())
         {
@@ -166,28 +166,28 @@ impl Pool<'_, '_> {
         }
     }
 
-    /// Runs a task in the seat's worker, or in a new one. `Err` if its device cannot be opened.
+    /// Runs a task in that worker, or in a new one. `Err` if its device cannot be opened.
     fn attempt(
         &self,
         index: usize,
-        seat: &mut Option<Seat>,
-        terms: &Terms<'_>,
+        open: &mut Option<OpenWorker>,
+        conditions: &Conditions<'_>,
     ) -> Result<Attempt, Attempt> {
         let task = &self.tasks[index];
         if let Some(why) = self.canaries.broken(task) {
             return Ok(Attempt::Trouble(why));
         }
         let kept =
-            seat.take().filter(|old| old.is_usable() && Arc::ptr_eq(&old.device, &task.device));
-        let seat = seat.insert(match kept {
+            open.take().filter(|old| old.is_usable() && Arc::ptr_eq(&old.device, &task.device));
+        let open = open.insert(match kept {
             Some(kept) => kept,
-            None => match self.spares.open(task.job.kind(), &task.device) {
-                Ok(worker) => Seat::new(worker, &task.device),
-                Err(_) if (terms.cancelled)() => return Err(Attempt::Cancelled),
+            None => match self.idle.open(task.job.kind(), &task.device) {
+                Ok(worker) => OpenWorker::new(worker, &task.device),
+                Err(_) if (conditions.cancelled)() => return Err(Attempt::Cancelled),
                 Err(error) => return Err(Attempt::Trouble(error.to_string())),
             },
         });
-        Ok(seat.attempt(task, terms, &self.canaries, &|fraction| {
+        Ok(open.attempt(task, conditions, &self.canaries, &|fraction| {
             lock(self.fractions)[index] = fraction
         }))
     }

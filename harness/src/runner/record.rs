@@ -118,7 +118,7 @@ impl Record {
         self.run.results.push_mut(result)
     }
 
-    /// Notes something that could not be judged. Many jobs can meet the same mistake.
+    /// Notes something that could not be judged. Many jobs can meet the same error.
     pub fn error(&mut self, error: impl ToString) {
         let error = error.to_string();
         if !self.run.errors.contains(&error) {

@@ -22,8 +22,8 @@ impl Uses {
         }
     }
 
-    /// One mistake for each unused name, in the manifests of which every job was built.
-    pub fn mistakes(&self, job_list: &JobList) -> Vec<InputError> {
+    /// One error for each unused name, in the manifests of which every job was built.
+    pub fn errors(&self, job_list: &JobList) -> Vec<InputError> {
         let mut built: BTreeMap<_, Vec<&Job>> = BTreeMap::new();
         for job in job_list.jobs.iter().filter(|job| self.0.contains_key(&job.id)) {
             if let Some(place) = &job.place {
@@ -32,7 +32,7 @@ impl Uses {
         }
         built.retain(|manifest, jobs| job_list.manifest_sizes.get(*manifest) == Some(&jobs.len()));
 
-        let mut mistakes = Vec::new();
+        let mut errors = Vec::new();
         for jobs in built.values() {
             let mut settled: BTreeSet<&String> =
                 jobs.iter().flat_map(|job| &self.0[&job.id]).collect();
@@ -41,10 +41,10 @@ impl Uses {
                 if name != "*" && settled.insert(name) {
                     let message = format!("no kernel of this manifest has a scalar `{name}`");
                     let help = "remove it, or see the kernel's scalars with `qconform init`";
-                    mistakes.push(InputError::new(message, setting.place.as_ref()).help(help));
+                    errors.push(InputError::new(message, setting.place.as_ref()).help(help));
                 }
             }
         }
-        mistakes
+        errors
     }
 }

@@ -124,7 +124,7 @@ impl fmt::Display for Death {
 impl From<NoAnswer> for Error {
     fn from(stop: NoAnswer) -> Self {
         match stop {
-            NoAnswer::Refused(mistake) => mistake.into(),
+            NoAnswer::Refused(error) => error.into(),
             NoAnswer::Died(death) => Self::new(death),
             NoAnswer::Cancelled => Self::new("interrupted"),
         }

@@ -16,9 +16,9 @@ pub fn fixture(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(path)
 }
 
-/// Puts the code of the `// mended:` comment in place of the line above it.
-pub fn mend(source: &str) -> String {
-    let (before, after) = source.split_once("// mended: ").expect("a fault has its mend");
+/// Puts the code of the `// fixed:` comment in place of the line above it.
+pub fn fix(source: &str) -> String {
+    let (before, after) = source.split_once("// fixed: ").expect("a fault has its fix");
     let (above, _faulty) = before.trim_end().rsplit_once('\n').unwrap();
     format!("{above}\n{after}")
 }

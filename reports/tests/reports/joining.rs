@@ -106,7 +106,7 @@ fn a_driver_is_not_blamed_for_what_the_other_device_was_never_asked() {
     let changes: [fn(&mut Run); 5] = [
         |run| run.seed += 1,
         |run| run.strict = true,
-        |run| run.results[0].source = Some("mended".into()),
+        |run| run.results[0].source = Some("fixed".into()),
         |run| run.results[0].not_run.push("a launch past the device's limit".into()),
         |run| run.results[0].verdict = Verdict::Unsupported,
     ];

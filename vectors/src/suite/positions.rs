@@ -1,6 +1,6 @@
 //! Every value of each code, entry, sign and sub-scale, at every position in the block.
 //!
-//! Codes and sub-scales are swept apart, each under lively values of the other, since a zero in
+//! Codes and sub-scales are swept apart, each under non-zero values of the other, since a zero in
 //! either would hide what the other holds.
 
 use super::{Maker, PAGE, Suite, SuiteKind};
@@ -24,11 +24,11 @@ fn sweep(maker: &Maker, name: &'static str, values: Vec<usize>, least_pages: usi
         Some(_) if maker.quick => least_pages,
         Some(width) => least_pages.max((1 << width) / PAGE),
     };
-    let lively = maker.lively.clone();
+    let nonzero = maker.nonzero.clone();
     let len = (pages * PAGE) as u64;
     maker.by_page(name, SuiteKind::Positions, len, move |anatomy, first, draw, page| {
         let size = anatomy.scheme.block_bytes;
-        page.chunks_exact_mut(size).for_each(|block| lively.copy(draw, block));
+        page.chunks_exact_mut(size).for_each(|block| nonzero.copy(draw, block));
         let mut lows: [usize; PAGE] = std::array::from_fn(|low| low);
         for value in values.iter().map(|&index| &described[index]) {
             draw.shuffle(&mut lows);

@@ -20,8 +20,8 @@ pub(super) fn scales(maker: &Maker) -> Suite {
     let mut steps = steps(maker, &raws).repeat(rounds);
     // In ascending order, a fault at some scale would look like a fault at some block index.
     draw.shuffle(&mut steps);
-    let lively = maker.lively.clone();
-    sweep(maker, "scales", SuiteKind::Scales, steps, move |draw, block| lively.copy(draw, block))
+    let nonzero = maker.nonzero.clone();
+    sweep(maker, "scales", SuiteKind::Scales, steps, move |draw, block| nonzero.copy(draw, block))
 }
 
 pub(super) fn undefined(maker: &Maker) -> Suite {

@@ -54,14 +54,14 @@ pub(super) fn kernel(
 }
 
 /// An id, or a member of the structure with that id.
-type Target = (Word, Option<u32>);
+type Decorated = (Word, Option<u32>);
 
 /// A module's declarations by id.
 struct Index<'m> {
     module: &'m dr::Module,
     declared: HashMap<Word, &'m Instruction>,
-    names: HashMap<Target, &'m str>,
-    decorations: HashMap<(Target, Decoration), Option<&'m Operand>>,
+    names: HashMap<Decorated, &'m str>,
+    decorations: HashMap<(Decorated, Decoration), Option<&'m Operand>>,
     values: HashMap<Word, Value>,
     shapes: HashMap<Word, Rc<Shape>>,
 }
@@ -99,15 +99,15 @@ impl<'m> Index<'m> {
         }
     }
 
-    fn name(&self, target: Target) -> &'m str {
+    fn name(&self, target: Decorated) -> &'m str {
         self.names.get(&target).copied().unwrap_or_default()
     }
 
-    fn has(&self, target: Target, decoration: Decoration) -> bool {
+    fn has(&self, target: Decorated, decoration: Decoration) -> bool {
         self.decorations.contains_key(&(target, decoration))
     }
 
-    fn number(&self, target: Target, decoration: Decoration) -> Option<usize> {
+    fn number(&self, target: Decorated, decoration: Decoration) -> Option<usize> {
         Some(literal((*self.decorations.get(&(target, decoration))?)?)? as usize)
     }
 

@@ -3,7 +3,8 @@
 use naga::back::spv::{self, ZeroInitializeWorkgroupMemoryMode};
 use naga::valid::{Capabilities, ValidationFlags, Validator};
 use rspirv::binary::Assemble;
-use rspirv::spirv::Capability;
+use rspirv::dr::Operand;
+use rspirv::spirv::{Capability, StorageClass};
 
 use super::spirv::Module;
 
@@ -29,5 +30,16 @@ pub(in crate::backend) fn from_wgsl(text: &str) -> Vec<u8> {
     let unused =
         [Capability::Float16, Capability::UniformAndStorageBuffer16BitAccess].map(Into::into);
     module.parsed.capabilities.retain(|declared| !unused.contains(&declared.operands[0]));
+    // Workgroup memory may have no explicit layout, but naga gives its arrays a stride.
+    let shared = module.parsed.types_global_values.iter().filter_map(|declared| {
+        match &declared.operands[..] {
+            [Operand::StorageClass(StorageClass::Workgroup), pointee] => Some(pointee),
+            _ => None,
+        }
+    });
+    module
+        .parsed
+        .annotations
+        .retain(|decoration| shared.clone().all(|id| *id != decoration.operands[0]));
     bytemuck::pod_collect_to_vec(&module.parsed.assemble())
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::flips::Flips;
-use super::rewiring::{OWN, Reading, Rewiring, Source};
+use super::rewiring::{BitOrigin, OWN, Reading, Rewiring};
 use super::spec::{Spec, bits_of};
 use crate::diagnosis::text;
 
@@ -23,7 +23,7 @@ struct Move {
 pub(super) fn sentences(spec: &Spec, rewiring: &Rewiring, flips: &Flips) -> Vec<String> {
     let mut swaps: BTreeMap<usize, Vec<(usize, usize)>> = BTreeMap::new();
     let mut moves: BTreeMap<(usize, usize, usize), Vec<Move>> = BTreeMap::new();
-    let mut stuck: BTreeMap<(usize, usize, usize, Source), Vec<usize>> = BTreeMap::new();
+    let mut stuck: BTreeMap<(usize, usize, usize, BitOrigin), Vec<usize>> = BTreeMap::new();
     for (v, reading) in rewiring.keys() {
         let (v, own) = (*v, bits_of(&spec.values[*v]));
         let family = spec.family(spec.values[v].family).next().unwrap_or(v);
@@ -36,7 +36,7 @@ pub(super) fn sentences(spec: &Spec, rewiring: &Rewiring, flips: &Flips) -> Vec<
             let (start, end) = (run[0], run[0] + run.len());
             match reading[start] {
                 OWN => {}
-                Source::Shifted(by) => {
+                BitOrigin::Shifted(by) => {
                     let moved =
                         Move { v, own: own[start], from: own[start].wrapping_add_signed(by) };
                     moves.entry((family, start, end)).or_default().push(moved);
@@ -46,7 +46,7 @@ pub(super) fn sentences(spec: &Spec, rewiring: &Rewiring, flips: &Flips) -> Vec<
         }
     }
 
-    // A few values that happen to land on others are part of the same slip as the rest.
+    // A few values that happen to land on others are part of the same fault as the rest.
     for (family, pairs) in swaps
         .extract_if(.., |family, _| moves.keys().any(|key| key.0 == *family))
         .collect::<Vec<_>>()
@@ -73,7 +73,7 @@ pub(super) fn sentences(spec: &Spec, rewiring: &Rewiring, flips: &Flips) -> Vec<
         let fields = text::fields_of(spec.scheme, bits[start..end].iter().copied());
         let what = format!("{} (in {fields})", part(spec, start..end, values));
         let verb = verb(spec, start..end, values);
-        let Source::Fixed(set) = source else {
+        let BitOrigin::Fixed(set) = source else {
             return (family, format!("cause: {what} {verb} inverted"));
         };
         let state = if set { "set" } else { "zero" };
@@ -114,7 +114,7 @@ fn verb(spec: &Spec, bits: Range<usize>, values: &[usize]) -> &'static str {
 fn stand_in(spec: &Spec, v: usize, reading: &Reading) -> Option<usize> {
     let taken =
         bits_of(&spec.values[v]).into_iter().zip(reading).map(|(own, source)| match source {
-            Source::Shifted(by) => own.checked_add_signed(*by),
+            BitOrigin::Shifted(by) => own.checked_add_signed(*by),
             _ => None,
         });
     let taken: Vec<_> = taken.collect::<Option<_>>()?;

@@ -19,7 +19,7 @@ const MAX_PAIRS: usize = 20_000;
 
 /// Where one bit of a value comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Source {
+pub(super) enum BitOrigin {
     /// The bit this far from its own place in the block.
     Shifted(isize),
     Inverted,
@@ -27,10 +27,10 @@ pub(super) enum Source {
 }
 
 /// A bit that is read where it should be.
-pub(super) const OWN: Source = Source::Shifted(0);
+pub(super) const OWN: BitOrigin = BitOrigin::Shifted(0);
 
 /// A source for each bit of a value.
-pub(super) type Reading = Vec<Source>;
+pub(super) type Reading = Vec<BitOrigin>;
 
 /// Readings, by the value's place among those that an output depends on. Shifts are relative, so
 /// what explains one position often explains the next.
@@ -178,12 +178,12 @@ impl Search<'_> {
     }
 
     /// Where a piece could come from, its own place first.
-    fn sources(&self, piece: &Range<usize>) -> Vec<Source> {
+    fn sources(&self, piece: &Range<usize>) -> Vec<BitOrigin> {
         let starts = 0..=8 * self.spec.scheme.block_bytes - piece.len();
         let starts = starts
             .filter(|&start| start != piece.start && self.is_plausible(start..start + piece.len()));
-        let shifts = starts.map(|start| Source::Shifted(start as isize - piece.start as isize));
-        [OWN, Source::Fixed(false), Source::Fixed(true), Source::Inverted]
+        let shifts = starts.map(|start| BitOrigin::Shifted(start as isize - piece.start as isize));
+        [OWN, BitOrigin::Fixed(false), BitOrigin::Fixed(true), BitOrigin::Inverted]
             .into_iter()
             .chain(shifts)
             .collect()
@@ -198,10 +198,12 @@ impl Search<'_> {
         };
         let mut readings = vec![from_bits(&own, &Vec::from_iter(own.iter().rev().copied()))];
         for (k, &bit) in own.iter().enumerate() {
-            let sources = [Source::Fixed(false), Source::Fixed(true), Source::Inverted];
+            let sources = [BitOrigin::Fixed(false), BitOrigin::Fixed(true), BitOrigin::Inverted];
             readings.extend(sources.map(|source| with(k..k + 1, source)));
-            readings
-                .extend([with(k..width, Source::Fixed(false)), with(0..k, Source::Fixed(false))]);
+            readings.extend([
+                with(k..width, BitOrigin::Fixed(false)),
+                with(0..k, BitOrigin::Fixed(false)),
+            ]);
             if self.support.is_some() {
                 readings.extend(
                     self.sources(&(bit..bit + 1)).into_iter().map(|source| with(k..k + 1, source)),
@@ -217,9 +219,9 @@ impl Search<'_> {
                 let source = |j: usize| match from(j) {
                     _ if !span.contains(&j) => OWN,
                     from if span.contains(&from) => {
-                        Source::Shifted(own[from] as isize - own[j] as isize)
+                        BitOrigin::Shifted(own[from] as isize - own[j] as isize)
                     }
-                    _ => Source::Fixed(false),
+                    _ => BitOrigin::Fixed(false),
                 };
                 Vec::from_iter((0..width).map(source))
             };
@@ -267,7 +269,7 @@ impl Search<'_> {
 fn from_bits(own: &[usize], other: &[usize]) -> Reading {
     own.iter()
         .zip(other)
-        .map(|(&own, &other)| Source::Shifted(other as isize - own as isize))
+        .map(|(&own, &other)| BitOrigin::Shifted(other as isize - own as isize))
         .collect()
 }
 
@@ -277,9 +279,9 @@ fn read(value: &qconform_reference::Value, reading: &Reading, block: &[u8]) -> O
     let mut raw = 0;
     for (k, own) in value.bits.iter().cloned().flatten().enumerate() {
         let taken = match *reading.get(k)? {
-            Source::Shifted(by) => bit(own.checked_add_signed(by)?)?,
-            Source::Inverted => bit(own)? ^ 1,
-            Source::Fixed(set) => set.into(),
+            BitOrigin::Shifted(by) => bit(own.checked_add_signed(by)?)?,
+            BitOrigin::Inverted => bit(own)? ^ 1,
+            BitOrigin::Fixed(set) => set.into(),
         };
         raw |= taken << k;
     }

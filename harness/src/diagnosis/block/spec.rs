@@ -205,7 +205,7 @@ impl Spec {
     }
 
     /// Whether no zero factor could hide a fault in output `i`.
-    pub fn is_lively(&self, block: &[u8], i: usize) -> bool {
+    pub fn has_no_zero_factor(&self, block: &[u8], i: usize) -> bool {
         self.yields_bytes()
             || self.terms(block).iter().all(|(_, term)| self.exact(term, i).abs() > TINY)
     }

@@ -1,4 +1,4 @@
-//! Faulty decoders as closures: each is the reference with one slip.
+//! Faulty decoders as closures: each is the reference with one fault.
 
 use qconform_reference::{Deviation, Output, Scheme};
 
@@ -139,7 +139,7 @@ fn a_clamped_index_names_the_value_that_is_used() {
 }
 
 #[test]
-fn a_slip_that_repeats_is_said_once() {
+fn a_fault_that_repeats_is_said_once() {
     let found = diagnose("iq2_xs", |s, b, i| {
         misread(s, b, i, "entry", |g, _| get(s, b, &format!("entry[{}]", g & !1)))
     });

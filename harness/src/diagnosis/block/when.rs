@@ -143,7 +143,7 @@ impl Trigger {
 fn outcome(spec: &Spec, trial: &Trial, at: usize) -> Option<bool> {
     match trial.marks[at] {
         Mark::Wrong => Some(true),
-        Mark::Right if spec.is_lively(&trial.block, at) => Some(false),
+        Mark::Right if spec.has_no_zero_factor(&trial.block, at) => Some(false),
         Mark::Right | Mark::Unjudged => None,
     }
 }

@@ -33,7 +33,7 @@ pub(super) enum Unit {
     ItemsAsBytes,
 }
 
-/// What a slip applies to: an operand, or one field of its blocks.
+/// What a fault applies to: an operand, or one field of its blocks.
 #[derive(Clone, Copy)]
 pub(super) struct Addressed(pub Operand, pub Option<usize>);
 
@@ -41,13 +41,13 @@ impl AddressFault {
     /// The plainest first.
     pub fn all(subject: &BuiltSubject<'_>, view: &View) -> impl Iterator<Item = Self> + use<> {
         let item = view.item;
-        let mut slips = vec![Self::NoOffset, Self::Offset16];
-        slips.extend([2, 4, 8, 16, 32, 64, 256].map(Self::OffsetRounded));
-        slips.extend(
+        let mut faults = vec![Self::NoOffset, Self::Offset16];
+        faults.extend([2, 4, 8, 16, 32, 64, 256].map(Self::OffsetRounded));
+        faults.extend(
             [2, 4, item].into_iter().flat_map(|by| [Self::OffsetTimes(by), Self::OffsetOver(by)]),
         );
-        slips.extend((0..4).map(Self::Tight).chain((0..4).map(Self::NoIndex)));
-        slips.extend([(1, 2), (2, 1), (2, 3), (3, 2), (3, 1)].map(|(a, b)| Self::StrideOf(a, b)));
+        faults.extend((0..4).map(Self::Tight).chain((0..4).map(Self::NoIndex)));
+        faults.extend([(1, 2), (2, 1), (2, 3), (3, 2), (3, 1)].map(|(a, b)| Self::StrideOf(a, b)));
         let sizes = subject.scheme.fields.iter().map(|field| field.size);
         let steps = [
             subject.scheme.block_bytes,
@@ -56,27 +56,27 @@ impl AddressFault {
             item.next_power_of_two(),
             item.next_multiple_of(16),
         ];
-        slips.extend(
+        faults.extend(
             steps
                 .into_iter()
                 .chain(sizes)
                 .chain(item.saturating_sub(4).max(1)..=item + 4)
                 .map(Self::Step),
         );
-        slips.extend(
+        faults.extend(
             [item as isize, 1, 2, 4]
                 .into_iter()
                 .flat_map(|by| [Self::Shifted(by), Self::Shifted(-by)]),
         );
         for lender in subject.op.facts().operands.iter().map(|spec| spec.operand) {
             for unit in [Unit::Bytes, Unit::Items, Unit::ItemsAsBytes] {
-                slips.extend((1..4).map(|d| Self::Borrowed(d, lender, unit)));
+                faults.extend((1..4).map(|d| Self::Borrowed(d, lender, unit)));
             }
         }
-        slips.into_iter()
+        faults.into_iter()
     }
 
-    /// Whether it shortens the offset. At a small offset, all such slips look alike.
+    /// Whether it shortens the offset. At a small offset, all such faults look alike.
     pub fn shortens_offset(self) -> bool {
         matches!(self, Self::NoOffset | Self::OffsetRounded(_) | Self::OffsetOver(_))
     }

@@ -1,14 +1,14 @@
 //! Offsets, strides and indices that a kernel gets wrong.
 //!
-//! A guess is a slip in how one operand, or one field of it, is addressed. It stands only if the
+//! A guess is a fault in how one operand, or one field of it, is addressed. It stands only if the
 //! reference, given what lies at those addresses, predicts every output of several launches.
 
 use qconform_reference::Output;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::address_fault::{AddressFault, Addressed};
-use super::knob::Knob;
 use super::memory::surroundings;
+use super::parameter::Parameter;
 use super::shapes::Shapes;
 use crate::case::{Case, DST, Holds, SRC, Shape};
 use crate::job::{Item, Reorder};
@@ -16,75 +16,78 @@ use crate::op::{Difference, Yields};
 use crate::stop::Stop;
 use crate::subject::{BuiltSubject, Images, Plane, Region, View};
 
-/// Added to an offset, in items, to tell apart the slips that shorten it.
+/// Added to an offset, in items, to tell apart the faults that shorten it.
 const FAR: usize = 132;
 
 /// One launch, with all its buffers.
-struct Exhibit {
+struct Sample {
     case: Case,
     images: Images,
     output: Vec<u8>,
     wrong: Vec<Difference>,
 }
 
-/// The `cause`, if one slip explains the smallest failing shape, a larger one and their neighbours.
+/// The `cause`, if one fault explains the smallest failing shape, a larger one and their neighbours.
 pub(super) fn find(
     shapes: &mut Shapes<'_, '_>,
     smallest: Shape,
     enlarged: Shape,
 ) -> Result<Option<String>, Stop> {
-    let subject = shapes.lab.subject;
-    let is_raised = |knob: &Knob| knob.get(smallest) > knob.get(knob.set(subject, smallest, 0));
-    let raised = |by| {
-        Knob::all(subject)
-            .filter(is_raised)
-            .fold(enlarged, |shape, knob| knob.set(subject, shape, knob.get(shape) + by))
+    let subject = shapes.experiments.subject;
+    let is_raised = |parameter: &Parameter| {
+        parameter.get(smallest) > parameter.get(parameter.set(subject, smallest, 0))
     };
-    let mut exhibits = Vec::new();
+    let raised = |by| {
+        Parameter::all(subject).filter(is_raised).fold(enlarged, |shape, parameter| {
+            parameter.set(subject, shape, parameter.get(shape) + by)
+        })
+    };
+    let mut samples = Vec::new();
     let wide = Some(shapes.widen(enlarged)).filter(|&wide| wide != enlarged);
     for shape in [smallest, enlarged, raised(1), raised(2)].into_iter().chain(wide) {
         if subject.layout(&shape).is_ok() {
-            exhibits.push(Exhibit::of(shapes, shape)?);
+            samples.push(Sample::of(shapes, shape)?);
         }
     }
-    let explains = |predict: &dyn Fn(&Exhibit) -> Option<usize>| {
-        exhibits
+    let explains = |predict: &dyn Fn(&Sample) -> Option<usize>| {
+        samples
             .iter()
-            .try_fold(0, |shown, exhibit| Some(shown + predict(exhibit)?))
+            .try_fold(0, |shown, sample| Some(shown + predict(sample)?))
             .is_some_and(|shown| shown >= 4)
     };
 
     let fields = (0..subject.scheme.fields.len()).filter(|_| subject.scheme.fields.len() > 1);
     let parts = fields.flat_map(|field| [SRC, DST].map(|operand| Addressed(operand, Some(field))));
-    for target in subject
+    for addressed in subject
         .constraints
         .operands()
         .into_iter()
         .map(|operand| Addressed(operand, None))
         .chain(parts)
     {
-        let Some(view) = exhibits.get(1).and_then(|exhibit| exhibit.view(subject, target)) else {
+        let Some(view) = samples.get(1).and_then(|sample| sample.view(subject, addressed)) else {
             continue;
         };
-        let fits = |slip: &AddressFault| explains(&|exhibit| exhibit.under(subject, target, *slip));
+        let fits =
+            |fault: &AddressFault| explains(&|sample| sample.under(subject, addressed, *fault));
         let mut found = AddressFault::all(subject, &view).find(fits);
-        let offset = Knob::Offset(target.0);
+        let offset = Parameter::Offset(addressed.0);
         let far = offset.set(subject, enlarged, offset.get(enlarged) + FAR);
         // Only now is it known that so large an offset leads to no write far outside the buffer.
         if found.is_some_and(AddressFault::shortens_offset) && subject.layout(&far).is_ok() {
-            let far = Exhibit::of(shapes, far)?;
+            let far = Sample::of(shapes, far)?;
             found = AddressFault::all(subject, &view)
-                .find(|slip| far.under(subject, target, *slip).is_some() && fits(slip));
+                .find(|fault| far.under(subject, addressed, *fault).is_some() && fits(fault));
         }
-        if let Some(slip) = found {
-            return Ok(Some(format!("cause: {}", slip.words(subject, target, &view))));
+        if let Some(fault) = found {
+            return Ok(Some(format!("cause: {}", fault.words(subject, addressed, &view))));
         }
     }
     for (of, name, verb) in [(SRC, "src", "read"), (DST, "dst", "written")] {
         let fields = 0..subject.scheme.fields.len();
         let mut choices = [None].into_iter().chain(fields.map(Some));
         let fits = |only: &Option<usize>| {
-            explains(&|exhibit| exhibit.untransposed(subject, Addressed(of, *only)))
+            explains(&|sample| sample.untransposed(subject, Addressed(of, *only)))
         };
         if let Some(only) = choices.find(fits) {
             let field = only
@@ -95,22 +98,22 @@ pub(super) fn find(
         }
     }
     let found = subject.op.misreadings().iter().find(|(misread, _)| {
-        explains(&|exhibit| {
-            let mut case = exhibit.case.clone();
+        explains(&|sample| {
+            let mut case = sample.case.clone();
             misread(&mut case, subject.scheme.block_len);
-            exhibit.shown_by(subject, &case, &exhibit.output, &[])
+            sample.shown_by(subject, &case, &sample.output, &[])
         })
     });
     Ok(found.map(|(_, words)| format!("cause: {words}")))
 }
 
-impl Exhibit {
+impl Sample {
     fn of(shapes: &mut Shapes<'_, '_>, shape: Shape) -> Result<Self, Stop> {
-        let (subject, case) = (shapes.lab.subject, shapes.case(shape)?);
+        let (subject, case) = (shapes.experiments.subject, shapes.case(shape)?);
         // NaNs from the guards would leave nothing to go by. Bytes from 0x38 to 0x3f make ordinary
         // numbers, and must vary, or any two addresses in a guard would give the same.
         let ordinary = |at: usize| 0x38 | (xxh3_64(&(at as u64).to_le_bytes()) as u8 & 7);
-        let images = shapes.lab.edited(&case, |layout, buffers| {
+        let images = shapes.experiments.edited(&case, |layout, buffers| {
             let holds =
                 |region: &Region| region.item.operand().map(|operand| subject.spec(operand).holds);
             let has_numbers = |region: &&Region| {
@@ -139,9 +142,9 @@ impl Exhibit {
         Ok(Self { wrong: subject.mismatches(&case, &output), case, images, output })
     }
 
-    /// The view that a slip of the target starts from.
-    fn view(&self, subject: &BuiltSubject<'_>, target: Addressed) -> Option<View> {
-        let holds = |region: &&Region| match (&region.item, target) {
+    /// The view that a fault of the addressed starts from.
+    fn view(&self, subject: &BuiltSubject<'_>, addressed: Addressed) -> Option<View> {
+        let holds = |region: &&Region| match (&region.item, addressed) {
             (Item::Operand(operand), Addressed(wanted, field)) => {
                 *operand == wanted && (field.is_none() || wanted == SRC)
             }
@@ -157,12 +160,12 @@ impl Exhibit {
         self.images.layout.regions.iter().find(holds).map(|region| region.view)
     }
 
-    /// How many wrong outputs a slip predicts; `None` if it gets any output wrong.
+    /// How many wrong outputs a fault predicts; `None` if it gets any output wrong.
     fn under(
         &self,
         subject: &BuiltSubject<'_>,
         Addressed(operand, only): Addressed,
-        slip: AddressFault,
+        fault: AddressFault,
     ) -> Option<usize> {
         let mut layout = self.images.layout.clone();
         let mut case = self.case.clone();
@@ -171,7 +174,7 @@ impl Exhibit {
             layout.regions.iter_mut().filter(|region| region.item.operand() == Some(operand))
         {
             let (view, shift) =
-                slip.apply(region.view, |other| self.view(subject, Addressed(other, None)))?;
+                fault.apply(region.view, |other| self.view(subject, Addressed(other, None)))?;
             let buffer = &self.images.before[region.buffer];
             let items = addresses(view).map(|at| {
                 at.checked_add_signed(shift).and_then(|at| buffer.get(at..at + view.item))
@@ -200,7 +203,7 @@ impl Exhibit {
                     continue;
                 }
                 _ if subject.spec(operand).holds == Holds::Indices => {
-                    // Every word in and around the indices names a row. A slip that reads anything else
+                    // Every word in and around the indices names a row. A fault that reads anything else
                     // would predict next to nothing, and so fit any fault.
                     let id = |item: Option<&[u8]>| {
                         let id = Output::I32.read(item?, 0);

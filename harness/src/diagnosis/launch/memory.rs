@@ -2,7 +2,7 @@
 //! and the bytes around the inputs.
 
 use crate::case::Case;
-use crate::diagnosis::lab::Lab;
+use crate::diagnosis::experiments::Experiments;
 use crate::op::Recipe;
 use crate::stop::Stop;
 use crate::subject::{Layout, Poison, Region};
@@ -11,16 +11,19 @@ use crate::subject::{Layout, Poison, Region};
 const INTERRUPTIONS: u64 = 3;
 
 /// Whether a case gives the same wrong outputs each time, whatever ran before it.
-pub(in crate::diagnosis) fn is_steady(lab: &mut Lab<'_>, case: &Case) -> Result<bool, Stop> {
-    let wrong = |lab: &mut Lab<'_>| {
-        let seen = lab.run(case, Poison::Nan)?;
+pub(in crate::diagnosis) fn is_steady(
+    experiments: &mut Experiments<'_>,
+    case: &Case,
+) -> Result<bool, Stop> {
+    let wrong = |experiments: &mut Experiments<'_>| {
+        let seen = experiments.run(case, Poison::Nan)?;
         Ok::<_, Stop>(Vec::from_iter(seen.wrong.iter().map(|one| (one.index, one.actual))))
     };
-    let first = wrong(lab)?;
+    let first = wrong(experiments)?;
     for turn in 0..INTERRUPTIONS {
-        let other = lab.case(case.shape, Recipe::usual(), 100 + turn)?;
-        lab.output(&other, Poison::Nan)?;
-        if wrong(lab)? != first || wrong(lab)? != first {
+        let other = experiments.case(case.shape, Recipe::usual(), 100 + turn)?;
+        experiments.output(&other, Poison::Nan)?;
+        if wrong(experiments)? != first || wrong(experiments)? != first {
             return Ok(false);
         }
     }
@@ -38,15 +41,17 @@ pub(in crate::diagnosis) enum Previous {
 }
 
 impl Previous {
-    pub fn of(lab: &mut Lab<'_>, case: &Case) -> Result<Option<Self>, Stop> {
-        let subject = lab.subject;
-        if subject.storage.zeroed || lab.is_slow() {
+    pub fn of(experiments: &mut Experiments<'_>, case: &Case) -> Result<Option<Self>, Stop> {
+        let subject = experiments.subject;
+        if subject.storage.zeroed || experiments.is_slow() {
             return Ok(None);
         }
-        let (first, second) = (lab.run(case, Poison::Nan)?, lab.run(case, Poison::Complement)?);
+        let (first, second) =
+            (experiments.run(case, Poison::Nan)?, experiments.run(case, Poison::Complement)?);
         let poisons =
             [subject.untouched(case, Poison::Nan)?, subject.untouched(case, Poison::Complement)?];
-        let read = |a: &[u8], b: &[u8], index| (lab.read(a, index), lab.read(b, index));
+        let read =
+            |a: &[u8], b: &[u8], index| (experiments.read(a, index), experiments.read(b, index));
         let wrong = || first.wrong.iter().chain(&second.wrong).map(|one| one.index);
         let results = |index| read(&first.output, &second.output, index);
         if wrong().all(|index| results(index).0 == results(index).1) {
@@ -55,7 +60,7 @@ impl Previous {
         if wrong().all(|index| results(index) == read(&poisons[0], &poisons[1], index)) {
             return Ok(Some(Self::Kept));
         }
-        let images = lab.edited(case, |layout, buffers| {
+        let images = experiments.edited(case, |layout, buffers| {
             for region in layout.regions.iter().filter(|region| region.item.is_output()) {
                 region.view.runs().for_each(|run| buffers[region.buffer][run].fill(0));
             }
@@ -82,11 +87,11 @@ impl Previous {
 
 /// Names an input whose surroundings reach the results.
 pub(in crate::diagnosis) fn overread(
-    lab: &mut Lab<'_>,
+    experiments: &mut Experiments<'_>,
     case: &Case,
 ) -> Result<Option<String>, Stop> {
-    let subject = lab.subject;
-    let usual = lab.output(case, Poison::Nan)?;
+    let subject = experiments.subject;
+    let usual = experiments.output(case, Poison::Nan)?;
     let layout = subject.layout(&case.shape)?;
     let inputs = layout
         .regions
@@ -101,7 +106,7 @@ pub(in crate::diagnosis) fn overread(
             let clear = |_: &Layout, buffers: &mut [Vec<u8>]| {
                 stretches.into_iter().for_each(|stretch| buffers[region.buffer][stretch].fill(0));
             };
-            let images = lab.edited(case, clear)?;
+            let images = experiments.edited(case, clear)?;
             let output = subject.output_of(&layout, &images.after);
             if output != usual {
                 let (kind, cure) = match subject.mismatches(case, &output).is_empty() {

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::knob::{Knob, Test};
+use super::parameter::{Parameter, Test};
 use crate::case::{Case, Shape};
-use crate::diagnosis::lab::{Lab, Seen};
+use crate::diagnosis::experiments::{Experiments, Seen};
 use crate::op::{Capacity, Recipe, Yields};
 use crate::stop::Stop;
 use crate::subject::Poison;
 
-/// Counts that a knob is set to, to see which fail.
+/// Counts that a parameter is set to, to see which fail.
 const SCAN: [usize; 24] =
     [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 16, 17, 24, 32, 33, 48, 64, 65, 96, 128, 192, 256, 512];
 /// The same, where each launch starts a program.
@@ -26,7 +26,7 @@ pub(in crate::diagnosis) enum Symptom {
 
 /// Launches of varied blocks in one shape after another.
 pub(in crate::diagnosis) struct Shapes<'a, 'b> {
-    pub lab: &'b mut Lab<'a>,
+    pub experiments: &'b mut Experiments<'a>,
     symptom: Symptom,
     recipe: Recipe,
     /// Whether each shape so far has failed, with the number of outputs before the first wrong one.
@@ -34,38 +34,38 @@ pub(in crate::diagnosis) struct Shapes<'a, 'b> {
 }
 
 impl<'a, 'b> Shapes<'a, 'b> {
-    pub fn new(lab: &'b mut Lab<'a>, symptom: Symptom, recipe: Recipe) -> Self {
-        Self { lab, symptom, recipe, tried: BTreeMap::new() }
+    pub fn new(experiments: &'b mut Experiments<'a>, symptom: Symptom, recipe: Recipe) -> Self {
+        Self { experiments, symptom, recipe, tried: BTreeMap::new() }
     }
 
     pub fn case(&self, shape: Shape) -> Result<Case, Stop> {
-        self.lab.case(shape, self.recipe.clone(), 0)
+        self.experiments.case(shape, self.recipe.clone(), 0)
     }
 
     pub fn launch(&mut self, shape: Shape) -> Result<(Case, Seen), Stop> {
         let case = self.case(shape)?;
-        let seen = self.lab.run(&case, Poison::Nan)?;
+        let seen = self.experiments.run(&case, Poison::Nan)?;
         Ok((case, seen))
     }
 
     pub fn launch_other_blocks(&mut self, shape: Shape) -> Result<(Case, Seen), Stop> {
-        let case = self.lab.case(shape, self.recipe.clone(), 1)?;
-        let seen = self.lab.run(&case, Poison::Nan)?;
+        let case = self.experiments.case(shape, self.recipe.clone(), 1)?;
+        let seen = self.experiments.run(&case, Poison::Nan)?;
         Ok((case, seen))
     }
 
     pub fn is_large(&self, shape: Shape) -> bool {
-        self.lab.subject.elements(&shape) > LARGE
+        self.experiments.subject.elements(&shape) > LARGE
     }
 
     /// Whether the shape shows the symptom; `None` if the device cannot take it.
     pub fn fails(&mut self, shape: Shape) -> Result<Option<bool>, Stop> {
         if !self.tried.contains_key(&shape) {
-            if self.lab.subject.layout(&shape).is_err() {
+            if self.experiments.subject.layout(&shape).is_err() {
                 return Ok(None);
             }
             let (case, seen) = self.launch(shape)?;
-            if !seen.wrong.is_empty() && self.lab.subject.is_cut_short(&case)? {
+            if !seen.wrong.is_empty() && self.experiments.subject.is_cut_short(&case)? {
                 return Ok(None);
             }
             let first = match self.symptom {
@@ -79,7 +79,7 @@ impl<'a, 'b> Shapes<'a, 'b> {
 
     /// The smallest shape found that fails as `shape` does.
     pub fn shrink(&mut self, mut shape: Shape) -> Result<Shape, Stop> {
-        let subject = self.lab.subject;
+        let subject = self.experiments.subject;
         // Rows of one block turn a count of blocks into a count of rows.
         let flat = subject.constraints.legal(Shape {
             row_blocks: 1,
@@ -89,8 +89,8 @@ impl<'a, 'b> Shapes<'a, 'b> {
         if subject.constraints.is_flat() && self.fails(flat)? == Some(true) {
             shape = flat;
         }
-        for knob in Knob::all(subject).chain(Knob::all(subject)) {
-            let (mut passing, mut failing) = (None, knob.get(shape));
+        for parameter in Parameter::all(subject).chain(Parameter::all(subject)) {
+            let (mut passing, mut failing) = (None, parameter.get(shape));
             let per_row = if subject.yields() == Yields::Sums {
                 1
             } else {
@@ -98,13 +98,15 @@ impl<'a, 'b> Shapes<'a, 'b> {
             };
             // The first wrong row is a good guess at how many rows it takes.
             let before = self.tried.get(&shape).copied().flatten().unwrap_or(0) / per_row;
-            let mut guesses = (usize::from(!knob.is_slack())..=4).chain([before, before + 1]);
-            while failing > passing.map_or(usize::from(!knob.is_slack()), |passing| passing + 1) {
+            let mut guesses = (usize::from(!parameter.is_slack())..=4).chain([before, before + 1]);
+            while failing
+                > passing.map_or(usize::from(!parameter.is_slack()), |passing| passing + 1)
+            {
                 let is_open = |guess: &usize| {
                     *guess < failing && passing.is_none_or(|passing| *guess > passing)
                 };
                 let value = guesses.find(is_open).unwrap_or(passing.unwrap_or(0).midpoint(failing));
-                let smaller = knob.set(subject, shape, value);
+                let smaller = parameter.set(subject, shape, value);
                 if self.fails(smaller)? == Some(true) {
                     (shape, failing) = (smaller, value);
                 } else {
@@ -117,8 +119,8 @@ impl<'a, 'b> Shapes<'a, 'b> {
 
     /// A shape with a few more rows and blocks, in which a pattern has room to show.
     pub fn enlarge(&mut self, mut shape: Shape) -> Result<Shape, Stop> {
-        for knob in self.extents() {
-            let larger = knob.set(self.lab.subject, shape, knob.get(shape) + 4);
+        for parameter in self.extents() {
+            let larger = parameter.set(self.experiments.subject, shape, parameter.get(shape) + 4);
             if self.fails(larger)? == Some(true) {
                 shape = larger;
             }
@@ -128,16 +130,20 @@ impl<'a, 'b> Shapes<'a, 'b> {
 
     /// The shape with twice the batches, where it has several. They bound the operation's own extents.
     pub fn widen(&self, shape: Shape) -> Shape {
-        let batches = [Knob::Ne2, Knob::Ne3].into_iter().filter(|knob| knob.get(shape) > 1);
-        batches.fold(shape, |wide, knob| knob.set(self.lab.subject, wide, 2 * knob.get(shape)))
+        let batches = [Parameter::Ne2, Parameter::Ne3]
+            .into_iter()
+            .filter(|parameter| parameter.get(shape) > 1);
+        batches.fold(shape, |wide, parameter| {
+            parameter.set(self.experiments.subject, wide, 2 * parameter.get(shape))
+        })
     }
 
-    fn extents(&self) -> Vec<Knob> {
-        let subject = self.lab.subject;
-        let mut knobs = vec![Knob::Rows];
-        knobs.extend((!subject.constraints.is_flat()).then_some(Knob::RowBlocks));
-        knobs.extend(subject.constraints.own_extents.map(|_| Knob::Own(0)));
-        knobs
+    fn extents(&self) -> Vec<Parameter> {
+        let subject = self.experiments.subject;
+        let mut parameters = vec![Parameter::Rows];
+        parameters.extend((!subject.constraints.is_flat()).then_some(Parameter::RowBlocks));
+        parameters.extend(subject.constraints.own_extents.map(|_| Parameter::Own(0)));
+        parameters
     }
 
     /// `when`: the conditions that every failing shape meets, among them the `planned` ones, and
@@ -148,65 +154,72 @@ impl<'a, 'b> Shapes<'a, 'b> {
         enlarged: Shape,
         planned: &[Shape],
     ) -> Result<Option<String>, Stop> {
-        let subject = self.lab.subject;
+        let subject = self.experiments.subject;
         let mut fitted = Vec::new();
-        for knob in Knob::all(subject) {
-            let own = knob.get(smallest);
-            if own == knob.get(knob.set(subject, smallest, 0)) && !self.extents().contains(&knob) {
+        for parameter in Parameter::all(subject) {
+            let own = parameter.get(smallest);
+            if own == parameter.get(parameter.set(subject, smallest, 0))
+                && !self.extents().contains(&parameter)
+            {
                 continue;
             }
-            let values: &[usize] = match knob {
+            let values: &[usize] = match parameter {
                 _ if self.is_large(smallest) => &[],
-                _ if self.lab.is_slow() => &SHORT_SCAN,
-                Knob::Swap(_) => &SCAN[..3],
-                Knob::Gap(..) | Knob::Ne2 | Knob::Ne3 | Knob::Own(1..) => &SCAN[..5],
-                Knob::Offset(_) => &SCAN[..12],
+                _ if self.experiments.is_slow() => &SHORT_SCAN,
+                Parameter::Swap(_) => &SCAN[..3],
+                Parameter::Gap(..) | Parameter::Ne2 | Parameter::Ne3 | Parameter::Own(1..) => {
+                    &SCAN[..5]
+                }
+                Parameter::Offset(_) => &SCAN[..12],
                 _ => &SCAN,
             };
             let mut scan = Vec::new();
             for &value in values.iter().chain(&[own.saturating_sub(1), own, own + 1]) {
-                let shape = knob.set(subject, smallest, value);
+                let shape = parameter.set(subject, smallest, value);
                 if self.is_large(smallest) || !self.is_large(shape) {
                     scan.extend(self.fails(shape)?.map(|failed| (shape, failed)));
                 }
             }
-            let measured = |knob: Knob| {
+            let measured = |parameter: Parameter| {
                 Vec::from_iter(
-                    scan.iter().map(|&(shape, failed)| (knob.measure(subject, shape), failed)),
+                    scan.iter().map(|&(shape, failed)| (parameter.measure(subject, shape), failed)),
                 )
             };
-            let Some(test) = Test::fit(&measured(knob)) else { continue };
+            let Some(test) = Test::fit(&measured(parameter)) else { continue };
             let passing =
-                scan.iter().filter(|(_, failed)| !failed).map(|(shape, _)| knob.get(*shape));
+                scan.iter().filter(|(_, failed)| !failed).map(|(shape, _)| parameter.get(*shape));
             let ends = [passing.clone().min(), passing.max()];
             for value in ends.into_iter().flatten() {
-                self.fails(knob.set(subject, enlarged, value))?;
+                self.fails(parameter.set(subject, enlarged, value))?;
                 if !self.is_large(smallest) {
-                    self.fails(knob.set(subject, self.widen(smallest), value))?;
+                    self.fails(parameter.set(subject, self.widen(smallest), value))?;
                 }
             }
-            let total = Test::fit(&measured(Knob::Blocks))
-                .filter(|_| matches!(knob, Knob::Rows | Knob::RowBlocks));
-            fitted.push([Some((knob, test)), total.map(|test| (Knob::Blocks, test))]);
+            let total = Test::fit(&measured(Parameter::Blocks))
+                .filter(|_| matches!(parameter, Parameter::Rows | Parameter::RowBlocks));
+            fitted.push([Some((parameter, test)), total.map(|test| (Parameter::Blocks, test))]);
         }
 
         let failed = self.tried.iter().filter(|(_, first)| first.is_some()).map(|(shape, _)| shape);
         let failed: Vec<_> = failed.chain(planned).collect();
-        let is_needed = |(knob, test): &(Knob, Test)| {
-            failed.iter().all(|shape| test.accepts(knob.measure(subject, **shape)))
+        let is_needed = |(parameter, test): &(Parameter, Test)| {
+            failed.iter().all(|shape| test.accepts(parameter.measure(subject, **shape)))
         };
         let needed =
             fitted.into_iter().filter_map(|choices| choices.into_iter().flatten().find(is_needed));
         let mut needed: Vec<_> = needed.collect();
         // It takes a few rows for any wrong address to show, which is not worth a mention.
-        let is_size = |(knob, test): &(Knob, Test)| {
-            matches!((knob, test), (Knob::Rows | Knob::Blocks | Knob::Own(0), Test::AtLeast(..=4)))
+        let is_size = |(parameter, test): &(Parameter, Test)| {
+            matches!(
+                (parameter, test),
+                (Parameter::Rows | Parameter::Blocks | Parameter::Own(0), Test::AtLeast(..=4))
+            )
         };
         if !needed.iter().all(is_size) {
             needed.retain(|condition| !is_size(condition));
         }
         let mut words: Vec<_> =
-            needed.into_iter().map(|(knob, test)| knob.words(subject, test)).collect();
+            needed.into_iter().map(|(parameter, test)| parameter.words(subject, test)).collect();
         words.dedup();
         Ok((!words.is_empty()).then(|| format!("when: only if {}", words.join(" and "))))
     }

@@ -1,4 +1,4 @@
-//! Writes outside the output: how far they reach, in the kernel's own units.
+//! Writes outside the output: how far they overrun, in the kernel's own units.
 
 use super::places::shape_words;
 use super::shapes::Shapes;
@@ -8,7 +8,7 @@ use crate::stop::Stop;
 use crate::subject::{Side, Stray};
 
 /// One stray write, measured.
-struct Reach {
+struct Overrun {
     stray: Stray,
     /// Invocations that the grid has only because it was rounded up.
     surplus: usize,
@@ -24,21 +24,24 @@ pub(super) fn cause(
     smallest: Shape,
     enlarged: Shape,
 ) -> Result<Option<String>, Stop> {
-    let (Some(small), Some(large)) = (reach(shapes, smallest)?, reach(shapes, enlarged)?) else {
+    let (Some(small), Some(large)) = (overrun(shapes, smallest)?, overrun(shapes, enlarged)?)
+    else {
         return Ok(None);
     };
-    let subject = shapes.lab.subject;
+    let subject = shapes.experiments.subject;
     let (item, words) = (&small.stray.item, &small.words);
     let with = format!("with {}", shape_words(subject, &shapes.case(smallest)?));
-    let both = |test: fn(&Reach) -> bool| {
-        [&small, &large].into_iter().all(|reach| reach.stray.side == Side::Behind && test(reach))
+    let both = |test: fn(&Overrun) -> bool| {
+        [&small, &large]
+            .into_iter()
+            .all(|overrun| overrun.stray.side == Side::Behind && test(overrun))
     };
     let cause = match small.stray.side {
-        Side::Behind if both(|reach| reach.shares == reach.surplus) => format!(
+        Side::Behind if both(|overrun| overrun.shares == overrun.surplus) => format!(
             "the grid is rounded up to whole groups of {}, and nothing stops the surplus invocations: {with}, they write {words} past the end of {item}",
             subject.characteristics.workgroup
         ),
-        Side::Behind if both(|reach| reach.shares == 1 && reach.surplus > 0) => format!(
+        Side::Behind if both(|overrun| overrun.shares == 1 && overrun.surplus > 0) => format!(
             "one invocation too many passes the bounds check: {with}, it writes {words} past the end of {item}"
         ),
         Side::Behind => format!("{with}, the kernel writes up to {words} past the end of {item}"),
@@ -53,8 +56,8 @@ pub(super) fn cause(
     Ok(Some(format!("cause: {cause}")))
 }
 
-fn reach(shapes: &mut Shapes<'_, '_>, shape: Shape) -> Result<Option<Reach>, Stop> {
-    let subject = shapes.lab.subject;
+fn overrun(shapes: &mut Shapes<'_, '_>, shape: Shape) -> Result<Option<Overrun>, Stop> {
+    let subject = shapes.experiments.subject;
     let Some(stray) = shapes.launch(shape)?.1.strays.into_iter().next() else { return Ok(None) };
     let layout = subject.layout(&shape)?;
     let Some(region) =
@@ -77,7 +80,7 @@ fn reach(shapes: &mut Shapes<'_, '_>, shape: Shape) -> Result<Option<Reach>, Sto
     let counts = units.filter(|_| region.item.is_output()).find_map(|(unit, noun)| {
         Some(format!("{} ({})", counted(whole(unit)?, noun), counted(whole(unit)? * unit, "byte")))
     });
-    Ok(Some(Reach {
+    Ok(Some(Overrun {
         surplus: layout.dispatch.threads.iter().product::<u64>() as usize - wanted,
         shares: whole(dense / wanted).filter(|_| region.item.is_output()).unwrap_or(usize::MAX),
         words: counts.unwrap_or_else(|| counted(stray.bytes.end, "byte")),

@@ -3,7 +3,7 @@
 use qconform_reference::Output;
 
 use crate::case::Case;
-use crate::diagnosis::lab::Lab;
+use crate::diagnosis::experiments::Experiments;
 use crate::diagnosis::text::{self, counted};
 use crate::op::{Budget, Capacity, Recipe};
 use crate::stop::Stop;
@@ -37,12 +37,14 @@ const CHANGES: [Change; 9] = [
 ];
 
 /// The `cause` and a failing case, if the kernel is right but for a changed `x`.
-pub(in crate::diagnosis) fn changed_x(lab: &mut Lab<'_>) -> Result<Option<(String, Case)>, Stop> {
-    let subject = lab.subject;
+pub(in crate::diagnosis) fn changed_x(
+    experiments: &mut Experiments<'_>,
+) -> Result<Option<(String, Case)>, Stop> {
+    let subject = experiments.subject;
     if subject.activations != Output::F32 || subject.f16_precision {
         return Ok(None);
     }
-    let dense = lab.case(subject.constraints.matrix(1, ROWS), Recipe::usual(), 0)?;
+    let dense = experiments.case(subject.constraints.matrix(1, ROWS), Recipe::usual(), 0)?;
     let hot = |case: &Case, column: usize, entry: f32| {
         let mut case = case.clone();
         subject.set_one_hot(&mut case, column % subject.scheme.block_len, entry);
@@ -50,7 +52,7 @@ pub(in crate::diagnosis) fn changed_x(lab: &mut Lab<'_>) -> Result<Option<(Strin
     };
     let mut launches = Vec::new();
     for (n, entry) in ENTRIES.into_iter().enumerate() {
-        launches.push((5 * n, entry, lab.run(&hot(&dense, 5 * n, entry), Poison::Nan)?));
+        launches.push((5 * n, entry, experiments.run(&hot(&dense, 5 * n, entry), Poison::Nan)?));
     }
     let Some((column, entry, seen)) = launches.iter().find(|launch| !launch.2.wrong.is_empty())
     else {
@@ -72,8 +74,10 @@ pub(in crate::diagnosis) fn changed_x(lab: &mut Lab<'_>) -> Result<Option<(Strin
 }
 
 /// The `cause`, if sums that a narrow type cannot hold come out as nearby numbers of that type.
-pub(in crate::diagnosis) fn narrow_sum(lab: &mut Lab<'_>) -> Result<Option<String>, Stop> {
-    let (subject, kind) = (lab.subject, lab.subject.output);
+pub(in crate::diagnosis) fn narrow_sum(
+    experiments: &mut Experiments<'_>,
+) -> Result<Option<String>, Stop> {
+    let (subject, kind) = (experiments.subject, experiments.subject.output);
     let shape =
         subject.constraints.matrix(usize::div_ceil(256, subject.scheme.block_len), 2 * ROWS);
     if kind != Output::F32
@@ -84,7 +88,7 @@ pub(in crate::diagnosis) fn narrow_sum(lab: &mut Lab<'_>) -> Result<Option<Strin
     }
     let mut sums = Vec::new();
     for recipe in [Recipe::usual()].into_iter().chain(subject.op.large_sums()) {
-        let seen = lab.run(&lab.case(shape, recipe, 0)?, Poison::Nan)?;
+        let seen = experiments.run(&experiments.case(shape, recipe, 0)?, Poison::Nan)?;
         sums.extend(
             seen.wrong.iter().map(|sum| (kind.to_f64(sum.expected), kind.to_f64(sum.actual))),
         );
@@ -124,19 +128,19 @@ enum Fate {
 
 /// Puts `x` on each column in turn, and says which ones do not reach the sum just once.
 pub(in crate::diagnosis) fn columns(
-    lab: &mut Lab<'_>,
+    experiments: &mut Experiments<'_>,
     case: &Case,
 ) -> Result<Option<String>, Stop> {
-    let (subject, kind) = (lab.subject, lab.subject.output);
+    let (subject, kind) = (experiments.subject, experiments.subject.output);
     let cols = case.shape.row_blocks * subject.scheme.block_len;
-    if cols > MAX_COLUMNS || lab.activations().is_none() {
+    if cols > MAX_COLUMNS || experiments.activations().is_none() {
         return Ok(None);
     }
     let mut case = case.clone();
     let mut fates = Vec::new();
     for column in 0..cols {
         subject.set_one_hot(&mut case, column, 1.0);
-        let seen = lab.run(&case, Poison::Nan)?;
+        let seen = experiments.run(&case, Poison::Nan)?;
         let all = |times: f64| {
             seen.wrong
                 .iter()

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use qconform_reports::internal::terminal::plural;
 
 use super::{Budget, Planner, Purpose, Recipe, Series};
-use crate::case::{SLOTS, Shape, Slack};
+use crate::case::{Shape, Slack};
 use crate::rng::Rng;
 use crate::stop::Stop;
 
@@ -18,8 +18,8 @@ const FAR_OFFSET: usize = 32_771;
 /// The stretches of varied blocks that the two large launches take. Small shapes count up from 0.
 const MANY_BLOCKS_STRETCH: u64 = 1000;
 const MANY_GROUPS_STRETCH: u64 = 2000;
-/// Stored digests hold only while a random shape draws for this many slots, whichever are in use.
-const ALWAYS_DRAWN_SLOTS: usize = 4;
+/// Stored digests hold only while the small shapes vary this many slots, whichever are in use.
+const ALWAYS_VARIED_SLOTS: usize = 4;
 
 /// A shape that grows with a number.
 type Growth = fn(usize) -> Shape;
@@ -50,15 +50,15 @@ impl Planner<'_> {
             }
         }
         let batched = Shape { ne2: 3, ne3: 2, own: [4, 3, 2], ..matrix };
-        for operand in constraints.operands() {
+        for slot in self.slots() {
             for offset in if self.is_quick() { &[1][..] } else { &[1, 2, 3, FAR_OFFSET] } {
                 let mut shape = matrix;
-                shape.slack_mut(operand).offset = *offset;
+                shape.slack[slot].offset = *offset;
                 shapes.push(shape);
             }
             for dimension in 0..4 {
                 let mut shape = batched;
-                shape.slack_mut(operand).gaps[dimension] = 1;
+                shape.slack[slot].gaps[dimension] = 1;
                 shapes.push(shape);
             }
         }
@@ -80,17 +80,19 @@ impl Planner<'_> {
         Ok(())
     }
 
+    /// The slots whose offsets and strides are varied.
+    fn slots(&self) -> impl Iterator<Item = usize> {
+        let used = self.contract.constraints.operands().into_iter().map(|operand| operand.slot);
+        BTreeSet::from_iter((0..ALWAYS_VARIED_SLOTS).chain(used)).into_iter()
+    }
+
     fn random(&self, rng: &mut Rng) -> Shape {
         let mut up_to = |most: usize| 1 + rng.below(most);
         let mut shape =
             Shape::matrix(up_to(6.max(200 / self.contract.scheme.block_len)), up_to(20));
         (shape.ne2, shape.ne3) = (up_to(4), up_to(3));
         shape.own = [up_to(24), up_to(shape.ne2), up_to(shape.ne3)];
-        let operands = self.contract.constraints.operands();
-        let is_drawn = |&slot: &usize| {
-            slot < ALWAYS_DRAWN_SLOTS || operands.iter().any(|operand| operand.slot == slot)
-        };
-        for slot in (0..SLOTS).filter(is_drawn) {
+        for slot in self.slots() {
             let offset = up_to(300);
             shape.slack[slot] =
                 Slack { offset, gaps: [up_to(3) - 1, up_to(5), up_to(9), up_to(9)], swap: 0 };

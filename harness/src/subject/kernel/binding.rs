@@ -6,14 +6,14 @@ use crate::input_error::InputError;
 use crate::job::{Call, Item};
 use crate::source::Kernel;
 
-/// Refuses a call that would have a right kernel blamed for the manifest's mistake.
+/// Refuses a call that would have a right kernel blamed for the manifest's error.
 pub(super) fn validate(
     kernel: &Kernel,
     call: &Call,
     interface: &Interface,
 ) -> Result<(), InputError> {
     let bind = &call.bind.value;
-    let mistake = |message: String| {
+    let error = |message: String| {
         let declared = interface.bindings.iter().map(|b| format!("{} `{}`", b.index, b.name));
         let declared = declared.collect::<Vec<_>>().join(", ");
         InputError::new(message, call.bind.place.as_ref())
@@ -23,15 +23,15 @@ pub(super) fn validate(
         && bind.len() > interface.bindings.len()
     {
         let (given, taken) = (bind.len(), interface.bindings.len());
-        return Err(mistake(format!("`bind` has {given} items for {taken} pointer arguments")));
+        return Err(error(format!("`bind` has {given} items for {taken} pointer arguments")));
     }
     for binding in &interface.bindings {
         let what = format!("binding {} (`{}`)", binding.index, binding.name);
         let Some(items) = bind.get(binding.index) else {
-            return Err(mistake(format!("`bind` has no item for {what}")));
+            return Err(error(format!("`bind` has no item for {what}")));
         };
         if let Some(problem) = mismatch(binding, items) {
-            return Err(mistake(format!("{what} {problem}")));
+            return Err(error(format!("{what} {problem}")));
         }
     }
     let has_scalars = |index| interface.scalars.iter().any(|it| it.home == Home::Binding(index));
@@ -39,7 +39,7 @@ pub(super) fn validate(
     if let Some(Binding { index, name, .. }) = empty.find(|it| bind[it.index] == [Item::Params])
         && let Some(key) = untaken(call, interface)
     {
-        return Err(mistake(format!(
+        return Err(error(format!(
             "binding {index} (`{name}`) gets `params` but declares no scalars, so `{key}` in `set` \
              would be lost; give it a type of fixed size with at most 1,024 scalars, or bind `unused`"
         )));

@@ -95,9 +95,9 @@ impl BuiltKernel<'_> {
         let place = self.call.grid.place.as_ref();
         let counts_groups = matches!(self.call.grid.value, Grid::Groups(_));
         if counts_groups && local.is_none() {
-            let mistake =
+            let error =
                 InputError::new("`groups` needs a local size, and the kernel fixes none", place);
-            return Err(mistake.help("add `local`").into());
+            return Err(error.help("add `local`").into());
         }
         let mut threads = local.unwrap_or([1; 3]).map(u64::from);
         let mut wanted = 1_u64;
@@ -136,8 +136,8 @@ pub(super) fn specialisation(
     subgroup: Option<u32>,
 ) -> Result<BTreeMap<String, Number>, InputError> {
     let value = |setting| {
-        scalars::number(setting, &|var| constant(job, subgroup, var)).map_err(|mistake| {
-            mistake.help("`spec` is fixed at build time, so it cannot depend on the shape")
+        scalars::number(setting, &|var| constant(job, subgroup, var)).map_err(|error| {
+            error.help("`spec` is fixed at build time, so it cannot depend on the shape")
         })
     };
     kernel.spec.iter().map(|(key, setting)| Ok((key.clone(), value(setting)?))).collect()

@@ -47,7 +47,7 @@ pub(crate) fn label(scalar: &Scalar) -> String {
     if scalar.name.is_empty() { format!("@{}", scalar.offset) } else { scalar.name.clone() }
 }
 
-/// The value of a formula, or the mistake at its place.
+/// The value of a formula, or the error at its place.
 pub(super) fn evaluate(
     formula: &Formula,
     place: Option<&Place>,
@@ -63,11 +63,11 @@ pub(super) fn evaluate(
         let values =
             values.into_iter().filter_map(|var| Some(format!("{var} = {}", variables(var)?)));
         let values = values.collect::<Vec<_>>().join(", ");
-        let mistake = InputError::new(error.to_string(), place);
+        let error = InputError::new(error.to_string(), place);
         if values.is_empty() {
-            mistake
+            error
         } else {
-            mistake.help(format!(
+            error.help(format!(
                 "here {values}; `multiple` rules out shapes that the kernel does not take"
             ))
         }

@@ -11,7 +11,7 @@ use crate::subject::{BuiltSubject, Images, Lane, Layout, Poison, Stray};
 const TRAILING: usize = 4;
 
 /// A kernel, and a lane to launch it from.
-pub(super) struct Lab<'a> {
+pub(super) struct Experiments<'a> {
     pub subject: &'a BuiltSubject<'a>,
     lane: Box<dyn Lane + 'a>,
     /// How long the rows are in which [`Decoder`] sends blocks.
@@ -29,7 +29,7 @@ pub(super) struct Seen {
     pub strays: Vec<Stray>,
 }
 
-impl<'a> Lab<'a> {
+impl<'a> Experiments<'a> {
     pub fn new(subject: &'a BuiltSubject<'a>) -> Result<Self, Stop> {
         Ok(Self {
             subject,
@@ -153,7 +153,7 @@ impl<'a> Lab<'a> {
     }
 }
 
-impl Decoder for Lab<'_> {
+impl Decoder for Experiments<'_> {
     fn decode(&mut self, blocks: &[Vec<u8>], positions: &[usize]) -> Result<Vec<u32>, Stop> {
         let size = self.subject.scheme.block_bytes;
         // Bytes of 0x3c make every scale an ordinary number.
@@ -180,9 +180,10 @@ impl Decoder for Lab<'_> {
         let places = (0..blocks.len()).map(|n| step * n + step - 1);
         if self.activations().is_none() {
             let (output, count) = (self.output(&case, Poison::Nan)?, case.shape.blocks());
-            let lab = &*self;
-            let indices = places
-                .flat_map(|block| positions.iter().map(move |&at| lab.index(count, block, at)));
+            let experiments = &*self;
+            let indices = places.flat_map(|block| {
+                positions.iter().map(move |&at| experiments.index(count, block, at))
+            });
             return Ok(indices.map(|index| self.read(&output, index)).collect());
         }
         let mut results = vec![0; blocks.len() * positions.len()];

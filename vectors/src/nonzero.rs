@@ -10,16 +10,17 @@ use qconform_reference::fast;
 use crate::anatomy::Anatomy;
 use crate::draw::{Draw, Key};
 
-/// A stock of lively payloads. Finding one takes some decoding and copying it does not, so each is
+/// A stock of payloads with no zero code. Finding one takes some decoding and copying it does not, so each is
 /// found once, when first asked for.
-pub(crate) struct Lively {
+pub(crate) struct NonzeroPayloads {
     anatomy: &'static Anatomy,
     key: Key,
     payloads: Vec<OnceLock<Vec<u8>>>,
 }
 
-impl Lively {
+impl NonzeroPayloads {
     pub(crate) fn new(anatomy: &'static Anatomy, seed: u64, count: usize) -> Self {
+        // The name seeds the payloads, so it cannot change without changing every digest.
         let key = Key::new(seed, anatomy.scheme, "lively");
         Self { anatomy, key, payloads: vec![OnceLock::new(); count] }
     }
@@ -34,7 +35,7 @@ impl Lively {
         let mut draw = self.key.stream(index as u64);
         let mut block = vec![0; self.anatomy.scheme.block_bytes];
         draw.fill(&mut block);
-        // Mending one element can silence another that shares a value with it.
+        // Fixing one element can silence another that shares a value with it.
         while self.redraw_silent_elements(&mut draw, &mut block) {}
         block
     }

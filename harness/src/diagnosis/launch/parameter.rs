@@ -9,7 +9,7 @@ use crate::subject::BuiltSubject;
 
 /// One number of a shape.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Knob {
+pub(super) enum Parameter {
     Swap(Operand),
     Gap(Operand, usize),
     Offset(Operand),
@@ -22,7 +22,7 @@ pub(super) enum Knob {
     Blocks,
 }
 
-impl Knob {
+impl Parameter {
     /// Those that can be set, the most particular first.
     pub fn all(subject: &BuiltSubject<'_>) -> impl Iterator<Item = Self> + use<> {
         let slack = |operand| {

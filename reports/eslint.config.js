@@ -5,7 +5,7 @@ export default [
   js.configs.recommended,
   { rules: { eqeqeq: "error", "no-var": "error", "prefer-const": "error" } },
   {
-    files: ["reports/assets/*.js"],
+    files: ["assets/*.js"],
     languageOptions: { globals: globals.browser },
     rules: {
       // A run holds its users' text, which must never be parsed as HTML.
@@ -16,7 +16,7 @@ export default [
     },
   },
   {
-    files: ["reports/tests/*.js"],
+    files: ["tests/*.js"],
     languageOptions: { globals: { ...globals.node, ...globals.browser } },
   },
 ];
