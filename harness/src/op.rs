@@ -109,6 +109,11 @@ pub(crate) trait Operation: Sync + RefUnwindSafe {
     /// changes the blocks where a right subject would otherwise round.
     fn add_inputs(&self, _draw: &mut Draw<'_>, _with_spare_bits: bool) {}
 
+    /// Mixes the values that subjects get wrong into a usual case that has bits to spare.
+    fn add_awkward_values(&self, draw: &mut Draw<'_>) {
+        draw.make_scales_awkward();
+    }
+
     /// How many rows of each batch the subject has to go through.
     fn rows_worked(&self, shape: &Shape) -> usize {
         shape.rows

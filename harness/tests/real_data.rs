@@ -71,6 +71,20 @@ fn faults_in_activations_and_scales_fail_the_quick_profile() {
 }
 
 #[test]
+fn a_path_that_a_shape_chooses_meets_awkward_values_too() {
+    for (file, keys, condition, case) in [
+        ("get_rows.cl", GET_ROWS, "stride != cols / 32 * 34", "awkward values"),
+        ("get_rows.cl", GET_ROWS, "count == 1 && cols < 256", "awkward values"),
+        ("mat_vec.cl", MAT_VEC, "rows > 100000", "262,147 rows"),
+    ] {
+        let fault = format!("SCALE(d) ({condition} && fabs(d) < 0x1p-14f ? 0.0f * d : d)");
+        check_fails(&kernel(file, &[&fault], &[keys]), &[], case);
+    }
+    let staged = "X(v) (rows > 100000 && fabs(v) < 0x1p-25f ? 0.0f : v)";
+    check_fails(&kernel("mat_vec.cl", &[staged], &[MAT_VEC]), &[], "262,147 rows");
+}
+
+#[test]
 fn short_cuts_for_ordered_ids_and_equal_neighbours_are_taken() {
     let as_run =
         "ID(i) (count > 40 && ids[count - 1] - ids[0] == count - 1 ? ids[0] + item / cols : (i))";

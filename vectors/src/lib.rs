@@ -4,6 +4,7 @@
 //! function of [`GENERATOR_VERSION`], seed, scheme, suite and index.
 
 mod anatomy;
+mod awkward;
 mod coverage;
 mod draw;
 pub mod export;
@@ -26,6 +27,7 @@ pub use suite::{Suite, SuiteKind, fixed, suites, varied};
 /// What the `qconform` crate shares with this one. It can change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::awkward::{make_awkward, make_rows_awkward};
     pub use crate::narrow::{has_f16_subnormals, make_f16_subnormal};
     pub use crate::ordinary::{make_ordinary, make_outlier_pair, ordinary_x, set_ordinary_scales};
     pub use crate::repeats::make_repetitive;

@@ -105,6 +105,11 @@ impl Operation for GetRows {
                 ids.swap(at, draw.rng.below(at + 1));
             }
         }
+        if is_sample && let Some(back) = ids.get_mut(SAMPLED_IDS.next_power_of_two() / 2..) {
+            // Sorted tiles whose rows lie far apart.
+            let (long, short) = back.split_at_mut(back.len().min(256));
+            long.chunks_mut(64).chain(short.chunks_mut(16)).for_each(<[_]>::sort_unstable);
+        }
     }
 
     fn rows_worked(&self, shape: &Shape) -> usize {

@@ -133,6 +133,10 @@ impl Operation for MatVec {
         if with_spare_bits { Inputs::Spare } else { Inputs::Dense(Style::Dense) }.make(draw);
     }
 
+    fn add_awkward_values(&self, draw: &mut Draw<'_>) {
+        inputs::add_awkward_values(draw);
+    }
+
     fn large_sums(&self) -> Option<Recipe> {
         Some(Inputs::Dense(Style::SameSign).into())
     }

@@ -149,10 +149,13 @@ impl Test {
         // If only zero passes, the steps in which a value can grow say nothing.
         let threshold = if passing == 0 { 1 } else { least };
         let tiles = 2..=passing.min(1024);
+        // An upper bound is believed only if the scan went well past it, and a multiple only if it recurs.
+        let bounded = [Self::Exactly(least), Self::AtMost(most)];
         let mut tests = [Self::AtLeast(threshold)]
             .into_iter()
             .chain(tiles.clone().map(Self::NoMultiple))
-            .chain([Self::Exactly(least), Self::AtMost(most), Self::Multiple(least.max(2))])
+            .chain(bounded.into_iter().filter(|_| passing >= 2 * most + 2))
+            .chain([Self::Multiple(least.max(2))].into_iter().filter(|_| most > least))
             .chain(tiles.map(Self::Above));
         tests.find(|test| scan.iter().all(|&(value, failed)| test.accepts(value) == failed))
     }

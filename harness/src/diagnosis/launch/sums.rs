@@ -170,6 +170,8 @@ pub(in crate::diagnosis) fn columns(
         (size as usize) < group && (0..8).any(|power| by_share(1 << power))
     });
     Ok(match hit.len() {
+        // All batches had the same hot column, so a mix-up of batches would not have shown.
+        0 if case.shape.batches() > 1 => None,
         0 => Some(
             "how: each column is right alone, under a one-hot x; only sums of several are wrong"
                 .to_owned(),

@@ -1,6 +1,8 @@
 //! The activations of a case, and the changes to its blocks that keep every sum exact.
 
-use qconform_reference::Output;
+use std::ops::RangeInclusive;
+
+use qconform_reference::{Deviation, Output};
 use qconform_vectors::internal::{self, Showing};
 use qconform_vectors::matvec::{self, Request, Style};
 
@@ -10,6 +12,9 @@ use crate::op::{Contract, Draw, Recipe};
 
 /// Coprime to every block length, so that the hot entry visits every position.
 const HOT_STEP: usize = 37;
+
+/// Whole activations times 2 to this power are all zero in f16.
+const BELOW_F16: i32 = -33;
 
 /// A kind of input.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -128,6 +133,40 @@ impl Inputs {
         };
         case.set(X, x);
         case.exactness = exactness;
+    }
+}
+
+/// Gives some rows subnormal scales, and makes `x` as small as its type allows, or too small for
+/// f16. Kernels that compute in f16 have no room for either, and an f16 output none for such an `x`.
+pub(super) fn add_awkward_values(draw: &mut Draw<'_>) {
+    let Draw { contract, ref mut case, ref mut rng, .. } = *draw;
+    if contract.f16_precision {
+        return;
+    }
+    internal::make_rows_awkward(
+        contract.scheme,
+        rng.below(usize::MAX) as u64,
+        case.shape.row_blocks,
+        &mut case.blocks,
+    );
+    if contract.output != Output::F16 {
+        let factor = internal::power_of_two(BELOW_F16.max(*powers(contract).start()));
+        case.get_mut(X).iter_mut().for_each(|x: &mut f32| *x *= factor);
+    }
+}
+
+/// The powers of two that whole activations can be multiplied by, with every sum still exact.
+pub(super) fn powers(contract: &Contract) -> RangeInclusive<i32> {
+    let must_keep =
+        contract.keeps_f16_subnormals && !contract.allowance.always.contains(Deviation::F16Flush);
+    match (contract.activations, contract.output) {
+        // Scales run from 2^-10 to 2^3, and a weight's unit may be an eighth of its scale.
+        _ if contract.f16_precision => -1..=1,
+        (Output::F16, _) if must_keep => -24..=15,
+        (Output::F16, _) => -14..=15,
+        (_, Output::F16) => -24..=24,
+        // There is room at both ends for a kernel that scales `x` by 4,096 in place of a shift.
+        _ => -96..=80,
     }
 }
 

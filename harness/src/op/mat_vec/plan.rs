@@ -1,13 +1,11 @@
 //! The cases of a mat-vec. Their order and names stand behind stored digests.
 
-use std::ops::RangeInclusive;
-
-use qconform_reference::{Deviation, Output};
+use qconform_reference::Output;
 use qconform_vectors::internal::{Showing, has_f16_dense_x};
 use qconform_vectors::matvec::Style;
 use qconform_vectors::{Profile, SuiteKind};
 
-use super::inputs::{Inputs, request};
+use super::inputs::{Inputs, powers, request};
 use crate::case::Shape;
 use crate::op::plan::{CASE_ELEMENTS, LONG, MEDIUM, ROWS, SHORT, WHOLE_CROSSING};
 use crate::op::{Contract, Planner, Recipe, Series};
@@ -61,6 +59,7 @@ pub(super) fn real_sizes(planner: &mut Planner<'_>) -> Result<(), Stop> {
             Inputs::Ordinary(SPARSE).into(),
         );
     }
+    planner.small_shapes_again("x of over 11 bits", &Inputs::Dense(Style::Wide).into());
     planner.many_rows()?;
     planner.many_batches()?;
     planner.large_addresses()?;
@@ -163,20 +162,6 @@ fn magnitudes(planner: &mut Planner<'_>) -> Result<(), Stop> {
         )?;
     }
     planner.add_matrices("x of zeros", MEDIUM, ROWS, 1, Inputs::Zero.into())
-}
-
-fn powers(contract: &Contract) -> RangeInclusive<i32> {
-    let must_keep =
-        contract.keeps_f16_subnormals && !contract.allowance.always.contains(Deviation::F16Flush);
-    match (contract.activations, contract.output) {
-        // Scales run from 2^-10 to 2^3, and a weight's unit may be an eighth of its scale.
-        _ if contract.f16_precision => -1..=1,
-        (Output::F16, _) if must_keep => -24..=15,
-        (Output::F16, _) => -14..=15,
-        (_, Output::F16) => -24..=24,
-        // There is room at both ends for a kernel that scales `x` by 4,096 in place of a shift.
-        _ => -96..=80,
-    }
 }
 
 /// Rows in which only a few blocks have a scale, so that those can use every bit of theirs.

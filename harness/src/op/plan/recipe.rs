@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use qconform_vectors::internal::make_repetitive;
+use qconform_reference::Deviation;
+use qconform_vectors::internal::{make_awkward, make_repetitive};
 use qconform_vectors::make_f16_exact;
 
 use super::Series;
@@ -48,6 +49,15 @@ impl Recipe {
         Self { general_name: Some("spare"), ..Self::new(|draw| draw.complete(true)) }
     }
 
+    /// As [`Self::spare`], with the values that subjects get wrong mixed in.
+    pub(in crate::op) fn awkward() -> Self {
+        Self::new(|draw| {
+            draw.complete(true);
+            let op = draw.contract.op;
+            op.add_awkward_values(draw);
+        })
+    }
+
     /// Neighbouring blocks and values are often equal.
     pub(super) fn repeats() -> Self {
         Self::new(|draw| {
@@ -71,6 +81,21 @@ impl Draw<'_> {
     pub fn reduce_to_f16(&mut self) {
         if self.contract.f16_precision {
             make_f16_exact(self.contract.scheme, &mut self.case.blocks);
+        }
+    }
+
+    /// Makes some scales subnormal or zero, unless that would spoil an exact sum.
+    pub fn make_scales_awkward(&mut self) {
+        let contract = self.contract;
+        let in_f16 = contract.f16_precision && contract.yields() != Yields::Bytes;
+        let may_flush = in_f16 && contract.allowance.always.contains(Deviation::F16Flush);
+        if contract.yields() != Yields::Sums && !may_flush {
+            make_awkward(
+                contract.scheme,
+                self.rng.below(usize::MAX) as u64,
+                in_f16,
+                &mut self.case.blocks,
+            );
         }
     }
 

@@ -69,7 +69,12 @@ impl Planner<'_> {
         let shapes = lengths.map(|length| constraints.matrix(length, 2 + length % 3));
         for shape in BTreeSet::from_iter(shapes) {
             if shape.row_blocks < row_blocks && self.refusal(&shape).is_none() {
-                self.add_size(&self.contract.constraints.words(&shape), shape, 1, Recipe::spare());
+                self.add_size(
+                    &self.contract.constraints.words(&shape),
+                    shape,
+                    1,
+                    Recipe::awkward(),
+                );
             }
         }
         Ok(Some(longest))
@@ -84,6 +89,16 @@ impl Planner<'_> {
         Ok(())
     }
 
+    /// Sends each of the small shapes again, with another recipe. Those shapes choose the paths for
+    /// offsets, gaps and tails, which the suites never take.
+    pub(in crate::op) fn small_shapes_again(&mut self, what: &str, recipe: &Recipe) {
+        let small = self.plan.series.iter().filter(|series| series.purpose == Purpose::Shape);
+        let again = |series: &Series| {
+            self.real_size(&format!("{what} in {}", series.name), series.shape, 1, recipe.clone())
+        };
+        self.plan.series.extend(Vec::from_iter(small.map(again)));
+    }
+
     /// Adds many batches, every small count of rows and batches, and sizes in combination.
     pub(in crate::op) fn many_batches(&mut self) -> Result<(), Stop> {
         let batched = |ne2, ne3| Shape { ne2, ne3, own: [2, ne2, ne3], ..Shape::matrix(1, 3) };
@@ -93,6 +108,7 @@ impl Planner<'_> {
         if self.contract.constraints.mentions(Var::Ne3) {
             self.add_largest(&format!("an ne3 of {MAX_NE3}"), MAX_NE3, &|ne3| batched(2, ne3))?;
         }
+        self.small_shapes_again("awkward values", &Recipe::awkward());
         self.every_count();
         self.combined();
         Ok(())
@@ -122,8 +138,8 @@ impl Planner<'_> {
         };
         let mut shapes = vec![batched(131, 9, matrix(1, 1))];
         if !constraints.is_flat() {
-            // Whole tiles, as most matrices of a model have.
-            shapes.extend([matrix(LARGE_SIDE, 256), matrix(512, 512)]);
+            // Whole tiles, as most matrices of a model have. The last has a square plane of scales.
+            shapes.extend([matrix(LARGE_SIDE, 256), matrix(512, 512), Shape::matrix(32, 32)]);
             shapes.push(batched(2, 2, matrix(1024, 128)));
             shapes.push(batched(3, 2, matrix(WIDE_ROW, 4)));
             shapes.push(batched(2, 1, matrix(2 * block_len, TALL)));
@@ -140,7 +156,7 @@ impl Planner<'_> {
     pub(in crate::op) fn add_if_new(&mut self, shape: Shape) {
         let shape = self.contract.constraints.legal(shape);
         if self.is_new(shape) && self.refusal(&shape).is_none() {
-            self.add_size(&self.contract.constraints.words(&shape), shape, 1, Recipe::spare());
+            self.add_size(&self.contract.constraints.words(&shape), shape, 1, Recipe::awkward());
         }
     }
 
@@ -198,7 +214,7 @@ impl Planner<'_> {
         let all =
             operands.iter().fold(small, |shape, &operand| widened(shape, operand, steps(operand)));
         if operands.len() > 1 && self.refusal(&constraints.legal(all)).is_none() {
-            self.add_size(&name(&operands), constraints.legal(all), 1, Recipe::spare());
+            self.add_size(&name(&operands), constraints.legal(all), 1, Recipe::awkward());
             return Ok(());
         }
         for operand in operands {
@@ -307,7 +323,7 @@ impl Planner<'_> {
             } else {
                 self.contract.constraints.words(&shape)
             };
-            let series = self.real_size(&label, shape, 1, Recipe::spare());
+            let series = self.real_size(&label, shape, 1, Recipe::awkward());
             match self.subject.admit(&shape, Budget::Whole).map(|fit| fit.loop_cap) {
                 Ok(Some(cap)) if self.subject.is_cut_short(&series.case(self.contract, 0)?)? => {
                     self.plan.too_large.add(&cap, name);
