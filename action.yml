@@ -7,7 +7,10 @@ inputs:
     default: run
   paths:
     description: One a line. For `run`, manifests, folders or kernel files; for `report`, results
-    required: true
+    default: ""
+  ggml:
+    description: The build or install folder of llama.cpp, whisper.cpp or ggml, to check as a whole
+    default: ""
   args:
     description: Further flags, split at white space and never read by a shell
     default: ""
@@ -64,6 +67,7 @@ runs:
       env:
         INPUT_COMMAND: ${{ inputs.command }}
         INPUT_PATHS: ${{ inputs.paths }}
+        INPUT_GGML: ${{ inputs.ggml }}
         INPUT_ARGS: ${{ inputs.args }}
         INPUT_SHARD: ${{ inputs.shard }}
         INPUT_CHANGED: ${{ inputs.changed }}

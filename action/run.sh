@@ -22,17 +22,18 @@ while IFS= read -r path; do
   [ -z "$path" ] || paths+=("$path")
 done <<<"${INPUT_PATHS//$'\r'/}"
 # Without a path qconform would check its own kernels, and pass.
-[ ${#paths[@]} != 0 ] || refuse "the input 'paths' is empty"
+[ ${#paths[@]} != 0 ] || [ -n "${INPUT_GGML:-}" ] || refuse "the input 'paths' is empty, and there is no 'ggml'"
 
 summary=$(mktemp)
 trap 'rm -f "$summary"' EXIT
 flags=("--out=$INPUT_OUT" "--junit=$junit" "--summary=$summary")
+[ -z "${INPUT_GGML:-}" ] || flags+=("--ggml=$INPUT_GGML")
 [ -z "$INPUT_SHARD" ] || flags+=("--shard=$INPUT_SHARD")
 [ -z "$INPUT_CHANGED" ] || flags+=("--changed=$INPUT_CHANGED")
 read -ra extra <<<"${INPUT_ARGS//[$'\r\n']/ }"
 
 status=0
-"$qconform" "$INPUT_COMMAND" "${flags[@]}" ${extra[@]+"${extra[@]}"} -- "${paths[@]}" || status=$?
+"$qconform" "$INPUT_COMMAND" "${flags[@]}" ${extra[@]+"${extra[@]}"} -- ${paths[@]+"${paths[@]}"} || status=$?
 # A full disk must not turn the exit code into 1, which blames a kernel.
 cat "$summary" >>"$GITHUB_STEP_SUMMARY" || echo "::warning::the summary could not be added"
 echo "exit-code=$status" >>"$GITHUB_OUTPUT"

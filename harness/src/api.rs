@@ -11,8 +11,9 @@ use qconform_vectors::Profile;
 use tempfile::TempDir;
 
 use crate::error::{Error, Result};
+use crate::ggml::Engine;
 use crate::input_error::advice;
-use crate::job::SubjectKind;
+use crate::job::{SubjectKind, SubjectSpec};
 use crate::op::Op;
 use crate::runner::{self, JobList, Options, Selection};
 
@@ -54,6 +55,12 @@ impl Check {
             ops: Vec::new(),
             out: None,
         }
+    }
+
+    /// Checks a whole engine: the build or install folder of llama.cpp, whisper.cpp or ggml.
+    pub fn ggml(folder: impl Into<PathBuf>) -> Self {
+        let decoders = vec![SubjectSpec::Engine(Engine::new(folder))];
+        Self { selection: Selection { decoders, ..Selection::default() }, ..Self::new("") }
     }
 
     /// Checks this manifest, folder or kernel file too.

@@ -8,10 +8,11 @@ mod variable;
 use std::collections::BTreeMap;
 
 use bytemuck::Pod;
+use qconform_reference::internal::Arithmetic;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::constraints::ShapeConstraints;
-pub(crate) use self::operand::{DST, Holds, Operand, OperandSpec, SLOTS, SRC};
+pub(crate) use self::operand::{DST, Holds, Operand, OperandSpec, OwnExtents, SLOTS, SRC};
 pub(crate) use self::shape::{Shape, Slack};
 pub(crate) use self::variable::Var;
 
@@ -24,6 +25,8 @@ pub(crate) struct Case {
     /// The bits of every other input: f32 for activations, and i32 for indices.
     pub inputs: BTreeMap<Operand, Vec<u32>>,
     pub exactness: Exactness,
+    /// The arithmetic that the inputs of a product were made for.
+    pub arithmetic: Arithmetic,
 }
 
 /// Whether a right kernel can round on a case's inputs.
@@ -45,7 +48,13 @@ pub(crate) enum Exactness {
 impl Case {
     /// A shape without its data.
     pub fn empty(shape: Shape) -> Self {
-        Self { shape, blocks: Vec::new(), inputs: BTreeMap::new(), exactness: Exactness::Exact }
+        Self {
+            shape,
+            blocks: Vec::new(),
+            inputs: BTreeMap::new(),
+            exactness: Exactness::Exact,
+            arithmetic: Arithmetic::default(),
+        }
     }
 
     /// The same inputs, to be judged in another way.

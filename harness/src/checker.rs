@@ -7,17 +7,17 @@ use qconform_reports::internal::JobRecord;
 use qconform_vectors::{DEFAULT_SEED, Profile};
 use serde::{Deserialize, Serialize};
 
-use crate::backend::Device;
+use crate::case::Shape;
 use crate::check::sweep::{self, Swept};
 use crate::check::{Settings, Totals, record};
 use crate::clock::{Clock, Event, Events};
 use crate::diagnosis::{Diagnosis, Evidence};
 use crate::input_error::InputError;
 use crate::job::Job;
-use crate::op::{Plan, Planner};
+use crate::op::{Budget, Capacity, Plan, Planner, Series};
 use crate::replay::{self, Folder};
 use crate::stop::Stop;
-use crate::subject::{self, BuiltSubject};
+use crate::subject::{self, BuiltSubject, OpenDevice};
 
 /// How often a replay runs a case that was flaky.
 const FLAKY_REPEATS: u64 = 50;
@@ -31,10 +31,10 @@ pub(crate) struct Checked {
     pub used: Vec<String>,
 }
 
-/// Checks a job. `device` is open if the job is a kernel's, and `info` describes it.
+/// Checks a job. `device` is open if the job needs one, and `info` describes it.
 pub(crate) fn check(
     job: &Job,
-    device: Option<&dyn Device>,
+    device: Option<&OpenDevice>,
     info: &qconform_reports::Device,
     settings: &Settings,
     events: Events<'_>,
@@ -104,6 +104,35 @@ fn check_built(
         }
     }
     Ok(())
+}
+
+/// Saves a launch in the shape in which a job has crashed or hung, tells of its folder in an interim
+/// result, and makes the launch. That result counts only if the worker then dies again.
+pub(crate) fn relaunch(
+    job: &Job,
+    device: Option<&OpenDevice>,
+    info: &qconform_reports::Device,
+    settings: &Settings,
+    mut result: JobRecord,
+    shape: Shape,
+    events: Events<'_>,
+) {
+    let clock = Clock::new(events);
+    let Ok(subject) = subject::build(job, device, &info.probes, settings.strict, &clock) else {
+        return;
+    };
+    // A stray store can have left anything in place of the shape.
+    if subject.admit(&shape, Budget::Modest).is_err() || subject.constraints.legal(shape) != shape {
+        return;
+    }
+    let Ok(case) = Series::single(&subject, "crash", shape, DEFAULT_SEED, 0).case(&subject, 0)
+    else {
+        return;
+    };
+    result.diagnosis.push(format!("when: in a launch of {}", subject.constraints.words(&shape)));
+    replay::save_unlaunched(job, &subject, &case, info, settings, &mut result);
+    events(Event::Interim(Box::new(result)));
+    let _ = subject.output(&case);
 }
 
 /// What a diagnosis needs to know of a sweep.

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use qconform_reports::Timings;
 use qconform_reports::internal::JobRecord;
 
+use crate::case::Shape;
 use crate::sync::lock;
 
 /// In a smaller launch, fixed costs would spoil an estimate of the time for each element.
@@ -21,6 +22,8 @@ pub(crate) enum Event {
     Reserve(u64),
     /// A program or a library is about to get buffers of this many bytes.
     Allocate(u64),
+    /// An engine starts on a launch in this shape. If it then crashes, that launch can be saved.
+    Shape(Box<Shape>),
     /// The verdict before diagnosis. It stands if diagnosis then crashes or hangs.
     Interim(Box<JobRecord>),
 }

@@ -270,7 +270,7 @@ impl Diagnosis {
 /// every wrong output.
 fn max_elements(contract: &Contract) -> usize {
     let has_small_output =
-        contract.yields() == Yields::Sums || contract.holding(Holds::Indices).is_some();
+        contract.yields() == Yields::Sums || contract.op.holding(Holds::Indices).is_some();
     if has_small_output { 1 << 27 } else { 1 << 25 }
 }
 

@@ -133,15 +133,16 @@ impl Operator {
 /// The variables of every operation. A manifest refuses those that its own operation lacks.
 pub(crate) fn variables() -> impl Iterator<Item = Var> {
     use Var::*;
-    let extents = BTreeSet::from_iter(Op::ALL.iter().filter_map(|op| op.facts().own_extents));
+    let of_kernels = Op::of_kernels().map(|op| op.facts());
+    let extents = BTreeSet::from_iter(
+        of_kernels.filter_map(|facts| facts.own_extents).flat_map(|own| own.variables),
+    );
     let places = |operand| {
         std::iter::once(Offset(operand)).chain((0..4).map(move |axis| Stride(operand, axis)))
     };
     [BlockLen, BlockBytes, Blocks, Elements, Cols, Rows, Ne2, Ne3, Tag, Subgroup]
         .into_iter()
-        .chain(
-            extents.into_iter().flat_map(|operand| (0..3).map(move |axis| Extent(operand, axis))),
-        )
+        .chain(extents)
         .chain(op::operands().flat_map(places))
 }
 

@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use qconform_reference::internal::Arithmetic;
 use qconform_reference::{Deviation, Deviations, Output, Scheme};
 use serde::{Deserialize, Serialize};
 use serde_with::serde_conv;
@@ -12,6 +13,7 @@ use serde_with::serde_conv;
 use crate::backend::Backend;
 use crate::case::{DST, Operand};
 use crate::formula::{Formula, Setting};
+use crate::ggml::Engine;
 use crate::input_error::{Place, Placed};
 use crate::op::{self, Op};
 use crate::source::Kernel;
@@ -37,6 +39,9 @@ pub(crate) struct Job {
     /// Deviations allowed beyond the default ones.
     #[serde(with = "DeviationNames")]
     pub allow: Deviations,
+    /// The narrowest arithmetic that an engine's product may have, if the manifest says.
+    #[serde(with = "ArithmeticWords")]
+    pub arithmetic: Option<Arithmetic>,
     pub known: Vec<Known>,
     /// What the user should know of the manifest. Workers are not told.
     #[serde(skip)]
@@ -47,6 +52,7 @@ pub(crate) struct Job {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum SubjectSpec {
     Kernel(Kernel),
+    Engine(Engine),
     /// A program that reads blocks on its standard input and writes f32 to its standard output.
     Exec {
         program: PathBuf,
@@ -65,6 +71,7 @@ pub(crate) enum SubjectKind {
     Kernel(Backend),
     Program,
     Library,
+    Engine,
 }
 
 /// How a host calls a kernel.
@@ -167,9 +174,14 @@ impl Job {
         if let SubjectSpec::Kernel(kernel) = &self.subject { Some(kernel) } else { None }
     }
 
+    pub fn engine(&self) -> Option<&Engine> {
+        if let SubjectSpec::Engine(engine) = &self.subject { Some(engine) } else { None }
+    }
+
     pub fn kind(&self) -> SubjectKind {
         match &self.subject {
             SubjectSpec::Kernel(kernel) => SubjectKind::Kernel(Backend::of(kernel.language)),
+            SubjectSpec::Engine(_) => SubjectKind::Engine,
             SubjectSpec::Exec { .. } => SubjectKind::Program,
             SubjectSpec::Library { .. } => SubjectKind::Library,
         }
@@ -180,14 +192,14 @@ impl Job {
         match &self.subject {
             SubjectSpec::Kernel(kernel) => kernel.entry.as_deref(),
             SubjectSpec::Library { symbol, .. } => Some(symbol),
-            SubjectSpec::Exec { .. } => None,
+            SubjectSpec::Exec { .. } | SubjectSpec::Engine(_) => None,
         }
     }
 }
 
 impl SubjectKind {
     pub fn all() -> impl Iterator<Item = Self> {
-        Backend::all().map(Self::Kernel).chain([Self::Program, Self::Library])
+        Backend::all().map(Self::Kernel).chain([Self::Program, Self::Library, Self::Engine])
     }
 
     pub fn name(self) -> &'static str {
@@ -195,10 +207,11 @@ impl SubjectKind {
             Self::Kernel(backend) => backend.name(),
             Self::Program => "exec",
             Self::Library => "library",
+            Self::Engine => "ggml",
         }
     }
 
-    /// `None` for a subject that needs no device.
+    /// `None` for a subject that is no kernel.
     pub fn backend(self) -> Option<Backend> {
         if let Self::Kernel(backend) = self { Some(backend) } else { None }
     }
@@ -301,4 +314,10 @@ serde_conv!(
         .iter()
         .map(|name| Deviation::named(name).ok_or(UNKNOWN))
         .collect::<Result<_, _>>()
+);
+serde_conv!(
+    ArithmeticWords,
+    Option<Arithmetic>,
+    |limit: &Option<Arithmetic>| limit.map(|limit| limit.to_string()),
+    |words: Option<String>| words.map(|words| words.parse()).transpose()
 );

@@ -25,6 +25,7 @@ mod diagnosis;
 mod error;
 mod file;
 mod formula;
+mod ggml;
 mod input_error;
 mod job;
 mod manifest;

@@ -27,6 +27,7 @@ pub(crate) use self::keys::write;
 use self::node::Table;
 use self::variant::Variant;
 use crate::file;
+use crate::ggml::Engine;
 use crate::input_error::{InputError, Place};
 use crate::job::{Job, SubjectSpec};
 use crate::op::Op;
@@ -45,6 +46,13 @@ pub(crate) struct Options {
     pub include: Vec<PathBuf>,
     /// What a bare kernel file decodes.
     pub schemes: Vec<&'static Scheme>,
+}
+
+/// Whether `all` takes a scheme in. A kernel that was written for all schemes cannot know of one
+/// that is added later, so such a scheme has to be named.
+pub(crate) fn is_one_of_all(scheme: &Scheme) -> bool {
+    const LAST_GGML_ID: u32 = 42;
+    scheme.ggml_id <= LAST_GGML_ID
 }
 
 /// The jobs of a manifest, of every manifest under a folder, or of a kernel file.
@@ -78,7 +86,7 @@ pub(crate) fn decoder_jobs(decoder: SubjectSpec, schemes: &[&'static Scheme]) ->
         let texts = match &mut subject {
             SubjectSpec::Exec { args, .. } => &mut args[..],
             SubjectSpec::Library { symbol, .. } => std::slice::from_mut(symbol),
-            SubjectSpec::Kernel(_) => &mut [],
+            SubjectSpec::Kernel(_) | SubjectSpec::Engine(_) => &mut [],
         };
         for text in texts {
             *text = scope::with_scheme(text, scheme);
@@ -86,6 +94,21 @@ pub(crate) fn decoder_jobs(decoder: SubjectSpec, schemes: &[&'static Scheme]) ->
         plain_job(subject, scheme)
     };
     schemes.iter().map(job).collect()
+}
+
+/// A job for each operation that engines have, and each scheme that it takes.
+pub(crate) fn engine_jobs(engine: &Engine) -> Vec<Job> {
+    let of_op = |op: Op| {
+        let job = move |scheme| {
+            identified(Job { op, ..plain_job(SubjectSpec::Engine(engine.clone()), scheme) })
+        };
+        qconform_reference::schemes()
+            .iter()
+            .copied()
+            .filter(move |scheme| op.takes(scheme))
+            .map(job)
+    };
+    Op::of_engines().flat_map(of_op).collect()
 }
 
 /// A kernel file that is built with no settings.
@@ -104,6 +127,8 @@ pub(crate) fn bare_kernel(path: &Path) -> Result<Kernel, InputError> {
 pub(crate) fn plain_job(subject: SubjectSpec, scheme: &'static Scheme) -> Job {
     let file = match &subject {
         SubjectSpec::Kernel(Kernel { path, .. }) | SubjectSpec::Library { path, .. } => path,
+        // Build folders have all sorts of names, and a job's id should not depend on them.
+        SubjectSpec::Engine(_) => Path::new("ggml"),
         // A script says more than its interpreter.
         SubjectSpec::Exec { program, args } => {
             args.iter().map(Path::new).find(|arg| arg.is_file()).unwrap_or(program)
@@ -113,12 +138,13 @@ pub(crate) fn plain_job(subject: SubjectSpec, scheme: &'static Scheme) -> Job {
         id: String::new(),
         name: file.file_name().unwrap_or_default().to_string_lossy().into_owned(),
         place: None,
-        subject: subject,
+        subject,
         op: Op::DEFAULT,
         scheme,
         tag: None,
         call: None,
         allow: Deviations::NONE,
+        arithmetic: None,
         known: Vec::new(),
         warnings: Vec::new(),
     })

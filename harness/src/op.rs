@@ -4,6 +4,7 @@
 mod dequant;
 mod get_rows;
 mod mat_vec;
+mod product;
 mod repack;
 mod scales;
 
@@ -11,6 +12,7 @@ mod scales;
 mod allowance;
 mod contract;
 mod judge;
+mod paths;
 mod plan;
 #[cfg(test)]
 mod tests;
@@ -21,15 +23,17 @@ use std::ops::Deref;
 use std::panic::RefUnwindSafe;
 
 use qconform_reference::Scheme;
+use qconform_vectors::internal::ProductPurpose;
 
 pub(crate) use self::allowance::Allowance;
 pub(crate) use self::contract::Contract;
 pub(crate) use self::judge::{Difference, Differences, Explanation};
+pub(crate) use self::paths::Paths;
 pub(crate) use self::plan::{
     Budget, Capacity, CaseId, Characteristics, Digest, Draw, FailedCase, Fit, ModelInput, Plan,
     Planner, Purpose, Recipe, Series, Skipped,
 };
-use crate::case::{Case, Exactness, Holds, Operand, OperandSpec, Shape};
+use crate::case::{Case, Exactness, Holds, Operand, OperandSpec, OwnExtents, Shape};
 use crate::stop::Stop;
 
 impl Op {
@@ -38,20 +42,38 @@ impl Op {
         Self::DEFAULT,
         Self(&get_rows::GetRows),
         Self(&mat_vec::MatVec),
+        Self(&product::MAT_MUL),
+        Self(&product::MAT_MUL_ID),
         Self(&repack::Repack),
         Self(&scales::Scales),
     ];
     /// What programs, libraries and kernels without a manifest compute, and a manifest without `op`.
     pub const DEFAULT: Self = Self(&dequant::Dequant);
 
+    /// The operations that a manifest can describe a kernel of.
+    pub fn of_kernels() -> impl Iterator<Item = Self> {
+        Self::ALL.iter().copied().filter(|op| op.facts().usual_grid.is_some())
+    }
+
+    /// The operations that an engine has, as they are checked there.
+    pub fn of_engines() -> impl Iterator<Item = Self> {
+        let all = Self::ALL.iter().filter(|op| op.facts().ggml_function.is_some());
+        all.map(|op| op.with_unknown_arithmetic().unwrap_or(*op))
+    }
+
     pub fn name(self) -> &'static str {
         self.facts().name
+    }
+
+    /// The operand that holds such items, if it has one.
+    pub fn holding(self, holds: Holds) -> Option<Operand> {
+        self.facts().operands.iter().find(|spec| spec.holds == holds).map(|spec| spec.operand)
     }
 
     /// The inputs other than the blocks.
     pub fn other_inputs(self) -> impl Iterator<Item = &'static OperandSpec> {
         let operands = self.facts().operands.iter();
-        operands.filter(|spec| matches!(spec.holds, Holds::Activations | Holds::Indices))
+        operands.filter(|spec| spec.holds == Holds::Activations || spec.holds.is_index())
     }
 
     pub fn spec(self, operand: Operand) -> Option<&'static OperandSpec> {
@@ -84,10 +106,20 @@ pub(crate) trait Operation: Sync + RefUnwindSafe {
         true
     }
 
+    /// What takes its place for a subject whose arithmetic has to be found out, if anything does.
+    fn with_unknown_arithmetic(&self) -> Option<Op> {
+        None
+    }
+
+    /// Finds out what it must know of a subject before it can make a case in this shape.
+    fn prepare(&self, _subject: &dyn Capacity, _shape: &Shape) -> Result<(), Stop> {
+        Ok(())
+    }
+
     /// Plans the cases that every profile has. Stored digests cover them: see [`Digest`].
     fn plan(&self, planner: &mut Planner<'_>) -> Result<(), Stop> {
         planner.usual_values()?;
-        planner.scales_beyond_f16()?;
+        planner.scales_beyond_exact()?;
         planner.large_launches(None)
     }
 
@@ -107,7 +139,12 @@ pub(crate) trait Operation: Sync + RefUnwindSafe {
 
     /// Completes a usual case, whose blocks are drawn. It gives the other inputs their values, and
     /// changes the blocks where a right subject would otherwise round.
-    fn add_inputs(&self, _draw: &mut Draw<'_>, _with_spare_bits: bool) {}
+    /// For sums, the default makes each row's own sum exact in f32.
+    fn complete_case(&self, draw: &mut Draw<'_>, _with_spare_bits: bool) {
+        if self.facts().yields == Yields::Sums {
+            draw.make_row_sums_exact(ProductPurpose::Payloads);
+        }
+    }
 
     /// Mixes the values that subjects get wrong into a usual case that has bits to spare.
     fn add_awkward_values(&self, draw: &mut Draw<'_>) {
@@ -143,8 +180,11 @@ pub(crate) trait Operation: Sync + RefUnwindSafe {
     }
 
     /// What the operation's inputs leave out, a phrase each.
-    fn left_out(&self, _contract: &Contract) -> Vec<&'static str> {
-        Vec::new()
+    fn left_out(&self, contract: &Contract) -> Vec<&'static str> {
+        Vec::from_iter(
+            (contract.yields() == Yields::Sums)
+                .then_some("the scales of exact inputs were all powers of two"),
+        )
     }
 
     /// For a diagnosis: exact inputs whose sums are too large for a 16-bit float to hold.
@@ -170,13 +210,15 @@ pub(crate) struct Facts {
     /// The name in manifests, on the command line and in results.
     pub name: &'static str,
     pub operands: &'static [OperandSpec],
-    /// The operand whose extents are [`Shape::own`], if the operation adds extents.
-    pub own_extents: Option<Operand>,
+    pub own_extents: Option<&'static OwnExtents>,
     pub yields: Yields,
     /// For `qconform init`: the words in a kernel's name that suggest this operation.
     pub hints: &'static [&'static str],
     /// For `qconform init`: what one invocation usually takes on, and the formula that counts those.
-    pub usual_grid: (&'static str, &'static str),
+    /// `None` if manifests cannot describe such a kernel.
+    pub usual_grid: Option<(&'static str, &'static str)>,
+    /// The function of ggml that makes it from its inputs, in the order of `operands`.
+    pub ggml_function: Option<&'static str>,
 }
 
 /// What one output stands for.

@@ -11,10 +11,11 @@ mod tests;
 mod write;
 
 pub(crate) use self::read::Folder;
-pub(crate) use self::write::{save_case, save_job};
+pub(crate) use self::write::{save_case, save_job, save_unlaunched};
 
 const RECORD: &str = "replay.json";
 const MANIFEST: &str = "kernel.toml";
+const REPRODUCER: &str = "repro.c";
 const BLOCKS: &str = "blocks.bin";
 
 /// The file of an input other than the blocks.

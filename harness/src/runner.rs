@@ -6,6 +6,7 @@ mod builtin;
 mod canary;
 mod changed;
 pub(crate) mod devices;
+pub(crate) mod engines;
 mod files;
 mod git;
 mod job_list;
@@ -43,7 +44,7 @@ use crate::worker::Limits;
 pub(crate) struct Selection {
     /// Manifests, folders of them and kernel files. With none, and no decoder, the built-in kernels.
     pub paths: Vec<PathBuf>,
-    /// Programs and libraries, with `{scheme}` still in place.
+    /// Engines, and programs and libraries with `{scheme}` still in place.
     pub decoders: Vec<SubjectSpec>,
     pub include: Vec<PathBuf>,
     pub backends: Vec<SubjectKind>,
@@ -57,6 +58,13 @@ pub(crate) struct Selection {
     pub model: Option<PathBuf>,
     /// Globs on the names of the model's tensors.
     pub tensors: Vec<String>,
+}
+
+impl Selection {
+    /// Whether the schemes were given as `all`.
+    fn has_all_schemes(&self) -> bool {
+        self.schemes == qconform_reference::schemes()
+    }
 }
 
 /// How to run them.

@@ -3,6 +3,7 @@
 //! [`BuiltSubject`] does what all kinds share. It lays a case out in buffers between guards, has the
 //! [`Subject`] run on them, and reads the output and any stray writes back.
 
+mod engine;
 mod function;
 mod kernel;
 mod library;
@@ -25,6 +26,7 @@ use std::time::Instant;
 use qconform_reports::Probes;
 use qconform_reports::internal::JobRecord;
 
+pub(crate) use self::engine::refusal as engine_refusal;
 #[cfg(test)]
 pub(crate) use self::function::of_closure;
 pub(crate) use self::guards::{Poison, Side, Stray};
@@ -32,11 +34,12 @@ pub(crate) use self::layout::{Dispatch, Layout, Region, Storage};
 pub(crate) use self::packing::Plane;
 pub(crate) use self::room::{LARGE_BYTES, Room};
 pub(crate) use self::view::View;
-use crate::backend::{Buffer, Device};
+use crate::backend::{Backend, Buffer, Device};
 use crate::case::{Case, Shape};
 use crate::clock::Clock;
+use crate::ggml;
 use crate::job::{Job, SubjectSpec};
-use crate::op::{Allowance, Budget, Capacity, Characteristics, Contract, Fit};
+use crate::op::{Allowance, Budget, Capacity, Characteristics, Contract, Difference, Fit};
 use crate::stop::Stop;
 
 /// Outside the real sizes, buffers stay under this, so that workers stay within their memory.
@@ -45,27 +48,41 @@ const MAX_GPU_BYTES: u64 = 1 << 30;
 /// Far above any planned shape, and far below where its sizes could overflow.
 const MAX_BLOCKS: u64 = 1 << 40;
 
-/// Builds a job's subject. A kernel needs its backend's open device.
+/// What a worker has opened.
+pub(crate) enum OpenDevice {
+    Backend(Backend, Box<dyn Device>),
+    Engine(ggml::Device),
+}
+
+/// Builds a job's subject. A kernel or an engine needs its open device.
 pub(crate) fn build<'a>(
     job: &'a Job,
-    device: Option<&'a dyn Device>,
+    device: Option<&'a OpenDevice>,
     probes: &Probes,
     strict: bool,
     clock: &'a Clock<'a>,
 ) -> Result<BuiltSubject<'a>, Stop> {
-    let contract = |output| {
-        Contract::new(job.op, job.scheme, Allowance::new(job.allow, output, probes, strict))
-    };
-    match &job.subject {
-        SubjectSpec::Kernel(kernel) => {
-            kernel::build(job, kernel, device.expect("the device is open"), probes, contract, clock)
+    let allowance = |output| Allowance::new(job.allow, output, probes, strict);
+    let contract = |output| Contract::new(job.op, job.scheme, allowance(output));
+    match (&job.subject, device) {
+        (SubjectSpec::Kernel(kernel), Some(OpenDevice::Backend(_, device))) => {
+            kernel::build(job, kernel, &**device, probes, contract, clock)
         }
-        SubjectSpec::Exec { program, args } => {
+        (SubjectSpec::Engine(_), Some(OpenDevice::Engine(device))) => Ok(engine::build(
+            device,
+            job.op,
+            job.scheme,
+            allowance(function::OUTPUT),
+            job.arithmetic,
+            clock,
+        )),
+        (SubjectSpec::Exec { program, args }, _) => {
             Ok(program::build(program, args, contract(function::OUTPUT), clock))
         }
-        SubjectSpec::Library { path, symbol } => {
+        (SubjectSpec::Library { path, symbol }, _) => {
             library::build(path, symbol, contract(function::OUTPUT), clock)
         }
+        _ => unreachable!("the parent opens the job's device first"),
     }
 }
 
@@ -104,6 +121,11 @@ pub(crate) trait Subject: Sync {
     /// The keys of the manifest's `set` that it has a use for.
     fn used_keys(&self) -> Vec<String> {
         Vec::new()
+    }
+
+    /// A C program that makes this launch without qconform, and looks at the outputs that were wrong.
+    fn reproducer(&self, _layout: &Layout, _case: &Case, _wrong: &[Difference]) -> Option<String> {
+        None
     }
 
     /// The bits of each scalar of a launch, by name.
@@ -202,7 +224,7 @@ impl BuiltSubject<'_> {
         let after = self.clock.launch(|| lane.run(layout, &mut buffers))?;
         self.clock.note_launch(self.decoded_elements(&case.shape), started.elapsed());
         Ok(Observation {
-            output: self.output(layout, &after),
+            output: self.gather_output(layout, &after),
             strays: guards::strays(self.scheme, layout, &buffers, &after),
         })
     }
@@ -248,7 +270,7 @@ impl BuiltSubject<'_> {
 
     /// The output that these buffers hold, if they are read in this layout.
     pub fn output_of(&self, layout: &Layout, buffers: &[Vec<u8>]) -> Vec<u8> {
-        self.output(layout, &Vec::from_iter(buffers.iter().map(Vec::as_slice))).into_owned()
+        self.gather_output(layout, &Vec::from_iter(buffers.iter().map(Vec::as_slice))).into_owned()
     }
 }
 
@@ -274,6 +296,10 @@ impl Capacity for BuiltSubject<'_> {
             Budget::Modest => fit.loop_cap.clone().map_or(Ok(fit), |why| Err(Stop::Limit(why))),
             Budget::Whole => room::check_total(self, &layout).map(|()| fit),
         }
+    }
+
+    fn output(&self, case: &Case) -> Result<Vec<u8>, Stop> {
+        Ok(self.run(&mut *self.code.lane()?, case, Poison::Nan)?.output.into_owned())
     }
 
     /// Where the subject cannot tell, this is an estimate.

@@ -9,6 +9,7 @@ mod protocol;
 mod serve;
 mod stop;
 
+use std::collections::BTreeMap;
 use std::io::{BufReader, Write};
 use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -29,6 +30,7 @@ use self::stop::{Cause, Death};
 use crate::backend::{Backend, ENVIRONMENT, Interface};
 use crate::clock::{Event, Phase};
 use crate::error::{Error, Result};
+use crate::ggml;
 use crate::input_error::InputError;
 use crate::source::Kernel;
 use crate::subject::LARGE_BYTES;
@@ -114,6 +116,11 @@ pub(crate) struct Worker {
 
 impl Worker {
     pub fn start() -> Result<Self> {
+        Self::start_with(&BTreeMap::new())
+    }
+
+    /// Starts one with further environment variables.
+    pub fn start_with(variables: &BTreeMap<String, String>) -> Result<Self> {
         let program = os::own_program()
             .map_err(|cause| Error::new(format!("cannot find this program's file: {cause}")))?;
         let (heartbeat, file) =
@@ -121,7 +128,8 @@ impl Worker {
         let mut command = Command::new(&program);
         command.env(HEARTBEAT, &file);
         command.args(ARGUMENTS).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        command.envs(ENVIRONMENT.into_iter().filter(|(name, _)| env::var_os(name).is_none()));
+        let usual = ENVIRONMENT.into_iter().chain(ggml::ENVIRONMENT);
+        command.envs(usual.filter(|(name, _)| env::var_os(name).is_none())).envs(variables);
         os::own_group(&mut command);
         let mut child = crate::process::spawn(&mut command)
             .map_err(Error::io("start a worker from", &program))?;
@@ -223,7 +231,8 @@ impl Worker {
         };
         self.kill();
         let cause = if self.heartbeat.has_panicked() { Cause::Panicked } else { cause };
-        Err(NoAnswer::Died(Death { cause, phase: self.heartbeat.state().1, log: self.log.take() }))
+        let (phase, shape) = (self.heartbeat.state().1, self.heartbeat.shape().map(Box::new));
+        Err(NoAnswer::Died(Death { cause, phase, log: self.log.take(), shape }))
     }
 
     /// Waits for a line. The lines end when the worker does, even if a program that it started, or

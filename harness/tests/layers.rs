@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// The modules of the crate. Each may use only those before it.
-const LAYERS: [&str; 29] = [
+const LAYERS: [&str; 30] = [
     "sync",
     "cache",
     "file",
@@ -18,6 +18,7 @@ const LAYERS: [&str; 29] = [
     "formula",
     "source",
     "backend",
+    "ggml",
     "job",
     "manifest",
     "subject",

@@ -99,6 +99,10 @@ impl Deviations {
     }
 }
 
+/// The set of just `cut-sums`, which only an engine's products can show. [`Deviation`] is public
+/// and cannot grow, so this one has a bit and no variant.
+pub const CUT_SUMS: Deviations = Deviations(1 << Deviation::ALL.len());
+
 impl From<Deviation> for Deviations {
     fn from(deviation: Deviation) -> Self {
         Self::NONE.with(deviation)

@@ -99,6 +99,12 @@ impl Factor {
         self.meaning(Meaning::Signed(width), 0)
     }
 
+    /// Reads an undefined scale as NaN, whatever its format makes of it.
+    pub fn nan_if_undefined(self) -> Self {
+        let format = self.value.scale_format().expect("only a scale can be undefined");
+        self.meaning(Meaning::FloatOrNan(format), 0)
+    }
+
     pub fn look_up(self, table: &'static Table) -> Self {
         self.meaning(Meaning::Lookup(table), 0)
     }

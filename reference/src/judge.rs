@@ -5,7 +5,9 @@
 //!
 //! [`Deviation`]: crate::Deviation
 
+pub(crate) mod arithmetic;
 pub(crate) mod bound;
+pub(crate) mod cut_sums;
 mod dot;
 mod misreading;
 mod prefetch;

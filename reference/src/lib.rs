@@ -42,5 +42,10 @@ pub use value::{Field, Role, Value};
 /// What the other qconform crates share with this one. It can change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::deviation::CUT_SUMS;
+    pub use crate::judge::arithmetic::{
+        Arithmetic, GROUPS, MAX_CODE, NarrowDot, Width, exact_dots,
+    };
     pub use crate::judge::bound::{Bounded, BoundedDot, Precision, Terms, is_within, lowest_bit};
+    pub use crate::judge::cut_sums::CutSums;
 }

@@ -3,6 +3,7 @@
 mod bf16;
 mod f16;
 mod f32;
+mod f8_e4m3;
 mod i32;
 mod iq1_m;
 mod iq1_s;
@@ -34,12 +35,12 @@ mod tq2_0;
 
 use crate::Scheme;
 
-/// Every scheme, the plain types first.
+/// Every scheme. Newer ones are added at the end.
 pub fn schemes() -> &'static [&'static Scheme] {
     &SCHEMES
 }
 
-static SCHEMES: [&Scheme; 31] = [
+static SCHEMES: [&Scheme; 32] = [
     &f32::SCHEME,
     &f16::SCHEME,
     &bf16::SCHEME,
@@ -71,6 +72,7 @@ static SCHEMES: [&Scheme; 31] = [
     &tq2_0::SCHEME,
     &mxfp4::SCHEME,
     &nvfp4::SCHEME,
+    &f8_e4m3::SCHEME,
 ];
 
 #[cfg(test)]

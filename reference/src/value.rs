@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use crate::ScaleFormat;
 use crate::tables::{Table, sign_mask};
+use crate::{ScaleClass, ScaleFormat};
 
 /// A named run of bytes in a block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -86,6 +86,8 @@ pub enum Role {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Meaning {
     Float(ScaleFormat),
+    /// The same, but NaN for every undefined pattern.
+    FloatOrNan(ScaleFormat),
     /// `times * raw + plus`.
     Linear {
         times: f64,
@@ -183,7 +185,10 @@ impl Value {
         match self.meaning {
             Meaning::Lookup(table) => table.width > 1,
             Meaning::EvenSigns | Meaning::Ternary => true,
-            Meaning::Float(_) | Meaning::Linear { .. } | Meaning::Signed(_) => false,
+            Meaning::Float(_)
+            | Meaning::FloatOrNan(_)
+            | Meaning::Linear { .. }
+            | Meaning::Signed(_) => false,
         }
     }
 
@@ -191,7 +196,8 @@ impl Value {
     #[inline(always)]
     pub(crate) fn lane(&self, raw: u32, lane: usize) -> f64 {
         match self.meaning {
-            Meaning::Float(format) => format.number(raw),
+            Meaning::FloatOrNan(format) if format.class(raw) == ScaleClass::Undefined => f64::NAN,
+            Meaning::Float(format) | Meaning::FloatOrNan(format) => format.number(raw),
             Meaning::Linear { times, plus } => times * f64::from(raw) + plus,
             Meaning::Signed(width) => ((raw << (32 - width)) as i32 >> (32 - width)).into(),
             Meaning::Lookup(table) => table.values[raw as usize * table.width + lane].into(),
@@ -205,8 +211,12 @@ impl Value {
         let name = &self.name;
         match self.meaning {
             Meaning::Float(ScaleFormat::E8m0) => format!("2^({name} - 128)"),
-            Meaning::Float(ScaleFormat::Ue4m3) => format!("ue4m3({name}) / 2"),
-            Meaning::Float(_) | Meaning::Linear { times: 1.0, plus: 0.0 } => name.clone(),
+            Meaning::Float(ScaleFormat::Ue4m3) | Meaning::FloatOrNan(ScaleFormat::Ue4m3) => {
+                format!("ue4m3({name}) / 2")
+            }
+            Meaning::Float(_)
+            | Meaning::FloatOrNan(_)
+            | Meaning::Linear { times: 1.0, plus: 0.0 } => name.clone(),
             Meaning::Linear { times: 1.0, plus } => format!("({name} - {})", -plus),
             Meaning::Linear { times, plus } if times < 0.0 => {
                 format!("({plus} - {} * {name})", -times)

@@ -28,6 +28,10 @@ impl JobRecord {
         if !["", "main", stem].contains(&self.entry.as_str()) {
             title = format!("{title}:{}", self.entry);
         }
+        if title == self.backend {
+            // A whole engine has no file of its own to name.
+            return self.op.clone();
+        }
         if !self.wording().is_implied && !title.contains(&self.op) {
             title = format!("{title} ({})", self.op);
         }
@@ -128,6 +132,7 @@ impl JobRecord {
         let dashes = if folder.starts_with('-') { "-- " } else { "" };
         // A folder never starts a program or loads a library by itself.
         let decoder = match self.backend.as_str() {
+            "ggml" => "--ggml DIR ",
             "exec" => "--exec PROGRAM ",
             "library" => "--library FILE --symbol NAME ",
             _ => "",
@@ -263,6 +268,30 @@ impl RunRecord {
             Some(model) => format!("model {}{strict}", model.path),
             None => format!("profile {}, seed {}{strict}", self.profile, self.seed),
         }
+    }
+
+    /// What the products narrow: each operation and device with each of its arithmetics, and the
+    /// schemes that have it.
+    pub(crate) fn arithmetics(&self) -> Vec<(String, &str, String)> {
+        let mut schemes = BTreeMap::<_, Vec<_>>::new();
+        for job in &self.results {
+            let key = |words| (job.place(), job.title(), words);
+            job.arithmetic
+                .as_deref()
+                .into_iter()
+                .for_each(|words| schemes.entry(key(words)).or_default().push(&job.scheme[..]));
+        }
+        // Operations that agree on all of it share a line.
+        let mut titles = BTreeMap::<_, Vec<_>>::new();
+        for ((place, title, words), schemes) in schemes {
+            titles.entry((place, words, schemes.join(", "))).or_default().push(title);
+        }
+        titles
+            .into_iter()
+            .map(|((place, words, schemes), titles)| {
+                (format!("{} on {place}", titles.join(", ")), words, schemes)
+            })
+            .collect()
     }
 
     /// How far the passing jobs reach: their largest sizes, then what they left out, each with its jobs.

@@ -59,6 +59,13 @@ pub fn summary(run: &RunRecord) -> String {
         })));
     }
     lines.extend(run.model.iter().flat_map(model));
+    let arithmetics = run.arithmetics();
+    if !arithmetics.is_empty() {
+        lines.push("Arithmetic:".to_owned());
+        lines.extend(arithmetics.iter().map(|(jobs, words, schemes)| {
+            format!("  - {}", inline(&format!("{words}: {schemes} ({jobs})")))
+        }));
+    }
     let mut not_run = BTreeMap::<_, usize>::new();
     for reason in run.results.iter().flat_map(|job| &job.not_run) {
         *not_run.entry(reason).or_default() += 1;

@@ -58,6 +58,9 @@ pub struct JobRecord {
     /// As `digest`, but over more inputs. A `[[known]]` entry can pin either.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub full_digest: Option<String>,
+    /// What the paths of an engine's product were found to narrow, in words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arithmetic: Option<String>,
     /// How views speak of the job's operation.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub wording: Option<Wording>,

@@ -13,13 +13,18 @@ use crate::narrow::{has_f16_subnormals, make_f16_subnormal};
 const F16_SUBNORMAL_EXPONENT: i32 = -15;
 
 /// Gives about half of the blocks subnormal scales. In a scheme with a minimum, one block in eight
-/// gets a first scale of zero, as a quantiser gives to equal weights.
+/// gets a first scale of zero, as a quantiser gives to equal weights. One in eight starts from the
+/// scales of the first block, so that equal scales meet at any distance.
 ///
 /// With `in_f16`, the blocks must be exact in f16 arithmetic, and they stay so.
 pub fn make_awkward(scheme: &'static Scheme, seed: u64, in_f16: bool, blocks: &mut [u8]) {
     let anatomy = Anatomy::of(scheme);
     let mut draw = Key::new(seed, scheme, "awkward").stream(0);
+    let shared: Vec<_> = anatomy.scales.iter().map(|scale| scale.get(blocks)).collect();
     for block in blocks.chunks_exact_mut(scheme.block_bytes) {
+        if scheme.is_quantised() && draw.bits(3) == 0 {
+            anatomy.scales.iter().zip(&shared).for_each(|(scale, raw)| scale.set(block, *raw));
+        }
         match draw.coin() {
             true if !in_f16 => {
                 for scale in anatomy.scales {

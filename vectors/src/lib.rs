@@ -14,6 +14,7 @@ pub mod matvec;
 mod narrow;
 mod nonzero;
 mod ordinary;
+mod product;
 mod profile;
 mod repeats;
 mod spare;
@@ -30,6 +31,7 @@ pub mod internal {
     pub use crate::awkward::{make_awkward, make_rows_awkward};
     pub use crate::narrow::{has_f16_subnormals, make_f16_subnormal};
     pub use crate::ordinary::{make_ordinary, make_outlier_pair, ordinary_x, set_ordinary_scales};
+    pub use crate::product::{Product, Purpose as ProductPurpose, scale_count};
     pub use crate::repeats::make_repetitive;
     pub use crate::spare::{Showing, has_f16_dense_x, make_spare, power_of_two};
 }

@@ -182,7 +182,7 @@ fn keep_one_group(anatomy: &Anatomy, element: usize, block: &mut [u8]) {
 
 /// Makes every weight of a block zero: by its scales if they can be zero, and else by its codes,
 /// under a scale so small that no bias of theirs reaches the sum.
-fn silence(anatomy: &Anatomy, block: &mut [u8]) {
+pub(crate) fn silence(anatomy: &Anatomy, block: &mut [u8]) {
     let can_be_zero = anatomy.scales[0].number(0) == 0.0;
     if !can_be_zero {
         block.fill(0);

@@ -30,8 +30,8 @@ pub(crate) fn run(args: &Args) -> Result<Exit> {
     let schemes = if args.schemes.is_empty() { schemes() } else { &args.schemes };
     println!("ggml from {} {}, as {}", ggml::CRATE.0, ggml::CRATE.1, library.display());
     println!(
-        "ggml has no decoder for f32, i32 or q8_1. They are held against a copy, C's conversion, \
-         and ggml's q8_0 decoder on the fields of its q8_1 struct."
+        "It has no decoder for f32, i32, q8_1 or f8_e4m3. They are held against a copy, C's \
+         conversion, its q8_0 decoder on the fields of its q8_1 struct, and the type's definition."
     );
 
     let mut command = Command::new(util::qconform()?);

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use num_integer::{gcd, lcm};
 use qconform_reports::internal::terminal::plural;
 
-use super::{Holds, Operand, OperandSpec, Shape, Slack, Var};
+use super::{Operand, OperandSpec, OwnExtents, Shape, Slack, Var};
 
 /// Which parts of a shape a subject is told of, and what they must be multiples of.
 #[derive(Clone, Debug)]
@@ -13,9 +13,8 @@ pub(crate) struct ShapeConstraints {
     /// Whatever is not here stays at one, zero or tight.
     pub mentioned: BTreeSet<Var>,
     pub multiples: BTreeMap<Var, usize>,
-    /// The operand whose extents are [`Shape::own`], if the operation adds any.
-    pub own_extents: Option<Operand>,
-    /// Whether that operand may have fewer batches than the source.
+    pub own_extents: Option<&'static OwnExtents>,
+    /// Whether indices may have fewer batches than the source.
     pub broadcasts: bool,
     /// The operands that may be permuted views.
     pub permutable: Vec<Operand>,
@@ -25,9 +24,13 @@ pub(crate) struct ShapeConstraints {
 
 impl ShapeConstraints {
     /// For a subject that is told only how many blocks there are.
-    pub fn new(operands: &[OperandSpec], own_extents: Option<Operand>, block_len: usize) -> Self {
+    pub fn new(
+        operands: &[OperandSpec],
+        own_extents: Option<&'static OwnExtents>,
+        block_len: usize,
+    ) -> Self {
         let has_numbers =
-            |spec: &&OperandSpec| spec.operand != super::DST && spec.holds != Holds::Indices;
+            |spec: &&OperandSpec| spec.operand != super::DST && !spec.holds.is_index();
         Self {
             mentioned: BTreeSet::new(),
             multiples: BTreeMap::new(),
@@ -78,17 +81,15 @@ impl ShapeConstraints {
         let rows =
             lcm(self.multiple(Var::Rows), total / gcd(total, shape.row_blocks * shape.batches()));
         shape.rows = wanted.rows.max(1).next_multiple_of(rows);
-        shape.own = self.own_extents.map_or([1; 3], |operand| {
-            let batches = |d: usize, all: usize| match self.broadcasts {
-                true => optional(Var::Extent(operand, d), wanted.own[d]).min(all),
-                false => all,
-            };
-            [
-                round(Var::Extent(operand, 0), wanted.own[0]),
-                batches(1, shape.ne2),
-                batches(2, shape.ne3),
-            ]
-        });
+        shape.own = [1; 3];
+        if let Some(OwnExtents { variables: [first, second, third], fit, .. }) = self.own_extents {
+            shape.own = [
+                round(*first, wanted.own[0]),
+                optional(*second, wanted.own[1]),
+                optional(*third, wanted.own[2]),
+            ];
+            fit(&mut shape, self.broadcasts);
+        }
         for var in &self.mentioned {
             match *var {
                 Var::Offset(of) => shape.slack_mut(of).offset = wanted.slack(of).offset,
@@ -116,7 +117,7 @@ impl ShapeConstraints {
     /// A shape in words. Cases are named by them, and names go into stored digests, so the words
     /// for a shape never change.
     pub fn words(&self, shape: &Shape) -> String {
-        let Shape { row_blocks, rows, ne2, ne3, own: [own0, own1, own2], .. } = *shape;
+        let Shape { row_blocks, rows, ne2, ne3, own, .. } = *shape;
         let mut words = format!(
             "{rows} {} of {row_blocks} {}",
             plural(rows, "row"),
@@ -125,8 +126,8 @@ impl ShapeConstraints {
         if shape.batches() > 1 {
             words += &format!(", {ne2} x {ne3} batches");
         }
-        if let Some(operand) = self.own_extents.filter(|_| shape.own != [1; 3]) {
-            words += &format!(", {own0} x {own1} x {own2} {operand}");
+        if let Some(extents) = self.own_extents.filter(|_| own != [1; 3]) {
+            words += &format!(", {}", (extents.words)(own));
         }
         for operand in self.operands() {
             let Slack { offset, gaps, swap } = shape.slack(operand);
@@ -154,33 +155,26 @@ mod tests {
         Shape { row_blocks: 3, rows: 5, ne2: 2, ne3: 3, own: [7, 2, 3], slack }
     }
 
-    fn mentioning<const N: usize>(mentioned: [Var; N], own: Option<Operand>) -> ShapeConstraints {
+    fn mentioning<const N: usize>(mentioned: [Var; N]) -> ShapeConstraints {
         ShapeConstraints {
             mentioned: mentioned.into(),
-            ..ShapeConstraints::new(&[OperandSpec::SRC], own, 32)
+            ..ShapeConstraints::new(&[OperandSpec::SRC], None, 32)
         }
     }
 
     #[test]
     fn what_no_formula_mentions_stays_tight() {
-        let constraints = mentioning([Var::Ne2, Var::Stride(SRC, 1)], None);
+        let constraints = mentioning([Var::Ne2, Var::Stride(SRC, 1)]);
         let words = constraints.words(&constraints.legal(loose()));
         assert_eq!(words, "5 rows of 3 blocks, 2 x 1 batches, src.nb1 wider by 2");
     }
 
     #[test]
     fn shapes_are_rounded_up_to_every_multiple() {
-        let mut constraints = mentioning([], None);
+        let mut constraints = mentioning([]);
         constraints.require(Var::Cols, 128);
         constraints.require(Var::Rows, 3);
         constraints.require(Var::Blocks, 16);
         assert_eq!(constraints.words(&constraints.legal(loose())), "12 rows of 4 blocks");
-    }
-
-    #[test]
-    fn an_operand_never_has_more_batches_than_the_source() {
-        let picks = Operand { slot: 2, name: "picks" };
-        let mentioned = [Var::Ne2, Var::Extent(picks, 1), Var::Extent(picks, 2)];
-        assert_eq!(mentioning(mentioned, Some(picks)).legal(loose()).own, [7, 2, 1]);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::Shape;
+use super::{Shape, Var};
 
 /// How many different operands all operations together can have.
 pub(crate) const SLOTS: usize = 8;
@@ -40,6 +40,38 @@ pub(crate) enum Holds {
     Activations,
     /// Numbers of rows of [`SRC`], as i32.
     Indices,
+    /// Numbers of matrices of [`SRC`], as i32.
+    Experts,
+}
+
+/// The three extents that an operation adds to a [`Shape`].
+#[derive(Debug)]
+pub(crate) struct OwnExtents {
+    /// The variable that a subject must be told for each to vary. The first always varies.
+    pub variables: [Var; 3],
+    /// What each is called in a diagnosis.
+    pub names: [&'static str; 3],
+    /// What the first counts.
+    pub plural: &'static str,
+    /// Brings them into agreement with the rest of a shape, given whether the subject broadcasts.
+    pub fit: fn(&mut Shape, bool),
+    /// Their part of a shape's words.
+    pub words: fn([usize; 3]) -> String,
+}
+
+impl Holds {
+    /// What its items number in a shape, if they are indices of any kind.
+    pub fn bound(self, shape: &Shape) -> Option<usize> {
+        match self {
+            Self::Indices => Some(shape.rows),
+            Self::Experts => Some(shape.ne2),
+            Self::Blocks | Self::Results | Self::Activations => None,
+        }
+    }
+
+    pub fn is_index(self) -> bool {
+        matches!(self, Self::Indices | Self::Experts)
+    }
 }
 
 impl OperandSpec {

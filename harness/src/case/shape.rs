@@ -1,16 +1,22 @@
 //! The shape of a case: its dimensions, offsets and strides.
 
+use bytemuck::{Pod, Zeroable};
+use serde::{Deserialize, Serialize};
+
 use super::{Operand, SLOTS};
 
 /// Dimensions, and the room left before and inside each operand.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable, Serialize, Deserialize,
+)]
+#[repr(C)]
 pub(crate) struct Shape {
     /// Blocks in a row of the source.
     pub row_blocks: usize,
     pub rows: usize,
     pub ne2: usize,
     pub ne3: usize,
-    /// The extents that an operation adds: a count like `rows`, and two like `ne2` and `ne3`. They
+    /// The extents that an operation adds: see [`OwnExtents`](super::OwnExtents). They
     /// are all 1 in a legal shape of an operation that adds none.
     pub own: [usize; 3],
     /// By the operand's slot.
@@ -18,7 +24,21 @@ pub(crate) struct Shape {
 }
 
 /// Unused room, in blocks or elements.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Pod,
+    Zeroable,
+    Serialize,
+    Deserialize,
+)]
+#[repr(C)]
 pub(crate) struct Slack {
     /// Before the operand.
     pub offset: usize,

@@ -17,7 +17,7 @@ pub(crate) enum Var {
     Ne3,
     Tag,
     Subgroup,
-    /// One of [`Shape::own`](super::Shape::own), under the name of the operand that has it.
+    /// In items, for a dimension from 0 to 3. Only those that an operation adds have names.
     Extent(Operand, usize),
     /// In bytes.
     Offset(Operand),

@@ -1,15 +1,17 @@
 //! Fills in a job's result, stage by stage.
 
 use qconform_reference::Deviation;
+use qconform_reference::internal::CutSums;
 use qconform_reports::internal::{JobRecord, Reach, Wording};
 use qconform_reports::{Device, FamilyCoverage, JobResult, Snapshot, Verdict};
 
 use super::Settings;
 use super::omissions::Omissions;
 use super::sweep::Swept;
+use crate::case::Holds;
 use crate::input_error::InputError;
 use crate::job::Job;
-use crate::op::{Op, Plan, Yields};
+use crate::op::{Op, Paths, Plan, Yields};
 use crate::stop::{Failure, Stop};
 use crate::subject::BuiltSubject;
 
@@ -20,7 +22,7 @@ pub(crate) fn blank(job: &Job, device: &Device) -> JobRecord {
     let facts = job.op.facts();
     let wording = Wording {
         counts_bytes: facts.yields == Yields::Bytes,
-        reorders_rows: facts.own_extents.is_some(),
+        reorders_rows: job.op.holding(Holds::Indices).is_some(),
         is_implied: job.op == Op::DEFAULT,
     };
     let result = JobResult {
@@ -69,13 +71,14 @@ pub(crate) fn swept(
     result: &mut JobRecord,
 ) {
     let totals = &swept.totals;
-    let counted = Deviation::ALL.into_iter().zip(totals.deviations).filter(|(_, count)| *count > 0);
-    result.deviations =
-        counted.map(|(deviation, count)| (deviation.name().to_owned(), count)).collect();
+    let counts = Deviation::ALL.map(Deviation::name).into_iter().zip(totals.deviations);
+    let counted = counts.chain([(CutSums::NAME, totals.cut_sums)]).filter(|(_, count)| *count > 0);
+    result.deviations = counted.map(|(name, count)| (name.to_owned(), count)).collect();
     result.elements = totals.elements;
     result.mismatches = totals.mismatches;
     result.unjudged = totals.unjudged;
     result.ordinary = totals.ordinary;
+    result.arithmetic = subject.paths.as_ref().and_then(Paths::words);
     if totals.needs_spare_bits && !totals.has_failed() {
         let note = "sums that left no spare bit were rounded, as biased or packed codes cause; sent in parts, they were exact";
         result.notes.push(note.to_owned());

@@ -273,6 +273,7 @@ impl Sweep<'_> {
         }
         let seen = match self
             .subject
+            .op
             .holding(Holds::Activations)
             .filter(|&x| case.get(x).contains(&0.0_f32))
         {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use qconform_reference::internal::CUT_SUMS;
 use qconform_reference::{Deviation, Finding, Output, Scheme, fast, judge};
 use qconform_reports::Mismatch;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
@@ -41,6 +42,8 @@ pub(crate) struct Totals {
     pub largest: BTreeMap<&'static str, u64>,
     /// In the order of [`Deviation::ALL`].
     pub deviations: [u64; Deviation::ALL.len()],
+    /// Outputs with the deviation `cut-sums`.
+    pub cut_sums: u64,
     /// Wrong elements at each position in the block. Dense dot products have no position.
     pub heat: Vec<u64>,
     /// The first cases of each series that had a wrong element or a stray write.
@@ -96,6 +99,7 @@ impl Totals {
         let report = &mut |difference: Difference| {
             match difference.finding {
                 Finding::Unjudged => totals.unjudged += 1,
+                Finding::Deviates(CUT_SUMS) => totals.cut_sums += 1,
                 Finding::Deviates(set) => {
                     set.iter().for_each(|one| totals.deviations[one as usize] += 1)
                 }
@@ -237,6 +241,7 @@ impl Totals {
             *sum = sum.wrapping_add(digest);
         }
         self.ordinary += other.ordinary;
+        self.cut_sums += other.cut_sums;
         self.needs_spare_bits |= other.needs_spare_bits;
         self.cut_short.extend(other.cut_short);
         for (name, count) in other.largest {
@@ -279,7 +284,7 @@ fn counts(contract: &Contract, shape: &Shape) -> BTreeMap<&'static str, u64> {
     if !contract.constraints.is_flat() {
         counts.extend([("columns", contract.cols(shape)), ("rows", shape.rows)]);
     }
-    counts.extend(contract.constraints.own_extents.map(|operand| (operand.name, shape.own[0])));
+    counts.extend(contract.constraints.own_extents.map(|own| (own.plural, shape.own[0])));
     counts.extend((shape.batches() > 1).then_some(("batches", shape.batches())));
     counts.into_iter().map(|(name, count)| (name, count as u64)).collect()
 }

@@ -1,12 +1,17 @@
 //! `qconform devices`: what each backend can run on, and how those devices treat floating point.
 
+use std::path::PathBuf;
+
 use qconform_reports::{Device, Exit, terminal};
 
 use super::print;
 use super::run::one_of;
 use crate::backend::Backend;
 use crate::error::{Error, Result};
-use crate::runner::devices::survey;
+use crate::ggml::{Engine, Listing};
+use crate::job::SubjectKind;
+use crate::runner::devices::{Survey, survey};
+use crate::runner::engines;
 
 /// List devices, with their drivers and what probes find
 #[derive(clap::Args)]
@@ -15,6 +20,9 @@ pub(super) struct Args {
     #[arg(long, value_delimiter = ',', ignore_case = true)]
     #[arg(value_parser = one_of(Backend::all(), Backend::name))]
     backend: Vec<Backend>,
+    /// The devices of this built ggml, in place of the backends'
+    #[arg(long, value_name = "DIR", conflicts_with = "backend")]
+    ggml: Option<PathBuf>,
     /// Print the devices as results.json has them
     #[arg(long)]
     json: bool,
@@ -24,7 +32,13 @@ impl Args {
     pub fn run(self) -> Result<Exit> {
         let mut backends = Vec::from_iter(Backend::all());
         backends.retain(|backend| self.backend.is_empty() || self.backend.contains(backend));
-        let surveys = survey(&backends);
+        let surveys = match &self.ggml {
+            Some(folder) => {
+                let Listing { devices, notes } = engines::list(&Engine::new(folder))?;
+                vec![Survey { backend: SubjectKind::Engine, devices: Ok(devices), notes }]
+            }
+            None => survey(&backends),
+        };
         let mut text = String::new();
         for survey in &surveys {
             text += &format!("{}\n", survey.backend.name());
@@ -52,7 +66,11 @@ impl Args {
 
 fn describe(device: &Device) -> String {
     let mut text = format!("  {}  {} ({})\n", device.index, device.name, device.kind.name());
-    for (label, value) in device.facts() {
+    // An engine runs no probes.
+    let is_engine = device.backend == SubjectKind::Engine.name();
+    for (label, value) in
+        device.facts().into_iter().filter(|(_, value)| value.is_some() || !is_engine)
+    {
         text += &format!("       {label:<24}{}\n", value.as_deref().unwrap_or("not probed"));
     }
     text

@@ -23,7 +23,7 @@ pub(super) struct Args {
     #[arg(long, value_parser = super::scheme)]
     scheme: Option<&'static Scheme>,
     /// What the kernel computes [default: guessed from its name]
-    #[arg(long, ignore_case = true, value_parser = super::run::one_of(Op::ALL.to_vec(), Op::name))]
+    #[arg(long, ignore_case = true, value_parser = super::run::one_of(Op::of_kernels(), Op::name))]
     op: Option<Op>,
     /// The entry point, if there are several
     #[arg(long, value_name = "NAME")]

@@ -9,6 +9,7 @@ use super::print;
 use super::run::LimitArgs;
 use crate::backend::Backend;
 use crate::error::{Error, Result};
+use crate::ggml::Engine;
 use crate::input_error::InputError;
 use crate::job::{Job, SubjectSpec};
 use crate::replay::Folder;
@@ -43,6 +44,9 @@ pub(super) struct Args {
     /// The function's name; `{scheme}` is replaced
     #[arg(long, value_name = "NAME", requires = "library")]
     symbol: Option<String>,
+    /// The engine to load, for an engine's failure. A folder never loads one by itself
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["kernel", "exec", "library"])]
+    ggml: Option<PathBuf>,
     #[command(flatten)]
     limits: LimitArgs,
 }
@@ -56,7 +60,14 @@ impl Args {
         let scratch = tempfile::tempdir().map_err(Error::io("write to", &std::env::temp_dir()))?;
         let replay = path::absolute(&self.folder).map_err(Error::io("read", &self.folder))?;
         let options = Options {
-            devices: self.device,
+            devices: match job.engine() {
+                // An engine's devices run different code, so the usual choice is the one that failed.
+                Some(_) if self.device.is_empty() => {
+                    let name = &folder.record.device.name;
+                    vec![name[..name.find('(').map_or(name.len(), |at| at + 1)].to_owned()]
+                }
+                _ => self.device,
+            },
             profile: folder.profile,
             seed: folder.seed,
             strict: folder.record.strict,
@@ -87,6 +98,22 @@ impl Args {
     }
 
     fn job(&self, folder: &Folder) -> Result<Job> {
+        if self.ggml.is_some() != folder.record.op.is_some() {
+            let message =
+                format!("{} holds the failure of {}", self.folder.display(), folder.record.id);
+            return Err(InputError::new(message, None)
+                .help("an engine's failure needs --ggml DIR, and no other takes it")
+                .into());
+        }
+        if let Some(engine) = &self.ggml {
+            let is_saved = |job: &Job| {
+                job.scheme == folder.scheme && folder.record.op.as_deref() == Some(job.op.name())
+            };
+            let job = manifest::engine_jobs(&Engine::new(engine)).into_iter().find(is_saved);
+            return job.ok_or_else(|| {
+                Error::new(format!("{} names no job of an engine", self.folder.display()))
+            });
+        }
         let exec = self
             .exec
             .clone()

@@ -15,6 +15,7 @@ use super::values::{Schemes, scheme_or_all, seed};
 use super::{print, watch};
 
 use crate::error::{Error, Result};
+use crate::ggml::Engine;
 use crate::job::{SubjectKind, SubjectSpec};
 use crate::op::Op;
 use crate::runner::{self, JobList, Options, Selection, Shard};
@@ -26,6 +27,9 @@ pub(super) struct Args {
     /// Manifests, folders of them, or kernel files [default: the built-in kernels]
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
+    /// Check a whole engine: the build or install folder of llama.cpp, whisper.cpp or ggml
+    #[arg(long, value_name = "DIR")]
+    ggml: Option<PathBuf>,
     /// Look for included files here too
     #[arg(long, short = 'I', value_name = "DIR")]
     include: Vec<PathBuf>,
@@ -166,9 +170,10 @@ impl Args {
             .library
             .zip(self.symbol)
             .map(|(path, symbol)| SubjectSpec::Library { path, symbol });
+        let engine = self.ggml.map(Engine::new).map(SubjectSpec::Engine);
         let selection = Selection {
             paths: self.paths,
-            decoders: exec.into_iter().chain(library).collect(),
+            decoders: exec.into_iter().chain(library).chain(engine).collect(),
             include: self.include,
             backends: self.backend,
             schemes: Schemes::union(&self.scheme),

@@ -71,16 +71,18 @@ impl<'a> Experiments<'a> {
         self.subject.run_edited(&mut *self.lane, case, edit)
     }
 
-    /// The operand that weights are multiplied with, if there is one.
+    /// The operand that weights are multiplied with, if experiments can give it any values.
+    /// They cannot where the subject may narrow them.
     pub fn activations(&self) -> Option<Operand> {
-        self.subject.holding(Holds::Activations)
+        self.subject.op.holding(Holds::Activations).filter(|_| self.subject.paths.is_none())
     }
 
     /// Varied blocks in a shape. Each `turn` gives others. The first index picks the last row.
     pub fn case(&self, shape: Shape, recipe: Recipe, turn: u64) -> Result<Case, Stop> {
+        self.subject.op.prepare(self.subject, &shape)?;
         let blocks = Series::single(self.subject, "diagnosis", shape, SEED, turn + 1);
         let mut case = Series { recipe, seed: SEED + turn, ..blocks }.case(self.subject, 0)?;
-        if let Some(indices) = self.subject.holding(Holds::Indices) {
+        if let Some(indices) = self.subject.op.holding(Holds::Indices) {
             // Once every row has had its turn, indices stay random: a period would hide some faults.
             let (ids, count) = (case.get_mut(indices).iter_mut().enumerate(), shape.own[0]);
             for (at, id) in ids.filter(|(at, _)| at % count < shape.rows) {

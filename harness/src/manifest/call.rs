@@ -84,7 +84,7 @@ pub(super) const KEYS: &[Key<Call>] = &[
                 .map(|kind| call.activations = kind)
         },
         write: |call, _| (call.activations != Output::F32).then(|| call.activations.name().into()),
-        matters_to: |op| op.facts().operands.iter().any(|spec| spec.holds == Holds::Activations),
+        matters_to: |op| op.holding(Holds::Activations).is_some(),
         ..Key::new("activations", "The type of x", || words(ACTIVATIONS.map(Output::name)))
     },
     Key {
@@ -137,7 +137,7 @@ pub(super) const KEYS: &[Key<Call>] = &[
     Key {
         read: |given, call| given.node.boolean().map(|can| call.broadcast = can),
         write: |call, _| (!call.broadcast).then(|| false.into()),
-        matters_to: |op| op.facts().own_extents.is_some(),
+        matters_to: |op| op.holding(Holds::Indices).is_some(),
         ..Key::new("broadcast", "Whether batches can share their row indices", boolean)
     },
     Key {

@@ -44,7 +44,7 @@ impl<'a> Draft<'a> {
         let names = bare(&format!("{} {stem}", interface.entry));
         let quantised = schemes().iter().copied().filter(|scheme| scheme.is_quantised());
         let named = quantised.filter(|scheme| names.contains(&bare(scheme.name)));
-        let ops = || Op::ALL.iter().copied();
+        let ops = Op::of_kernels;
         let named_op = ops().find(|op| op.facts().hints.iter().any(|hint| names.contains(hint)));
         let bound_op = ops().find(|op| {
             op.facts().operands.iter().any(|spec| named_input(interface, spec).is_some())
@@ -131,7 +131,7 @@ impl<'a> Draft<'a> {
     }
 
     fn write_grid(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (each, threads) = self.op.facts().usual_grid;
+        let (each, threads) = self.op.facts().usual_grid.unwrap_or(("block", "blocks"));
         writeln!(
             f,
             "\n# A guess: one invocation for each {each}. `groups` counts workgroups instead."
@@ -209,7 +209,7 @@ impl fmt::Display for Draft<'_> {
             f,
             "op = \"{}\" # {}",
             self.op.name(),
-            Vec::from_iter(Op::ALL.iter().map(|op| op.name())).join(", ")
+            Vec::from_iter(Op::of_kernels().map(Op::name)).join(", ")
         )?;
         let scheme = self.scheme.map_or(BLANK, |scheme| scheme.name);
         writeln!(f, "scheme = \"{scheme}\" # `qconform schemes` lists them.")?;

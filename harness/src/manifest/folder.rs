@@ -17,12 +17,12 @@ const BUILD_FOLDERS: [&str; 4] = ["target", "build", "node_modules", "qconform.o
 const BUILD_MARKERS: [&str; 3] = ["CACHEDIR.TAG", "CMakeCache.txt", "pyvenv.cfg"];
 
 /// One of these at the top level makes a file a manifest.
-const TELLING_KEYS: [&str; 5] = ["kernel", "scheme", "variant", "exec", "library"];
+const TELLING_KEYS: [&str; 6] = ["kernel", "ggml", "scheme", "variant", "exec", "library"];
 /// Other tools use these too, so it takes two of them or of misspelt keys.
 const COMMON_KEYS: [&str; 5] = ["bind", "threads", "groups", "entry", "set"];
 
 /// Under a header, these count as one sign that the table was meant as a manifest.
-const NESTED_KEYS: [&str; 5] = ["kernel", "variant", "exec", "library", "bind"];
+const NESTED_KEYS: [&str; 6] = ["kernel", "ggml", "variant", "exec", "library", "bind"];
 
 /// Sorted by path, and never empty.
 pub(super) fn manifests(root: &Path) -> Result<Vec<PathBuf>, InputError> {

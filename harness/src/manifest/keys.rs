@@ -82,7 +82,9 @@ pub(super) const JOB: &[Key<Job>] = &[
     },
     Key {
         write: |job, _| Some(job.op.name().into()),
-        ..Key::new("op", "What the kernel computes", || words(Op::ALL.iter().map(|op| op.name())))
+        ..Key::new("op", "What the kernel computes", || {
+            one_or_more(words(Op::ALL.iter().map(|op| op.name())))
+        })
     },
     Key {
         write: |job, scheme| {
@@ -113,6 +115,23 @@ pub(super) const JOB: &[Key<Job>] = &[
     },
     Key::new("known", "Expected failures", known::schema),
     Key::new("kernel", "The source file, relative to the manifest", text),
+    Key::new("ggml", "The folder of a built ggml, relative to the manifest", text),
+    Key::new("env", "Environment variables for ggml", || {
+        table(json!({ "type": ["string", "integer"] }))
+    }),
+    Key {
+        read: |given, job| {
+            let help = "write it as a run prints it, such as \"8-bit x, f16 weights, f32 sum\"";
+            let limit = given
+                .node
+                .text()?
+                .parse()
+                .map_err(|why: String| given.node.error(why).help(help))?;
+            job.arithmetic = Some(limit);
+            Ok(())
+        },
+        ..Key::new("arithmetic", "The most that an engine's products may narrow", text)
+    },
     Key::new("exec", "A program that turns blocks into f32", text),
     Key::new("exec_args", "The program's arguments", || one_or_more(text())),
     Key::new("library", "A shared library with a decoder", text),

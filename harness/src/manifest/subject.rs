@@ -1,5 +1,6 @@
-//! Reads what a variant checks: a kernel, a program, or a library.
+//! Reads what a variant checks: a kernel, an engine, a program, or a library.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{self, Path, PathBuf};
 
@@ -7,30 +8,46 @@ use super::node::Node;
 use super::scope::Scope;
 use super::variant::Variant;
 use super::{Options, bare_kernel, build, call, keys};
+use crate::ggml::Engine;
 use crate::input_error::{InputError, nearest};
 use crate::job::SubjectSpec;
 use crate::op::Op;
 use crate::source::Kernel;
+
+/// The keys that name a subject. They replace each other.
+pub(super) const KINDS: [&str; 4] = ["kernel", "exec", "library", "ggml"];
 
 pub(super) fn read(
     variant: &Variant<'_>,
     scope: &Scope,
     options: &Options,
 ) -> Result<SubjectSpec, InputError> {
-    let given = variant.one_of(&["kernel", "exec", "library"])?;
+    let given = variant.one_of(&KINDS)?;
     let given = given.ok_or_else(|| variant.missing("kernel", "\"dequant.wgsl\""))?;
     // A key that would have no effect is an error, lest its author rely on it.
     let refuse_node = |node: Option<&Node<'_>>| {
         node.map_or(Ok(()), |node| Err(node.does_not_apply(&format!("`{}`", given.key))))
     };
     let refuse = |names: &[&str]| refuse_node(names.iter().find_map(|name| variant.get(name)));
+    if given.key != "ggml" {
+        refuse(&["env", "arithmetic"])?;
+    }
     if given.key == "kernel" {
         refuse(&["exec_args", "symbol"])?;
+        if scope.op.facts().usual_grid.is_none() {
+            let message = format!("`{}` can be checked only in a whole engine", scope.op.name());
+            return Err(given.key_error(message).help("name a built one with `ggml`"));
+        }
         return kernel(given, variant, scope, options).map(SubjectSpec::Kernel);
     }
     refuse_node(
         keys::first_given(build::KEYS, variant).or(keys::first_given(call::KEYS, variant)),
     )?;
+    if given.key == "ggml" {
+        refuse(&["exec_args", "symbol"])?;
+        let folder = existing(given, given.text()?, "folder", Path::is_dir)?;
+        return Ok(SubjectSpec::Engine(Engine { folder, env: environment(variant)? }));
+    }
     if scope.op != Op::DEFAULT {
         refuse(&["op"])?;
     }
@@ -63,6 +80,24 @@ fn kernel(
     keys::read(build::KEYS, variant, scope, Some(kernel.language), &mut kernel)?;
     kernel.include.extend_from_slice(&options.include);
     Ok(kernel)
+}
+
+/// A variant's variables add to those of the top level.
+fn environment(variant: &Variant<'_>) -> Result<BTreeMap<String, String>, InputError> {
+    let mut env = BTreeMap::new();
+    for table in variant.each("env") {
+        for entry in table.entries()? {
+            let value = match entry.value().is_integer() {
+                true => entry.integer(i64::MIN..=i64::MAX)?.to_string(),
+                false => entry.text()?.to_owned(),
+            };
+            if entry.key.is_empty() || entry.key.contains(['=', '\0']) || value.contains('\0') {
+                return Err(entry.key_error("no environment can hold this variable"));
+            }
+            env.insert(entry.key, value);
+        }
+    }
+    Ok(env)
 }
 
 pub(super) fn existing(

@@ -119,7 +119,7 @@ fn a_decoder_is_found_beside_its_manifest() {
     let folder = folder();
     let text = "exec = 'python3'\nexec_args = ['decode.py', '{SCHEME}', '{a}']\nscheme = 'all'";
     let jobs = load_text(&folder, text).unwrap();
-    assert_eq!(jobs.len(), qconform_reference::schemes().len());
+    assert_eq!(jobs.len(), 31);
     let job = jobs.iter().find(|job| job.id == "exec/dequant/decode.py/q4_k").unwrap();
     let SubjectSpec::Exec { program, args } = &job.subject else { panic!("not a program") };
     assert_eq!(program, Path::new("python3"));

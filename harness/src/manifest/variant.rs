@@ -5,7 +5,7 @@ use toml::de::DeValue;
 
 use super::node::{Node, Table};
 use super::scope::{Scope, Tag};
-use super::{Options, call, identified, keys, plain_job, subject};
+use super::{Options, call, identified, is_one_of_all, keys, plain_job, subject};
 use crate::input_error::{InputError, Place};
 use crate::job::Job;
 use crate::op::Op;
@@ -78,18 +78,38 @@ impl<'a> Variant<'a> {
             .help(format!("add a line such as `{key} = {example}`"))
     }
 
-    /// One for each scheme.
+    /// One for each operation and scheme. An engine has all of both, unless the manifest chooses.
     pub fn scopes(&self) -> Result<Vec<Scope>, InputError> {
-        let op = self.get("op").map(|op| op.choice("operation", Op::ALL, Op::name));
-        let op = op.transpose()?.unwrap_or(Op::DEFAULT);
+        let is_engine = self.one_of(&subject::KINDS)?.is_some_and(|kind| kind.key == "ggml");
+        let known = if is_engine { Op::of_engines().collect() } else { Op::ALL.to_vec() };
+        let ops = match self.get("op") {
+            None if is_engine => known,
+            None => vec![Op::DEFAULT],
+            Some(op) => {
+                let names =
+                    if is_engine && !op.items().is_empty() { op.items() } else { vec![op.clone()] };
+                names
+                    .iter()
+                    .map(|name| name.choice("operation", &known, Op::name))
+                    .collect::<Result<_, _>>()?
+            }
+        };
+        let scopes = ops.into_iter().map(|op| self.scopes_of(op, is_engine));
+        Ok(scopes.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
+    }
+
+    fn scopes_of(&self, op: Op, is_engine: bool) -> Result<Vec<Scope>, InputError> {
         let subgroup = self.get("subgroup").map(subgroup_size).transpose()?;
-        let given = self.get("scheme").ok_or_else(|| self.missing("scheme", "\"q4_0\""))?;
         let takes = || schemes().iter().copied().filter(move |scheme| op.takes(scheme));
         let scope = |scheme, tag| Scope { op, scheme, tag, subgroup };
-        if given.value().as_str().is_some_and(|word| word.eq_ignore_ascii_case("all")) {
-            return Ok(takes().map(|scheme| scope(scheme, None)).collect());
+        let is_all = |given: &Node<'_>| {
+            given.value().as_str().is_some_and(|word| word.eq_ignore_ascii_case("all"))
+        };
+        if self.get("scheme").map_or(is_engine, is_all) {
+            let all = takes().filter(|scheme| is_engine || is_one_of_all(scheme));
+            return Ok(all.map(|scheme| scope(scheme, None)).collect());
         }
-
+        let given = self.get("scheme").ok_or_else(|| self.missing("scheme", "\"q4_0\""))?;
         let tagged = given.value().is_table();
         let mut scopes: Vec<Scope> = Vec::new();
         for node in if tagged { given.entries()? } else { given.items() } {
@@ -118,7 +138,9 @@ impl<'a> Variant<'a> {
         job.place = Some(self.place().clone());
         job.op = scope.op;
         let language = job.kernel().map(|kernel| kernel.language);
-        job.call = call::read(self, scope, language)?;
+        if language.is_some() {
+            job.call = call::read(self, scope, language)?;
+        }
         keys::read(keys::JOB, self, scope, language, &mut job)?;
         if let Some(Tag::Number(tag)) = scope.tag {
             job.tag = Some(tag);

@@ -6,7 +6,7 @@ use qconform_reference::internal::{Precision, Terms};
 use qconform_reference::judge::Part;
 use qconform_reference::{Output, Scheme};
 
-use super::{Allowance, Op, Yields};
+use super::{Allowance, Op, Paths, Yields};
 use crate::case::{Case, Holds, Operand, OperandSpec, SRC, Shape, ShapeConstraints};
 
 /// An operation on a scheme, with the types and shapes that a subject takes.
@@ -27,7 +27,10 @@ pub(crate) struct Contract {
     pub parts: Vec<(Part, usize)>,
     /// The scheme's fields that both the source and an output of blocks hold, by index.
     pub carried_fields: Vec<usize>,
-    terms: OnceLock<Terms>,
+    /// What the subject's products narrow, if that is found out and not declared.
+    pub paths: Option<Paths>,
+    /// In f32 and in f16.
+    terms: [OnceLock<Terms>; 2],
 }
 
 impl Contract {
@@ -46,7 +49,8 @@ impl Contract {
             block_stride: scheme.block_bytes,
             parts: Vec::new(),
             carried_fields: (0..scheme.fields.len()).collect(),
-            terms: OnceLock::new(),
+            paths: None,
+            terms: Default::default(),
         }
     }
 
@@ -66,11 +70,6 @@ impl Contract {
         specs.next().expect("every operand belongs to an operation")
     }
 
-    /// The operation's operand that holds such items, if it has one.
-    pub fn holding(&self, holds: Holds) -> Option<Operand> {
-        self.op.facts().operands.iter().find(|spec| spec.holds == holds).map(|spec| spec.operand)
-    }
-
     /// An operand's extents, in items.
     pub fn extents(&self, operand: Operand, shape: &Shape) -> [usize; 4] {
         (self.spec(operand).extents)(shape, self.cols(shape))
@@ -82,7 +81,7 @@ impl Contract {
             Holds::Blocks => self.block_stride,
             Holds::Results => self.output.bytes(),
             Holds::Activations => self.activations.bytes(),
-            Holds::Indices => size_of::<i32>(),
+            Holds::Indices | Holds::Experts => size_of::<i32>(),
         }
     }
 
@@ -119,7 +118,11 @@ impl Contract {
 
     /// How large the terms can be that the subject forms.
     pub fn terms(&self) -> Terms {
-        *self.terms.get_or_init(|| Terms::of(self.scheme, self.precision()))
+        self.terms_in(self.precision())
+    }
+
+    pub fn terms_in(&self, precision: Precision) -> Terms {
+        *self.terms[precision as usize].get_or_init(|| Terms::of(self.scheme, precision))
     }
 
     /// `blocks`, repeated as often as `shape` needs. Indices take the rows in order, and
@@ -132,7 +135,7 @@ impl Contract {
         }
         let values = |spec: &OperandSpec| {
             let count = self.extents(spec.operand, &shape).iter().product();
-            let period = if spec.holds == Holds::Indices { shape.rows } else { 1 };
+            let period = spec.holds.bound(&shape).unwrap_or(1);
             (spec.operand, (0..period as u32).cycle().take(count).collect())
         };
         Case { blocks, inputs: self.op.other_inputs().map(values).collect(), ..Case::empty(shape) }
@@ -149,7 +152,7 @@ impl Contract {
 
     /// Makes the case's activations zero but for `value` at `column`, in every batch.
     pub fn set_one_hot(&self, case: &mut Case, column: usize, value: f32) {
-        let Some(activations) = self.holding(Holds::Activations) else { return };
+        let Some(activations) = self.op.holding(Holds::Activations) else { return };
         let cols = self.cols(&case.shape);
         for x in case.get_mut::<f32>(activations).chunks_mut(cols) {
             x.fill(0.0);

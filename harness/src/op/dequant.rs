@@ -17,7 +17,8 @@ const FACTS: Facts = Facts {
     own_extents: None,
     yields: Yields::Elements,
     hints: &[],
-    usual_grid: ("block", "blocks"),
+    usual_grid: Some(("block", "blocks")),
+    ggml_function: Some("ggml_cast"),
 };
 
 impl Operation for Dequant {

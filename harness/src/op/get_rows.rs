@@ -7,12 +7,12 @@ use super::{
     Contract, Difference, Differences, Draw, Explanation, Facts, Misreading, Operation, Planner,
     Purpose, Recipe, Yields, judge,
 };
-use crate::case::{Case, Holds, Operand, OperandSpec, SLOTS, Shape, Slack};
+use crate::case::{Case, Holds, Operand, OperandSpec, OwnExtents, SLOTS, Shape, Slack, Var};
 use crate::stop::Stop;
 
 pub(super) struct GetRows;
 
-const IDS: Operand = Operand { slot: 3, name: "ids" };
+pub(super) const IDS: Operand = Operand { slot: 3, name: "ids" };
 const FACTS: Facts = Facts {
     name: "get_rows",
     operands: &[
@@ -24,10 +24,21 @@ const FACTS: Facts = Facts {
             extents: |shape, _| [shape.own[0], shape.own[1], shape.own[2], 1],
         },
     ],
-    own_extents: Some(IDS),
+    own_extents: Some(&OwnExtents {
+        variables: [Var::Extent(IDS, 0), Var::Extent(IDS, 1), Var::Extent(IDS, 2)],
+        names: ["ids.ne0", "ids.ne1", "ids.ne2"],
+        plural: "ids",
+        fit: |shape, broadcasts| {
+            for (own, all) in shape.own[1..].iter_mut().zip([shape.ne2, shape.ne3]) {
+                *own = if broadcasts { all.min(*own) } else { all };
+            }
+        },
+        words: |[ne0, ne1, ne2]| format!("{ne0} x {ne1} x {ne2} ids"),
+    }),
     yields: Yields::Elements,
     hints: &["getrows", "gather"],
-    usual_grid: ("index", "ids.ne0"),
+    usual_grid: Some(("index", "ids.ne0")),
+    ggml_function: Some("ggml_get_rows"),
 };
 /// How many kinds of order [`order_ids`] has.
 const ID_ORDERS: usize = 8;
@@ -65,7 +76,7 @@ impl Operation for GetRows {
             let shape = planner.modest(planner.contract.constraints.legal(shape));
             planner.add_varied(name, shape, ID_ORDERS, Recipe::new(order_ids))?;
         }
-        planner.scales_beyond_f16()?;
+        planner.scales_beyond_exact()?;
         planner.large_launches(Some(|ids| Shape { own: [ids, 1, 1], ..Shape::matrix(1, 251) }))
     }
 
@@ -91,7 +102,7 @@ impl Operation for GetRows {
 
     /// Shape cases pick rows at random, with repeats. So does a case with fewer indices than rows,
     /// which also picks its last row. The others must show every row.
-    fn add_inputs(&self, draw: &mut Draw<'_>, _: bool) {
+    fn complete_case(&self, draw: &mut Draw<'_>, _: bool) {
         let (Shape { rows, own, .. }, purpose) = (draw.case.shape, draw.series.purpose);
         let is_sample = purpose == Purpose::RealSize && own[0] < rows;
         let ids = draw.case.get_mut::<i32>(IDS);
@@ -132,7 +143,7 @@ impl Operation for GetRows {
             ),
             (
                 broadcast_by_division,
-                "ids is broadcast by division: batch i takes batch i / (ne2 / ids.ne1) of ids, not i % ids.ne1",
+                "ids is broadcast by division: along ne2 or ne3, batch i takes batch i / (extent / extent of ids), not i % extent of ids",
             ),
             (ignored, "ids is ignored: output row r is source row r"),
             (|case, _| change_ids(case, |id| id & 0xff), "an index is cut to 8 bits"),

@@ -1,12 +1,13 @@
 //! What the operations' judges share: differences, and decoded rows held against the reference.
 
 use half::{bf16, f16};
-use qconform_reference::internal::is_within;
+use qconform_reference::internal::{Bounded, BoundedDot, is_within};
+use qconform_reference::judge::Dot;
 use qconform_reference::{Finding, Output, Scheme, judge};
 use qconform_reports::Mismatch;
 
 use super::{Contract, Yields};
-use crate::case::{Case, Exactness};
+use crate::case::{Case, Exactness, Holds};
 
 /// How many decoded elements are judged at a time.
 const STRETCH_ELEMENTS: usize = 1 << 21;
@@ -121,7 +122,7 @@ impl Contract {
         let (scheme, kind, cols) = (self.scheme, self.output, self.cols(&case.shape));
         let row_bytes = case.shape.row_blocks * scheme.block_bytes;
         let decoded_rows = self.decoded_elements(&case.shape) / cols;
-        let picks_rows = self.constraints.own_extents.is_some();
+        let picks_rows = self.op.holding(Holds::Indices).is_some();
         let source_row =
             |row| self.op.source_row(case, row).expect("a case names only rows that exist");
         // Rows are often short, and the judge is fastest on long stretches.
@@ -169,6 +170,55 @@ impl Contract {
             }
         }
         (decoded_rows * cols) as u64
+    }
+
+    /// The judge of an operation with one sum for each row: the row times `x`. That has a row's length
+    /// for each batch, or once for all. A difference is placed at `column` of its row.
+    pub(super) fn compare_sums(
+        &self,
+        case: &Case,
+        x: &[f32],
+        column: usize,
+        output: &[u8],
+        differences: &mut Differences<'_>,
+    ) -> u64 {
+        let (scheme, kind, cols) = (self.scheme, self.output, self.cols(&case.shape));
+
+        let mut report = |index, expected, actual, finding| {
+            (differences.report)(Difference {
+                index,
+                source: index * cols + column,
+                expected,
+                actual,
+                finding,
+            });
+        };
+        let mut all_rows =
+            case.blocks.chunks(case.shape.row_blocks * scheme.block_bytes).enumerate();
+        for x in x.chunks(cols).cycle().take(case.shape.batches()) {
+            let rows = all_rows
+                .by_ref()
+                .take(case.shape.rows)
+                .map(|(index, row)| (index, row, kind.read(output, index)));
+            if case.exactness == Exactness::Ordinary {
+                let mut dot = BoundedDot::new(self.terms(), x, kind);
+                for (index, row, actual) in rows {
+                    let Bounded { exact, finding, .. } = dot.judge(row, actual);
+                    if finding != Finding::Exact || actual != kind.nearest(exact) {
+                        report(index, kind.nearest(exact), actual, finding);
+                    }
+                }
+            } else {
+                let mut dot = Dot::new(scheme, x, kind);
+                for (index, row, actual) in rows {
+                    match dot.judge(row, actual) {
+                        (_, Finding::Exact) => {}
+                        (expected, finding) => report(index, expected, actual, finding),
+                    }
+                }
+            }
+        }
+        (output.len() / kind.bytes()) as u64
     }
 
     /// The finding on an element of an ordinary case, where any result within the bound is right.

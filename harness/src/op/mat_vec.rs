@@ -4,24 +4,23 @@ mod inputs;
 mod plan;
 mod rounding;
 
-use qconform_reference::internal::{Bounded, BoundedDot};
-use qconform_reference::judge::Dot;
-use qconform_reference::{Finding, Scheme};
+use qconform_reference::Scheme;
+use qconform_reference::internal::BoundedDot;
 use qconform_vectors::internal::has_f16_dense_x;
 use qconform_vectors::matvec::Style;
 
 use self::inputs::Inputs;
 use super::{
-    Contract, Difference, Differences, Draw, Explanation, Facts, Misreading, Operation, Planner,
-    Recipe, Run, Series, Yields, judge,
+    Contract, Difference, Differences, Draw, Explanation, Facts, Misreading, Op, Operation,
+    Planner, Recipe, Run, Series, Yields, judge,
 };
 use crate::case::{Case, Exactness, Holds, Operand, OperandSpec};
 use crate::stop::Stop;
 
 pub(super) struct MatVec;
 
-const X: Operand = Operand { slot: 2, name: "x" };
-const FACTS: Facts = Facts {
+pub(super) const X: Operand = Operand { slot: 2, name: "x" };
+pub(super) const FACTS: Facts = Facts {
     name: "mat_vec",
     operands: &[
         OperandSpec::SRC,
@@ -35,7 +34,8 @@ const FACTS: Facts = Facts {
     own_extents: None,
     yields: Yields::Sums,
     hints: &["matvec", "mulmv", "gemv"],
-    usual_grid: ("row", "rows"),
+    usual_grid: Some(("row", "rows")),
+    ggml_function: Some("ggml_mul_mat"),
 };
 
 impl Operation for MatVec {
@@ -54,43 +54,13 @@ impl Operation for MatVec {
         output: &[u8],
         differences: &mut Differences<'_>,
     ) -> u64 {
-        let (scheme, kind, cols) = (contract.scheme, contract.output, contract.cols(&case.shape));
-        let column = case.hot_column(X).unwrap_or(0);
-        let mut report = |index, expected, actual, finding| {
-            (differences.report)(Difference {
-                index,
-                source: index * cols + column,
-                expected,
-                actual,
-                finding,
-            });
-        };
-        let mut all_rows =
-            case.blocks.chunks(case.shape.row_blocks * scheme.block_bytes).enumerate();
-        for x in case.get(X).chunks(cols) {
-            let rows = all_rows
-                .by_ref()
-                .take(case.shape.rows)
-                .map(|(index, row)| (index, row, kind.read(output, index)));
-            if case.exactness == Exactness::Ordinary {
-                let mut dot = BoundedDot::new(contract.terms(), x, kind);
-                for (index, row, actual) in rows {
-                    let Bounded { exact, finding, .. } = dot.judge(row, actual);
-                    if finding != Finding::Exact || actual != kind.nearest(exact) {
-                        report(index, kind.nearest(exact), actual, finding);
-                    }
-                }
-            } else {
-                let mut dot = Dot::new(scheme, x, kind);
-                for (index, row, actual) in rows {
-                    match dot.judge(row, actual) {
-                        (_, Finding::Exact) => {}
-                        (expected, finding) => report(index, expected, actual, finding),
-                    }
-                }
-            }
-        }
-        (output.len() / kind.bytes()) as u64
+        contract.compare_sums(
+            case,
+            case.get(X),
+            case.hot_column(X).unwrap_or(0),
+            output,
+            differences,
+        )
     }
 
     fn explain(&self, contract: &Contract, case: &Case, difference: &Difference) -> Explanation {
@@ -117,6 +87,10 @@ impl Operation for MatVec {
         Explanation { formula, has_column: hot.is_some() }
     }
 
+    fn with_unknown_arithmetic(&self) -> Option<Op> {
+        Some(Op(&super::product::MAT_VEC))
+    }
+
     fn plan(&self, planner: &mut Planner<'_>) -> Result<(), Stop> {
         plan::generated(planner)
     }
@@ -129,7 +103,7 @@ impl Operation for MatVec {
         plan::tensor(planner, tensor)
     }
 
-    fn add_inputs(&self, draw: &mut Draw<'_>, with_spare_bits: bool) {
+    fn complete_case(&self, draw: &mut Draw<'_>, with_spare_bits: bool) {
         if with_spare_bits { Inputs::Spare } else { Inputs::Dense(Style::Dense) }.make(draw);
     }
 

@@ -18,7 +18,7 @@ pub(crate) use self::model::ModelInput;
 pub(crate) use self::recipe::{Draw, Recipe};
 use self::series::Supply;
 pub(crate) use self::series::{CaseId, Digest, FailedCase, Purpose, Series};
-pub(super) use self::sizes::{FLOAT_INDEX_LIMIT, MANY_IDS, MAX_ROWS, SAMPLED_IDS};
+pub(super) use self::sizes::{FLOAT_INDEX_LIMIT, LONGEST_ROW, MANY_IDS, MAX_ROWS, SAMPLED_IDS};
 pub(super) use self::values::{LONG, MEDIUM, ROWS, SHORT, WHOLE_CROSSING};
 use super::Contract;
 use crate::case::{Case, Shape};
@@ -69,6 +69,8 @@ pub(crate) trait Capacity {
     fn characteristics(&self) -> &Characteristics;
     /// How a shape would be launched, or why it cannot be.
     fn admit(&self, shape: &Shape, budget: Budget) -> Result<Fit, Stop>;
+    /// Launches a case, and returns its output.
+    fn output(&self, case: &Case) -> Result<Vec<u8>, Stop>;
     /// Whether the driver ends one of the subject's loops early in this case.
     fn is_cut_short(&self, case: &Case) -> Result<bool, Stop>;
 }
@@ -155,7 +157,7 @@ pub(crate) struct Planner<'a> {
     pub contract: &'a Contract,
     pub profile: Profile,
     pub seed: u64,
-    subject: &'a dyn Capacity,
+    pub subject: &'a dyn Capacity,
     /// An endless supply of random blocks under moderate scales.
     varied: Suite,
 }
@@ -213,7 +215,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn is_new(&self, shape: Shape) -> bool {
+    pub(super) fn is_new(&self, shape: Shape) -> bool {
         self.plan.series.iter().all(|series| series.shape != shape)
     }
 }

@@ -15,7 +15,8 @@ const FACTS: Facts = Facts {
     own_extents: None,
     yields: Yields::Groups,
     hints: &[],
-    usual_grid: ("block", "blocks"),
+    usual_grid: Some(("block", "blocks")),
+    ggml_function: None,
 };
 
 impl Operation for Scales {

@@ -24,7 +24,42 @@ fn scheme() -> &'static Scheme {
 }
 
 fn named(name: &str) -> Op {
-    *Op::ALL.iter().find(|op| op.name() == name).unwrap()
+    Op::ALL.iter().copied().chain([Op(&RowSum)]).find(|op| op.name() == name).unwrap()
+}
+
+/// An operation made by the recipe in `docs/architecture.md`, with nothing but what that asks for.
+struct RowSum;
+
+impl Operation for RowSum {
+    fn facts(&self) -> &'static Facts {
+        const OPERANDS: &[OperandSpec] = &[
+            OperandSpec::SRC,
+            OperandSpec::results(|shape, _| [shape.rows, 1, shape.ne2, shape.ne3]),
+        ];
+        &Facts {
+            name: "row_sum",
+            operands: OPERANDS,
+            own_extents: None,
+            yields: Yields::Sums,
+            hints: &[],
+            usual_grid: Some(("row", "rows")),
+            ggml_function: None,
+        }
+    }
+
+    fn compare(
+        &self,
+        contract: &Contract,
+        case: &Case,
+        output: &[u8],
+        differences: &mut Differences<'_>,
+    ) -> u64 {
+        contract.compare_sums(case, &vec![1.0; contract.cols(&case.shape)], 0, output, differences)
+    }
+
+    fn explain(&self, _: &Contract, _: &Case, _: &Difference) -> Explanation {
+        Explanation { formula: "the sum of the row".to_owned(), has_column: false }
+    }
 }
 
 /// The output of the named operation, from its inputs without gaps, worked out apart from its judge.
@@ -54,6 +89,7 @@ fn compute(name: &str, shape: &Shape, blocks: &[u8], other: &[u8]) -> Vec<u8> {
             });
             sums.collect()
         }
+        "row_sum" => weights.chunks(cols).map(|row| row.iter().sum()).collect(),
         "scales" => {
             let scale =
                 |block| f32::from_bits(group(scheme(), block, 0, Part::Scale, Output::F32, 0).0);
@@ -118,7 +154,7 @@ fn check(name: &str, fault: Fault) -> (Totals, String) {
     (swept.totals, result.diagnosis.join("\n"))
 }
 
-const NAMES: [&str; 5] = ["dequant", "get_rows", "mat_vec", "repack", "scales"];
+const NAMES: [&str; 6] = ["row_sum", "dequant", "get_rows", "mat_vec", "repack", "scales"];
 
 #[test]
 fn every_operation_has_the_source_and_an_output_and_a_slot_has_one_name() {
@@ -160,6 +196,23 @@ fn a_write_behind_the_output_fails_a_closure_whose_results_are_right() {
             totals.mismatches == 0 && diagnosis.contains("past the end of"),
             "{name}: {diagnosis}"
         );
+    }
+}
+
+#[test]
+fn the_default_plan_of_a_sum_has_subnormal_scales_and_full_mantissas() {
+    fn scales(buffers: &mut [&mut [u8]], layout: &Layout, change: fn(u16) -> u16) {
+        for at in layout.regions[0].view.runs().flat_map(|run| run.step_by(scheme().block_bytes)) {
+            let scale = change(u16::from_le_bytes([buffers[0][at], buffers[0][at + 1]]));
+            buffers[0][at..at + 2].copy_from_slice(&scale.to_le_bytes());
+        }
+    }
+    let flushes: Fault =
+        |layout, buffers| scales(buffers, layout, |d| if d & 0x7c00 == 0 { 0 } else { d });
+    let drops_mantissa: Fault =
+        |layout, buffers| scales(buffers, layout, |d| if d & 0x7c00 == 0 { d } else { d & 0xfc00 });
+    for fault in [flushes, drops_mantissa] {
+        assert!(check("row_sum", fault).0.mismatches > 0);
     }
 }
 

@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::record::{FORMAT, Record};
 use super::{BLOCKS, MANIFEST, RECORD, input_file};
-use crate::case::{Case, Holds};
+use crate::case::Case;
 use crate::input_error::InputError;
 use crate::job::Job;
 use crate::op::Op;
@@ -83,7 +83,7 @@ impl Folder {
                 None,
             )
         };
-        if let Some(key) = ["exec", "library", "include", "variant", "known"]
+        if let Some(key) = ["exec", "library", "ggml", "include", "variant", "known"]
             .iter()
             .find(|key| keys.contains_key(**key))
         {
@@ -147,7 +147,7 @@ impl Folder {
     /// The saved case, for an operation; `None` if the whole job is to be run.
     pub fn case(&self, op: Op) -> Result<Option<Case>, InputError> {
         let Some(case) = &self.record.case else { return Ok(None) };
-        let shape = case.shape().map_err(|cause| damaged(&self.path.join(RECORD), cause))?;
+        let shape = case.shape(op).map_err(|cause| damaged(&self.path.join(RECORD), cause))?;
         let input = |name: &str, bytes: usize| {
             let file = self.path.join(name);
             match if bytes == 0 { 0 } else { size(&file)? } {
@@ -158,8 +158,11 @@ impl Folder {
                 }
             }
         };
+        let arithmetic = case.arithmetic.as_deref().map_or(Ok(Default::default()), str::parse);
+        let arithmetic =
+            arithmetic.map_err(|cause: String| damaged(&self.path.join(RECORD), cause))?;
         let blocks = input(BLOCKS, shape.blocks() * self.scheme.block_bytes)?;
-        let mut case = Case { blocks, exactness: case.exactness, ..Case::empty(shape) };
+        let mut case = Case { blocks, exactness: case.exactness, arithmetic, ..Case::empty(shape) };
         for spec in op.other_inputs() {
             let (name, extents) = (
                 input_file(spec.operand),
@@ -168,8 +171,8 @@ impl Folder {
             let bytes = input(&name, extents.iter().product::<usize>() * size_of::<u32>())?;
             let words: Vec<_> =
                 bytes.as_chunks().0.iter().map(|&bytes| u32::from_le_bytes(bytes)).collect();
-            let problem = words.iter().find_map(|&word| match spec.holds {
-                Holds::Indices => (word as usize >= shape.rows)
+            let problem = words.iter().find_map(|&word| match spec.holds.bound(&shape) {
+                Some(bound) => (word as usize >= bound)
                     .then(|| format!("there is no row {}", word.cast_signed())),
                 _ => (!f32::from_bits(word).is_finite())
                     .then(|| "it holds an infinity or a NaN".to_owned()),

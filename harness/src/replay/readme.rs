@@ -38,6 +38,7 @@ pub(super) fn text(
 
     text += "## Run it again\n\n";
     text += &verbatim(match record.backend.as_str() {
+        "ggml" => vec!["qconform replay . --ggml DIR".to_owned()],
         "exec" => vec!["qconform replay . --exec PROGRAM [--exec-arg ARG]...".to_owned()],
         "library" => vec!["qconform replay . --library FILE --symbol NAME".to_owned()],
         _ => vec![
@@ -49,6 +50,9 @@ pub(super) fn text(
     text += "| File | Holds |\n|---|---|\n| `replay.json` | The device, and the launch: grid, scalars and buffers |\n";
     if record.command.is_empty() {
         text += "| `kernel.*` | The source with its includes spliced in, and the manifest that calls it |\n";
+    }
+    if record.op.is_some() && record.case.is_some() {
+        text += "| `repro.c` | The same launch with ggml alone. Its first lines say how to build it |\n";
     }
     text + if record.case.is_some() { CASE_FILES } else { NO_CASE }
 }

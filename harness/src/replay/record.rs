@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::case::{Exactness, Operand, Shape, Slack};
-use crate::op;
+use crate::case::{self, Exactness, Operand, Shape, Slack};
+use crate::op::{self, Op};
 
 /// The newest format that this release reads, and the one that it writes.
 pub(super) const FORMAT: u32 = 1;
@@ -17,6 +17,9 @@ pub(crate) struct Record {
     pub version: String,
     pub id: String,
     pub scheme: String,
+    /// The operation of an engine. A kernel has its own in its manifest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub op: Option<String>,
     /// `wgpu`, `vulkan`, `opencl`, `exec` or `library`.
     pub backend: String,
     /// The program or library, for the reader to see. It is never started from here.
@@ -58,6 +61,9 @@ pub(crate) struct Case {
     pub swapped: BTreeMap<String, usize>,
     #[serde(default)]
     pub exactness: Exactness,
+    /// What the inputs of a product were made for, if that narrows anything.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arithmetic: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -82,7 +88,7 @@ pub(crate) struct Buffer {
 }
 
 impl Case {
-    pub(super) fn of(shape: &Shape, exactness: Exactness) -> Self {
+    pub(super) fn of(&case::Case { ref shape, exactness, arithmetic, .. }: &case::Case) -> Self {
         let room = |operand: Operand| {
             let Slack { offset, gaps: [a, b, c, d], .. } = shape.slack(operand);
             (operand.name.to_owned(), [offset, a, b, c, d].map(|count| count as u32))
@@ -96,11 +102,12 @@ impl Case {
                 .filter(|(_, swap)| *swap > 0)
                 .collect(),
             exactness,
+            arithmetic: (arithmetic != Default::default()).then(|| arithmetic.to_string()),
         }
     }
 
     /// The shape, or what is wrong with it.
-    pub(super) fn shape(&self) -> Result<Shape, String> {
+    pub(super) fn shape(&self, op: Op) -> Result<Shape, String> {
         /// Bounds far above any planned shape, and far below where sizes could overflow.
         const MAX_ITEMS: f64 = (1 << 28) as f64;
         const MAX_OFFSET: u32 = 1 << 25;
@@ -123,8 +130,12 @@ impl Case {
         {
             return Err(format!("its extents must be from 1, and span at most {MAX_ITEMS} blocks"));
         }
-        if shape.own[1] > ne2 || shape.own[2] > ne3 {
-            return Err("its ids have more batches than its source".to_owned());
+        let mut fitted = shape;
+        op.facts().own_extents.iter().for_each(|own| (own.fit)(&mut fitted, true));
+        if fitted != shape || shape.own.iter().map(|&n| n as f64).product::<f64>() > MAX_ITEMS {
+            return Err(
+                "its ids have more batches than its source, or its extents do not agree".to_owned()
+            );
         }
         for (name, &[offset, ref gaps @ ..]) in &self.slack {
             let operand =

@@ -8,11 +8,12 @@ use qconform_reports::{Device, Mismatch};
 
 use super::read::MAX_INPUT_BYTES;
 use super::record::{self, FORMAT, Record};
-use super::{BLOCKS, MANIFEST, RECORD, input_file, readme};
+use super::{BLOCKS, MANIFEST, RECORD, REPRODUCER, input_file, readme};
 use crate::case::Case;
 use crate::check::Settings;
 use crate::job::{Job, SubjectSpec};
 use crate::manifest;
+use crate::op::Difference;
 use crate::source::{Code, Source};
 use crate::stop::Stop;
 use crate::subject::{BuiltSubject, Poison};
@@ -21,6 +22,7 @@ use crate::subject::{BuiltSubject, Poison};
 const MAX_BYTES: usize = 1 << 20;
 /// Launches in which a flaky case gets the chance to fail.
 const TRIES: usize = 8;
+const SHOWN_OUTPUTS: usize = 8;
 /// The longest part of a folder's name.
 const NAME_BYTES: usize = 80;
 
@@ -48,6 +50,22 @@ pub(crate) fn save_case(
     // Without its launch, the folder still runs the whole job.
     let fits = case.blocks.len() as u64 <= MAX_INPUT_BYTES;
     if fits && draft.add_case(subject, case, &result.entry).is_ok() || settings.model.is_none() {
+        draft.write(&settings.out, result);
+    }
+}
+
+/// Saves a case whose launch would end the worker.
+pub(crate) fn save_unlaunched(
+    job: &Job,
+    subject: &BuiltSubject<'_>,
+    case: &Case,
+    device: &Device,
+    settings: &Settings,
+    result: &mut JobRecord,
+) {
+    if let Some(mut draft) = Draft::of(job, &|_| true, device, settings, result)
+        && draft.add_inputs(subject, case, &[]).is_ok()
+    {
         draft.write(&settings.out, result);
     }
 }
@@ -102,6 +120,10 @@ impl Draft {
             SubjectSpec::Exec { program, args } => {
                 command = [vec![program.display().to_string()], args.clone()].concat()
             }
+            SubjectSpec::Engine(engine) => {
+                let variables = engine.env.iter().map(|(name, value)| format!("{name}={value}"));
+                command = variables.chain([engine.folder.display().to_string()]).collect();
+            }
             SubjectSpec::Library { path, symbol } => {
                 command = vec![path.display().to_string(), symbol.clone()]
             }
@@ -113,6 +135,7 @@ impl Draft {
             id: job.id.clone(),
             scheme: job.scheme.name.to_owned(),
             backend: job.kind().name().to_owned(),
+            op: job.engine().map(|_| job.op.name().to_owned()),
             command,
             verdict: result.verdict.to_string(),
             diagnosis: result.diagnosis.clone(),
@@ -124,6 +147,22 @@ impl Draft {
             launch: None,
         };
         Some(Self { record, files, wrong: Vec::new(), violations: Vec::new() })
+    }
+
+    fn add_inputs(
+        &mut self,
+        subject: &BuiltSubject<'_>,
+        case: &Case,
+        wrong: &[Difference],
+    ) -> Result<(), Stop> {
+        let reproducer = subject.code.reproducer(&subject.layout(&case.shape)?, case, wrong);
+        self.files.extend(reproducer.map(|text| (REPRODUCER.to_owned(), text.into_bytes())));
+        self.files.push((BLOCKS.to_owned(), case.blocks.clone()));
+        self.files.extend(
+            case.inputs.keys().map(|&operand| (input_file(operand), case.get(operand).to_vec())),
+        );
+        self.record.case = Some(record::Case::of(case));
+        Ok(())
     }
 
     fn add_case(
@@ -143,7 +182,9 @@ impl Draft {
                 break;
             }
         }
-        self.wrong = wrong.iter().take(8).map(|one| subject.describe(case, one)).collect();
+        wrong.truncate(SHOWN_OUTPUTS);
+        self.wrong = wrong.iter().map(|one| subject.describe(case, one)).collect();
+        self.add_inputs(subject, case, &wrong)?;
         let width = subject.output_type().map_or(1, |kind| kind.bytes());
         let expected = subject.corrected(case, &actual, |_| true);
         let outputs_from =
@@ -163,17 +204,10 @@ impl Draft {
             self.files.extend(file.clone().map(|name| (name, buffer.image())));
             buffers.push(record::Buffer { bytes, holds: holds.into_iter().collect(), file });
         }
-        let inputs =
-            case.inputs.keys().map(|&operand| (input_file(operand), case.get(operand).to_vec()));
-        let others = [
-            (BLOCKS, &case.blocks[..]),
-            ("expected.bin", &expected[window.clone()]),
-            ("actual.bin", &actual[window]),
-        ];
+        let outputs = [("expected.bin", &expected), ("actual.bin", &actual)];
         self.files
-            .extend(inputs.chain(others.map(|(name, bytes)| (name.to_owned(), bytes.to_vec()))));
+            .extend(outputs.map(|(name, bytes)| (name.to_owned(), bytes[window.clone()].to_vec())));
         let scalars = subject.code.named_scalars(&layout).into_iter();
-        self.record.case = Some(record::Case::of(&case.shape, case.exactness));
         self.record.launch = Some(record::Launch {
             entry: entry.to_owned(),
             threads: layout.dispatch.threads,

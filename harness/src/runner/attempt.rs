@@ -9,7 +9,8 @@ use qconform_reports::internal::JobRecord;
 use qconform_reports::{Device, DeviceKind, Verdict};
 
 use super::canary::Canaries;
-use super::devices::Task;
+use super::devices::{IdleWorkers, Task};
+use crate::case::Shape;
 use crate::check::{Settings, record};
 use crate::checker::Checked;
 use crate::clock::Event;
@@ -93,13 +94,14 @@ impl OpenWorker {
                 match event {
                     Event::Progress(fraction) => progress(fraction),
                     Event::Interim(result) => interim = Some(*result),
-                    Event::Begin(_) | Event::Reserve(_) | Event::Allocate(_) => {}
+                    Event::Begin(_) | Event::Reserve(_) | Event::Allocate(_) | Event::Shape(_) => {}
                 }
             });
 
         let kind = task.job.kind();
         // A verdict that outlives its worker cannot say which keys were used, so none is doubted.
         let keys = || task.job.call.iter().flat_map(|call| call.set.keys().cloned());
+        let mut last_shape = None;
         let (mut checked, printed) = match (answer, interim) {
             (Ok(answer), _) => answer,
             (Err(NoAnswer::Refused(error)), _) => {
@@ -127,6 +129,7 @@ impl OpenWorker {
                 };
                 let mut result = record::blank(task.job, &task.device);
                 (result.verdict, result.log) = (verdict, death.summary());
+                last_shape = death.shape;
                 (Checked { result, used: keys().collect() }, death.log)
             }
         };
@@ -147,6 +150,9 @@ impl OpenWorker {
                 .extend(untaken.map(|key| format!("this kernel takes no `{key}` from `set`")));
         }
         let has_run = result.verdict.fails() && result.verdict != Verdict::BuildFailed;
+        if let Some(shape) = last_shape.filter(|_| conditions.settings.diagnose) {
+            relaunch(task, shape, conditions, result);
+        }
         if conditions.settings.diagnose && has_run && result.replay.is_none() {
             replay::save_job(task.job, &task.device, &conditions.settings, result);
         }
@@ -182,6 +188,33 @@ impl OpenWorker {
             }
             _ => false,
         }
+    }
+}
+
+/// Gives `result` a replay folder of one launch, if that launch alone ends a fresh worker too.
+fn relaunch(
+    task: &Task<'_>,
+    shape: Box<Shape>,
+    conditions: &Conditions<'_>,
+    result: &mut JobRecord,
+) {
+    let Ok(mut worker) = IdleWorkers::default().open(task.job, &task.device) else { return };
+    let request = Request::Relaunch {
+        job: Box::new(task.job.clone()),
+        device: Box::new(Device::clone(&task.device)),
+        settings: conditions.settings.clone(),
+        result: Box::new(result.clone()),
+        shape,
+    };
+    let mut saved = None;
+    let answer =
+        worker.call::<()>(&request, &conditions.limits, conditions.cancelled, &mut |event| {
+            if let Event::Interim(interim) = event {
+                saved = Some(*interim);
+            }
+        });
+    if let (Err(NoAnswer::Died(_)), Some(saved)) = (answer, saved) {
+        *result = saved;
     }
 }
 

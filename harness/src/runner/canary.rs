@@ -46,7 +46,7 @@ impl Canaries {
         if lock(&self.confirmed).iter().any(is_same) {
             return Ok(());
         }
-        let worker = IdleWorkers::default().open(task.job.kind(), &task.device);
+        let worker = IdleWorkers::default().open(task.job, &task.device);
         let outcome = worker.map_err(|error| error.to_string()).and_then(|mut worker| {
             let request = Request::Canary(language);
             let (limits, cancelled) = (&conditions.limits, conditions.cancelled);

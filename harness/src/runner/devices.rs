@@ -9,7 +9,7 @@ use qconform_reports::internal::RunRecord;
 use qconform_reports::{Device, DeviceKind, Probes, write_atomic};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{JobList, Options};
+use super::{JobList, Options, engines};
 use crate::backend::Backend;
 use crate::cache;
 use crate::error::{Error, Result};
@@ -31,20 +31,21 @@ pub(super) struct IdleWorkers(Mutex<Vec<(Backend, Worker)>>);
 
 impl IdleWorkers {
     /// A worker with the device open.
-    pub fn open(&self, kind: SubjectKind, device: &Device) -> Result<Worker> {
-        let spare = {
-            let mut idle = lock(&self.0);
-            idle.extract_if(.., |(loaded, _)| Some(*loaded) == kind.backend()).next()
-        };
-        let mut worker = spare.map_or_else(Worker::start, |(_, worker)| Ok(worker))?;
-        match kind.backend().map_or(Ok(()), |backend| worker.open(backend, device.index)) {
-            Ok(()) => Ok(worker),
-            Err(NoAnswer::Cancelled) => Err(NoAnswer::Cancelled.into()),
-            Err(stop) => {
-                let why = reason(stop);
-                Err(Error::new(format!("cannot open {} on {}: {why}", device.name, device.backend)))
+    pub fn open(&self, job: &Job, device: &Device) -> Result<Worker> {
+        match (job.engine(), job.kind().backend()) {
+            (Some(engine), _) => {
+                let open = Request::OpenEngine(engine.folder.clone(), Box::new(device.clone()));
+                opened(Worker::start_with(&engine.env)?, &open, device)
             }
+            (_, Some(backend)) => self.open_backend(backend, device),
+            _ => Worker::start(),
         }
+    }
+
+    fn open_backend(&self, backend: Backend, device: &Device) -> Result<Worker> {
+        let idle = lock(&self.0).extract_if(.., |(loaded, _)| *loaded == backend).next();
+        let worker = idle.map_or_else(Worker::start, |(_, worker)| Ok(worker))?;
+        opened(worker, &Request::Open(backend, device.index), device)
     }
 
     /// A backend's devices, best first, or what is missing.
@@ -66,7 +67,7 @@ impl IdleWorkers {
     /// left out.
     fn probe(&self, backend: Backend, device: &mut Device) -> Result<Option<String>> {
         let which = format!("{} on {}", device.name, device.backend);
-        let probed = self.open(SubjectKind::Kernel(backend), device)?.ask(&Request::Probe);
+        let probed = self.open_backend(backend, device)?.ask(&Request::Probe);
         let Probed { probes, omission } = probed.map_err(|stop| {
             let (remedy, why) = (canary::remedy(backend.properties().own_language), reason(stop));
             Error::new(format!("cannot probe {which}, so nothing is judged there; {remedy}\n{why}"))
@@ -79,6 +80,17 @@ impl IdleWorkers {
             let _ = write_atomic(&path, &json);
         }
         Ok(omission.map(|why| format!("the f16 type of {which} was not probed: {why}")))
+    }
+}
+
+fn opened(mut worker: Worker, open: &Request, device: &Device) -> Result<Worker> {
+    match worker.ask(open) {
+        Ok(()) => Ok(worker),
+        Err(NoAnswer::Cancelled) => Err(NoAnswer::Cancelled.into()),
+        Err(stop) => {
+            let why = reason(stop);
+            Err(Error::new(format!("cannot open {} on {}: {why}", device.name, device.backend)))
+        }
     }
 }
 
@@ -124,7 +136,8 @@ pub(super) fn assign<'a>(
     idle: &IdleWorkers,
     run: &mut RunRecord,
 ) -> Vec<Task<'a>> {
-    let backends = Vec::from_iter(job_list.jobs.iter().map(Job::kind).collect::<BTreeSet<_>>());
+    let others = job_list.jobs.iter().filter(|job| job.engine().is_none());
+    let backends = Vec::from_iter(others.map(Job::kind).collect::<BTreeSet<_>>());
     let unprobed = Mutex::new(Vec::new());
     let surveys = each(&backends, |kind| -> Result<Survey> {
         let Some(backend) = kind.backend() else {
@@ -181,7 +194,10 @@ pub(super) fn assign<'a>(
             }
         }
     }
-    if run.errors.is_empty() && backends.iter().any(|kind| kind.backend().is_some()) {
+    let of_engines = engines::assign(&job_list.jobs, &options.devices, run);
+    if run.errors.is_empty()
+        && (!of_engines.is_empty() || backends.iter().any(|kind| kind.backend().is_some()))
+    {
         let unmatched =
             |pattern: &&String| !run.devices.iter().any(|device| names(pattern, device));
         let unmatched = options.devices.iter().filter(unmatched);
@@ -193,7 +209,7 @@ pub(super) fn assign<'a>(
         let devices = chosen.iter().filter(move |(backend, _)| *backend == job.kind());
         devices.map(move |(_, device)| Task { job, device: Arc::clone(device) })
     };
-    job_list.jobs.iter().flat_map(tasks_of).collect()
+    job_list.jobs.iter().flat_map(tasks_of).chain(of_engines).collect()
 }
 
 /// What the record names as the device of a program or a library.

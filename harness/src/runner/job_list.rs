@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use globset::{Glob, GlobSet};
+use qconform_reference::Scheme;
 use qconform_reports::internal::WARNING;
 
 use super::Selection;
@@ -11,6 +12,7 @@ use super::builtin::BuiltIn;
 use super::changed::Changed;
 use super::model::Model;
 use crate::error::{Error, Result};
+use crate::ggml::Engine;
 use crate::job::{Job, SubjectSpec};
 use crate::{manifest, source};
 
@@ -95,9 +97,9 @@ impl JobList {
         let of_jobs = self.jobs.iter().flat_map(|job| {
             let (path, include) = match &job.subject {
                 SubjectSpec::Kernel(kernel) => (&kernel.path, &kernel.include[..]),
-                SubjectSpec::Exec { program: path, .. } | SubjectSpec::Library { path, .. } => {
-                    (path, &[][..])
-                }
+                SubjectSpec::Engine(Engine { folder: path, .. })
+                | SubjectSpec::Exec { program: path, .. }
+                | SubjectSpec::Library { path, .. } => (path, &[][..]),
             };
             job.place.iter().map(|place| &place.file).chain([path]).chain(include)
         });
@@ -114,6 +116,12 @@ fn load(
     // Code that is not told the scheme decodes only one, and must not be blamed for a model's others.
     let schemes = |is_told: bool| match model.map(Model::schemes) {
         Some(all) if selection.schemes.is_empty() && (is_told || all.len() == 1) => all,
+        _ if selection.has_all_schemes() => selection
+            .schemes
+            .iter()
+            .copied()
+            .filter(|scheme| manifest::is_one_of_all(scheme))
+            .collect(),
         _ => selection.schemes.clone(),
     };
     if let Some(folder) = selection.include.iter().find(|folder| !folder.is_dir()) {
@@ -134,6 +142,11 @@ fn load(
         jobs.extend(loaded);
     }
     for decoder in &selection.decoders {
+        if let SubjectSpec::Engine(engine) = decoder {
+            engine.folder.read_dir().map_err(Error::io("read", &engine.folder))?;
+            jobs.extend(manifest::engine_jobs(engine));
+            continue;
+        }
         let schemes = schemes(is_told_the_scheme(decoder));
         if schemes.is_empty() {
             return Err(Error::new("--exec and --library need --scheme NAME, or --scheme all"));
@@ -155,7 +168,7 @@ fn is_told_the_scheme(decoder: &SubjectSpec) -> bool {
     let words = match decoder {
         SubjectSpec::Exec { args, .. } => &args[..],
         SubjectSpec::Library { symbol, .. } => std::slice::from_ref(symbol),
-        SubjectSpec::Kernel(_) => &[],
+        SubjectSpec::Kernel(_) | SubjectSpec::Engine(_) => &[],
     };
     words.iter().any(|word| word.to_lowercase().contains("{scheme}"))
 }
@@ -181,7 +194,9 @@ fn filter(jobs: &mut Vec<Job>, selection: &Selection) -> Result<Vec<String>> {
     }
 
     let backends = selection.backends.iter().map(|backend| backend.name());
-    let schemes = selection.schemes.iter().map(|scheme| scheme.name);
+    let is_asked_for =
+        |scheme: &&&Scheme| !selection.has_all_schemes() || manifest::is_one_of_all(scheme);
+    let schemes = selection.schemes.iter().filter(is_asked_for).map(|scheme| scheme.name);
     let ops = selection.ops.iter().map(|op| op.name());
     let present: BTreeSet<&str> =
         jobs.iter().flat_map(|job| [job.kind().name(), job.scheme.name, job.op.name()]).collect();
@@ -201,6 +216,7 @@ pub(crate) fn files_of(job: &Job) -> Vec<PathBuf> {
     let mut files = match &job.subject {
         SubjectSpec::Kernel(kernel) => source::dependencies(kernel),
         SubjectSpec::Library { path, .. } => vec![path.clone()],
+        SubjectSpec::Engine(engine) => engine.files(),
         SubjectSpec::Exec { program, args } => {
             let named = args.iter().map(PathBuf::from).filter(|file| file.is_file());
             named.chain([program.clone()]).collect()

@@ -181,7 +181,7 @@ impl Pool<'_, '_> {
             open.take().filter(|old| old.is_usable() && Arc::ptr_eq(&old.device, &task.device));
         let open = open.insert(match kept {
             Some(kept) => kept,
-            None => match self.idle.open(task.job.kind(), &task.device) {
+            None => match self.idle.open(task.job, &task.device) {
                 Ok(worker) => OpenWorker::new(worker, &task.device),
                 Err(_) if (conditions.cancelled)() => return Err(Attempt::Cancelled),
                 Err(error) => return Err(Attempt::Trouble(error.to_string())),

@@ -8,7 +8,7 @@ use super::layout::Tail;
 use super::{BuiltSubject, Lane, Layout, Storage, Subject};
 use crate::backend::Buffer;
 use crate::clock::{Clock, Event};
-use crate::job::Item;
+
 use crate::op::{Characteristics, Contract};
 use crate::stop::{Failure, Stop};
 
@@ -36,13 +36,7 @@ impl<'a> HostFunction<'a> {
     pub fn into_subject(self, contract: Contract) -> BuiltSubject<'a> {
         let unguarded = Tail { has_guard: false, step: 1, least_bytes: 0 };
         let tail = if self.starts_program { unguarded } else { Tail::GUARDED };
-        let operands = contract.op.facts().operands.iter();
-        let storage = Storage {
-            buffers: operands.map(|spec| (vec![Item::Operand(spec.operand)], tail)).collect(),
-            zeroed: false,
-            padding: Default::default(),
-            field_offsets: contract.scheme.fields.iter().map(|field| field.offset).collect(),
-        };
+        let storage = Storage::apart(&contract, |_| tail);
         let characteristics =
             Characteristics { starts_program: self.starts_program, ..Characteristics::HOST };
         BuiltSubject { contract, characteristics, storage, clock: self.clock, code: Box::new(self) }
@@ -65,7 +59,7 @@ pub(crate) fn of_closure<'a>(
 
 impl Subject for HostFunction<'_> {
     fn lane(&self) -> Result<Box<dyn Lane + '_>, Stop> {
-        Ok(Box::new(HostLane { subject: self, memory: Vec::new() }))
+        Ok(Box::new(HostLane { subject: self, memory: HostBuffers::default() }))
     }
 
     fn describe(&self, result: &mut JobRecord) {
@@ -75,16 +69,28 @@ impl Subject for HostFunction<'_> {
 
 struct HostLane<'a> {
     subject: &'a HostFunction<'a>,
-    /// One allocation for each buffer, so that an overrun does not land in another.
-    memory: Vec<Vec<u8>>,
+    memory: HostBuffers,
 }
 
 impl Lane for HostLane<'_> {
     fn run(&mut self, layout: &Layout, buffers: &mut Vec<Buffer<'_>>) -> Result<Vec<&[u8]>, Stop> {
         (self.subject.clock.events)(Event::Allocate(layout.sizes.iter().sum::<usize>() as u64));
-        self.memory.resize(buffers.len(), Vec::new());
+        let mut filled = self.memory.fill(buffers)?;
+        (self.subject.function)(layout, &mut filled)?;
+        Ok(filled.into_iter().map(|buffer| &*buffer).collect())
+    }
+}
+
+/// One allocation for each buffer, so that an overrun does not land in another.
+#[derive(Default)]
+pub(super) struct HostBuffers(Vec<Vec<u8>>);
+
+impl HostBuffers {
+    /// Aligned memory that holds what the buffers start with.
+    pub fn fill(&mut self, buffers: &[Buffer<'_>]) -> Result<Vec<&mut [u8]>, Failure> {
+        self.0.resize(buffers.len(), Vec::new());
         let mut filled = Vec::new();
-        for (memory, buffer) in self.memory.iter_mut().zip(buffers) {
+        for (memory, buffer) in self.0.iter_mut().zip(buffers) {
             let bytes = buffer.len() + ALIGNMENT;
             if memory.len() < bytes {
                 *memory = Vec::new();
@@ -99,7 +105,6 @@ impl Lane for HostLane<'_> {
             buffer.write(aligned);
             filled.push(aligned);
         }
-        (self.subject.function)(layout, &mut filled)?;
-        Ok(filled.into_iter().map(|buffer| &*buffer).collect())
+        Ok(filled)
     }
 }

@@ -6,11 +6,10 @@ use std::ops::Range;
 use qconform_reference::Scheme;
 
 use super::view::filled;
-use super::{Layout, Region};
+use super::{BuiltSubject, Layout, Region};
 use crate::backend::Buffer;
-use crate::case::Holds;
+
 use crate::job::Item;
-use crate::op::Contract;
 
 /// What outputs hold before a launch. No bit is the same in both.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -58,12 +57,12 @@ impl Poison {
 
 /// The word around an input: a valid index for indices, and otherwise NaN as f32, bf16 and f16, at
 /// any alignment. An overrunning copy shows only because this is not what surrounds its output.
-pub(super) fn guard_word(contract: &Contract, region: &Region) -> u32 {
+pub(super) fn guard_word(subject: &BuiltSubject<'_>, region: &Region) -> u32 {
     let buffer = region.buffer as u32;
     match region.item {
-        Item::Operand(operand) if contract.spec(operand).holds == Holds::Indices => 0,
+        Item::Operand(operand) if subject.spec(operand).holds.is_index() => 0,
         Item::Unused => 0,
-        _ => u32::MAX - buffer % 4 - ((buffer / 4 % 4) << 16),
+        _ => subject.storage.guard.unwrap_or(u32::MAX - buffer % 4 - ((buffer / 4 % 4) << 16)),
     }
 }
 

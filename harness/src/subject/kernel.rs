@@ -121,6 +121,7 @@ fn storage(call: &Call, interface: &Interface) -> Storage {
         zeroed: call.zeroed,
         padding: call.padding.clone(),
         field_offsets: call.field_offsets.clone(),
+        guard: None,
     }
 }
 

@@ -8,7 +8,7 @@ use qconform_reference::table;
 use super::{BuiltSubject, View};
 use crate::case::{DST, Operand, SLOTS, SRC, Shape, Var};
 use crate::job::Item;
-use crate::op::Yields;
+use crate::op::{Contract, Yields};
 use crate::stop::Stop;
 
 /// A guard holds what a rounded-up grid would write, within these bounds.
@@ -25,6 +25,8 @@ pub(crate) struct Storage {
     pub padding: BTreeMap<String, u64>,
     /// Where each of the scheme's fields lies in a block.
     pub field_offsets: Vec<usize>,
+    /// The word around inputs of numbers, if it is not to be a NaN.
+    pub guard: Option<u32>,
 }
 
 /// How a buffer ends.
@@ -68,6 +70,22 @@ pub(crate) struct Region {
     pub view: View,
     /// Zero bytes behind it.
     pub padding: usize,
+}
+
+impl Storage {
+    /// A buffer for each operand, in their order, with plain blocks.
+    pub fn apart(contract: &Contract, tail: impl Fn(Operand) -> Tail) -> Self {
+        let operands = contract.op.facts().operands.iter().map(|spec| spec.operand);
+        Self {
+            buffers: operands
+                .map(|operand| (vec![Item::Operand(operand)], tail(operand)))
+                .collect(),
+            zeroed: false,
+            padding: BTreeMap::new(),
+            field_offsets: contract.scheme.fields.iter().map(|field| field.offset).collect(),
+            guard: None,
+        }
+    }
 }
 
 impl Tail {

@@ -84,7 +84,7 @@ impl BuiltSubject<'_> {
 
     /// The output without gaps. Blocks are in their plain form, and the values of groups stand in
     /// the order of `bind`.
-    pub(super) fn output<'a>(&self, layout: &Layout, buffers: &[&'a [u8]]) -> Cow<'a, [u8]> {
+    pub(super) fn gather_output<'a>(&self, layout: &Layout, buffers: &[&'a [u8]]) -> Cow<'a, [u8]> {
         let (scheme, shape, mut joined) = (self.scheme, &layout.shape, Vec::new());
         for region in layout.regions.iter().filter(|region| region.item.is_output()) {
             let dense = region.view.gather(buffers[region.buffer]);

@@ -8,12 +8,15 @@
 use std::fs::File;
 use std::io;
 use std::path::Path;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use memmap2::MmapRaw;
 use tempfile::{NamedTempFile, TempPath};
 
+use crate::case::Shape;
 use crate::clock::Phase;
+
+const SHAPE_WORDS: usize = size_of::<Shape>() / size_of::<usize>();
 
 /// A value that a stray store is unlikely to leave.
 const PANICKED: u64 = u64::from_le_bytes(*b"panicked");
@@ -35,6 +38,8 @@ struct Page {
     /// [`PANICKED`] if our own code has during this request. The exit would not tell: a library can
     /// give the same code, and a second panic aborts.
     panicked: AtomicU64,
+    /// The words of the last shape that was announced, or zeros.
+    shape: [AtomicUsize; SHAPE_WORDS],
 }
 
 impl Heartbeat {
@@ -89,6 +94,21 @@ impl Heartbeat {
 
     pub fn has_panicked(&self) -> bool {
         self.page().panicked.load(Ordering::SeqCst) == PANICKED
+    }
+
+    pub fn set_shape(&self, shape: Shape) {
+        let words: [usize; SHAPE_WORDS] = bytemuck::cast(shape);
+        self.page()
+            .shape
+            .iter()
+            .zip(words)
+            .for_each(|(place, word)| place.store(word, Ordering::Relaxed));
+    }
+
+    pub fn shape(&self) -> Option<Shape> {
+        let shape: Shape =
+            bytemuck::cast(self.page().shape.each_ref().map(|word| word.load(Ordering::Relaxed)));
+        (shape.rows > 0).then_some(shape)
     }
 
     pub fn set_progress(&self, fraction: f64) {

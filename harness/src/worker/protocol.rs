@@ -1,12 +1,14 @@
 //! What a parent and a worker say to each other: one line of JSON for each message.
 
 use std::io::{BufRead, Read};
+use std::path::PathBuf;
 
 use qconform_reports::Device;
 use qconform_reports::internal::JobRecord;
 use serde::{Deserialize, Serialize};
 
 use crate::backend::Backend;
+use crate::case::Shape;
 use crate::check::Settings;
 use crate::input_error::InputError;
 use crate::job::Job;
@@ -27,19 +29,33 @@ pub(super) const END_OF_LOG: &[u8] = b"\x1eqconform end of log\n";
 
 const MAX_LINE_BYTES: u64 = 64 << 20;
 
-/// What a parent asks. All but the first two need an open device, unless no kernel is involved.
+/// What a parent asks. Only listing, opening, and checking a program or a library need no open device.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
     /// Answered with `Vec<Device>`.
     List(Backend),
     /// Answered with `()`.
     Open(Backend, usize),
+    /// Answered with `Listing`.
+    ListEngine(PathBuf),
+    /// Answered with `()`.
+    OpenEngine(PathBuf, Box<Device>),
+    /// Answered with an `Option<String>` for each job: why the open engine does not offer it.
+    Refusals(Vec<Job>),
     /// Answered with `Probed`.
     Probe,
     /// Answered with `()` if a trivial kernel builds and runs.
     Canary(Language),
     /// Answered with `Interface`.
     Reflect(Box<Kernel>),
+    /// Saves one launch of a job that ended its worker, and makes it again. Answered with `()`.
+    Relaunch {
+        job: Box<Job>,
+        device: Box<Device>,
+        settings: Settings,
+        result: Box<JobRecord>,
+        shape: Box<Shape>,
+    },
     /// Answered with `Checked`.
     Check { job: Box<Job>, device: Box<Device>, settings: Settings },
 }

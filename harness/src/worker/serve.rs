@@ -14,12 +14,14 @@ use serde::Serialize;
 use super::heartbeat::Heartbeat;
 use super::protocol::{self, ARGUMENTS, END_OF_LOG, GREETING, HEARTBEAT, Message, Request};
 use super::{GRACE, os};
-use crate::backend::{self, Backend, Build, Device, Interface};
+use crate::backend::{self, Build, Device, Interface};
 use crate::checker;
 use crate::clock::{Event, Phase};
+use crate::ggml;
 use crate::input_error::InputError;
 use crate::probe::{self, canary};
 use crate::source::{Kernel, Source};
+use crate::subject::{OpenDevice, engine_refusal};
 use crate::sync::lock;
 
 /// The exit code of a worker whose own code panicked.
@@ -85,7 +87,7 @@ fn listen(requests: File) -> Receiver<Vec<u8>> {
 struct Server {
     replies: Mutex<File>,
     heartbeat: &'static Heartbeat,
-    open: Option<(Backend, Box<dyn Device>)>,
+    open: Option<OpenDevice>,
 }
 
 impl Server {
@@ -115,35 +117,59 @@ impl Server {
             Event::Allocate(bytes) => {
                 _ = heartbeat.largest_launch().fetch_max(bytes, Ordering::SeqCst)
             }
+            Event::Shape(shape) => heartbeat.set_shape(*shape),
             Event::Interim(result) => send(replies, &Message::<()>::Interim(result)),
         };
         match (request, &self.open) {
             (Request::List(backend), _) => self.answer(backend::list(backend).map_err(refusal)),
             (Request::Open(backend, index), _) => {
                 let opened = backend::open(backend, index).map_err(refusal);
-                let answer = opened.map(|device| self.open = Some((backend, device)));
+                let answer =
+                    opened.map(|device| self.open = Some(OpenDevice::Backend(backend, device)));
                 self.answer(answer);
             }
             (Request::Check { job, device: record, settings }, open) => {
                 // The cores are shared out among workers. Only the first job's call has an effect.
                 let _ =
                     rayon::ThreadPoolBuilder::new().num_threads(settings.threads).build_global();
-                let device = open.as_ref().map(|(_, device)| &**device);
-                self.answer(checker::check(&job, device, &record, &settings, &on_event));
+
+                self.answer(checker::check(&job, open.as_ref(), &record, &settings, &on_event));
             }
-            (_, None) => self.answer::<()>(Err(refusal("no device is open"))),
-            (Request::Probe, Some((backend, device))) => {
+            (Request::Relaunch { job, device: record, settings, result, shape }, open) => {
+                checker::relaunch(
+                    &job,
+                    open.as_ref(),
+                    &record,
+                    &settings,
+                    *result,
+                    *shape,
+                    &on_event,
+                );
+                self.answer(Ok(()));
+            }
+            (Request::ListEngine(folder), _) => self.answer(ggml::list(&folder).map_err(refusal)),
+            (Request::OpenEngine(folder, device), _) => {
+                let opened = ggml::open(&folder, &device).map_err(refusal);
+                let answer = opened.map(|device| self.open = Some(OpenDevice::Engine(device)));
+                self.answer(answer);
+            }
+            (Request::Refusals(jobs), Some(OpenDevice::Engine(device))) => {
+                let refusals = jobs.iter().map(|job| engine_refusal(device, job.op, job.scheme));
+                self.answer(Ok(Vec::from_iter(refusals)));
+            }
+            (Request::Probe, Some(OpenDevice::Backend(backend, device))) => {
                 self.answer(probe::run(&**device, *backend).map_err(refusal));
             }
-            (Request::Canary(language), Some((_, device))) => {
+            (Request::Canary(language), Some(OpenDevice::Backend(_, device))) => {
                 heartbeat.begin(Phase::Build);
                 let on_built = || heartbeat.begin(Phase::Launch);
                 self.answer(canary::run(&**device, language, on_built).map_err(refusal));
             }
-            (Request::Reflect(kernel), Some((_, device))) => {
+            (Request::Reflect(kernel), Some(OpenDevice::Backend(_, device))) => {
                 heartbeat.begin(Phase::Build);
                 self.answer(reflect(&kernel, &**device));
             }
+            _ => self.answer::<()>(Err(refusal("no such device is open"))),
         }
     }
 

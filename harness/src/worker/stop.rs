@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use qconform_reports::Verdict;
 
+use crate::case::Shape;
 use crate::clock::Phase;
 use crate::error::Error;
 use crate::input_error::InputError;
@@ -32,6 +33,8 @@ pub(crate) struct Death {
     pub phase: Phase,
     /// What it printed during the request.
     pub log: String,
+    /// The shape of an engine's last launch.
+    pub shape: Option<Box<Shape>>,
 }
 
 #[derive(Debug)]

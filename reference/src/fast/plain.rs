@@ -13,6 +13,17 @@ pub(crate) fn bf16(_: Path, blocks: &[u8], out: &mut [f32]) {
     convert(blocks, out, |[low, high]| f32::from_le_bytes([0, 0, low, high]));
 }
 
+pub(crate) fn f8_e4m3(_: Path, blocks: &[u8], out: &mut [f32]) {
+    convert(blocks, out, |[byte]| {
+        let magnitude = match byte & 0x7f {
+            0x7f => f32::NAN,
+            subnormal @ ..8 => f32::from(subnormal) / 512.0,
+            normal => f32::from_bits((u32::from(normal) << 20) + (120 << 23)),
+        };
+        f32::from_bits(magnitude.to_bits() | u32::from(byte & 0x80) << 24)
+    });
+}
+
 pub(crate) fn i32(_: Path, blocks: &[u8], out: &mut [f32]) {
     convert(blocks, out, |bytes| i32::from_le_bytes(bytes) as f32);
 }

@@ -70,7 +70,7 @@ impl Terms {
         let sub_scale = largest(|role| role == Role::SubScale);
         let code = largest(|role| role != Role::SubScale);
         let carried = match precision {
-            _ if factors.is_empty() => 1.0,
+            _ if !scheme.is_quantised() => code,
             Precision::F32 => BYTE_AND_CORRECTION,
             Precision::F16 => BIAS_FACTOR * code,
         };
@@ -109,6 +109,11 @@ impl Terms {
     pub fn element_error(&self, block: &[u8]) -> f64 {
         let (size, underflow) = self.of_block(block);
         self.growth(1) * size + underflow
+    }
+
+    /// The sum of the magnitudes of the terms of one of the block's weights.
+    pub fn size(&self, block: &[u8]) -> f64 {
+        self.of_block(block).0
     }
 
     /// Under an activation of one: the sum of the terms' magnitudes, and what underflow can cost.
@@ -199,6 +204,11 @@ impl<'a> BoundedDot<'a> {
             growth: terms.growth(x.iter().filter(|x| **x != 0.0).count()),
             activations: x.chunks(terms.scheme.block_len).map(sums).collect(),
         }
+    }
+
+    /// The largest relative error of a term.
+    pub(super) fn growth(&self) -> f64 {
+        self.growth
     }
 
     /// Judges `actual`, the bits that a kernel gave for `row`.

@@ -144,6 +144,8 @@ fn elements_worked_by_hand() {
         assert_eq!(scheme.element(&block, i).to_bits(), expected.to_bits());
     }
     check("f16", &[(1, 0x01)], 0, 1.0 / 65536.0, "x 1.5258789e-5");
+    check("f8_e4m3", &[(0, 0xfe)], 0, -448.0, "magnitude 224.0 * sign -2");
+    check("f8_e4m3", &[(0, 0x01)], 0, 1.0 / 512.0, "magnitude 0.0009765625 * sign 2");
     check("i32", &[(0, 0x03), (3, 0x01)], 0, 16_777_220.0, "x 16777219");
     check("q4_0", &[(1, 0x3c), (2, 0xf0)], 0, -8.0, "d 1.0 * code -8");
     check("q4_0", &[(1, 0x3c), (2, 0xf0)], 16, 7.0, "d 1.0 * code 7");

@@ -23,6 +23,7 @@ pub(super) fn sections(page: &Page) -> Vec<Section> {
         ("tensors", "Tensors", page.run.model.as_ref().map(tensors)),
         ("not-run", "Not run", not_run(page)),
         ("reach", "Reach", reach(page)),
+        ("arithmetic", "Arithmetic", arithmetic(page.run)),
         ("deviations", "Deviations", deviations(page)),
         ("devices", "Devices", devices(&page.run.devices)),
         ("coverage", "Coverage", coverage(page)),
@@ -94,6 +95,16 @@ fn not_run(page: &Page) -> Option<Markup> {
     })
 }
 
+fn arithmetic(run: &RunRecord) -> Option<Markup> {
+    let all = run.arithmetics();
+    let rows = html! {
+        @for (jobs, words, schemes) in &all {
+            tr { td .prose { (inline(words)) } td .prose { (inline(schemes)) } td .prose { (inline(jobs)) } }
+        }
+    };
+    (!all.is_empty()).then(|| table(&["What is narrowed", "Schemes", "Where"], rows))
+}
+
 fn reach(page: &Page) -> Option<Markup> {
     let reach = page.run.reach();
     let rows = html! {
@@ -146,6 +157,7 @@ fn meaning(deviation: &str) -> &'static str {
         "output-rounding" => "an f16 or bf16 neighbour that is not the nearest even one",
         "output-flush" => "zero for a subnormal f16 or bf16",
         "f16-flush" => "what reading a subnormal f16 scale as zero gives",
+        "cut-sums" => "what cutting the sum of each 32 products to a whole number gives",
         "ordinary" => {
             "no deviation: within the worst-case rounding error, on inputs that are not exact"
         }

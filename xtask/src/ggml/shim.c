@@ -35,7 +35,7 @@ DECODER(bf16) {
     for (int64_t i = 0; i < elements; i++) out[i] = GGML_BF16_TO_FP32(x[i]);
 }
 
-// ggml has no decoder for the last three. Q8_1 takes its layout from ggml's struct.
+// This ggml has no decoder for the last four. Q8_1 takes its layout from ggml's struct.
 DECODER(q8_1) {
     const block_q8_1 *x = blocks;
     for (int64_t n = 0; n < elements / QK8_1; n++) {
@@ -50,4 +50,14 @@ DECODER(f32) { memcpy(out, blocks, elements * sizeof *out); }
 DECODER(i32) {
     const int32_t *x = blocks;
     for (int64_t i = 0; i < elements; i++) out[i] = (float)x[i];
+}
+
+// From the definition of the Open Compute Project. ggml has the type from version 1.0.
+DECODER(f8_e4m3) {
+    const uint8_t *x = blocks;
+    for (int64_t i = 0; i < elements; i++) {
+        int exponent = x[i] >> 3 & 15, mantissa = x[i] & 7;
+        float magnitude = exponent ? ldexpf(8 + mantissa, exponent - 10) : ldexpf(mantissa, -9);
+        out[i] = (x[i] & 0x7f) == 0x7f ? NAN : x[i] & 0x80 ? -magnitude : magnitude;
+    }
 }

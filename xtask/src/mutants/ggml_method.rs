@@ -60,7 +60,8 @@ fn quantise_all(library: &Path) -> Result<Vec<(&'static Scheme, Vec<u8>)>> {
     // SAFETY: ggml-quants.c runs no code when it is loaded.
     let library = unsafe { Library::new(library) }?;
     let mut tensors = Vec::new();
-    for &scheme in schemes().iter().filter(|scheme| scheme.name != "i32") {
+    // This ggml has no quantiser for these.
+    for &scheme in schemes().iter().filter(|scheme| !["i32", "f8_e4m3"].contains(&scheme.name)) {
         if let Some(plain) = Output::named(scheme.name) {
             let bytes =
                 |&x: &f32| plain.nearest(x.into()).to_le_bytes().into_iter().take(plain.bytes());

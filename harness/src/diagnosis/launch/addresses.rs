@@ -117,8 +117,7 @@ impl Sample {
             let holds =
                 |region: &Region| region.item.operand().map(|operand| subject.spec(operand).holds);
             let has_numbers = |region: &&Region| {
-                !region.item.is_output()
-                    && holds(region).is_some_and(|holds| holds != Holds::Indices)
+                !region.item.is_output() && holds(region).is_some_and(|holds| !holds.is_index())
             };
             for region in layout.regions.iter().filter(has_numbers) {
                 for stretch in surroundings(layout, region).into_iter().flat_map(|side| side.1) {
@@ -195,6 +194,7 @@ impl Sample {
                     }
                     continue;
                 }
+                _ if subject.spec(operand).holds == Holds::Experts => return None,
                 _ if subject.spec(operand).holds == Holds::Activations => {
                     let number = |item: Option<&[u8]>| {
                         Some(subject.activations.to_f64(subject.activations.read(item?, 0)) as f32)
@@ -282,7 +282,7 @@ impl Sample {
         }
         // Nothing is known of a row outside the source, but the other rows can still refute a guess.
         let mut inside = case.clone();
-        if let Some(indices) = subject.holding(Holds::Indices) {
+        if let Some(indices) = subject.op.holding(Holds::Indices) {
             inside
                 .get_mut::<u32>(indices)
                 .iter_mut()
@@ -302,6 +302,7 @@ impl Sample {
             let number = |bits| subject.output.to_f64(bits);
             // Sums of bytes that were not made for it round.
             let is_near = subject.yields() == Yields::Sums
+                && subject.paths.is_none()
                 && (number(one.actual) / number(one.expected) - 1.0).abs() < 1e-3;
             let is_blind = one.finding == qconform_reference::Finding::Unjudged || is_unknown(&one);
             is_refuted |= subject.is_wrong(&one) && !is_near && !is_blind;

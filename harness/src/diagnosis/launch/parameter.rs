@@ -91,10 +91,9 @@ impl Parameter {
             }
             Self::Gap(operand, d) => format!("the gap in {}.nb{d}", operand.name),
             Self::Offset(operand) => format!("{}.offset", operand.name),
-            Self::Own(dimension) => format!(
-                "{}.ne{dimension}",
-                subject.constraints.own_extents.map_or("", |operand| operand.name)
-            ),
+            Self::Own(dimension) => {
+                subject.constraints.own_extents.map_or("", |own| own.names[dimension]).to_owned()
+            }
             Self::Ne3 => "ne3".to_owned(),
             Self::Ne2 => "ne2".to_owned(),
             Self::RowBlocks => format!("the number of {unit}s in a row"),

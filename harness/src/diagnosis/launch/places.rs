@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use qconform_reports::terminal::grouped;
 
-use crate::case::{Case, Shape};
+use crate::case::{Case, DST, Shape};
 use crate::diagnosis::block::{Mark, Spec};
 use crate::diagnosis::text::{self, counted};
 use crate::op::{Difference, Yields};
@@ -40,13 +40,17 @@ pub(super) fn spread(
 ) -> Option<String> {
     let shape = case.shape;
     let rows = subject.op.rows_worked(&shape);
+    // A product of many columns is placed by its output, and all else by the source's blocks.
+    let by_output = subject.yields() == Yields::Sums && subject.constraints.own_extents.is_some();
+    let [_, columns, ne2, ne3] = subject.extents(DST, &shape);
     let dimensions = match subject.ignores_rows() {
+        _ if by_output => vec![(rows, "row", ""), (columns, "column", " of the output")],
         true => vec![(shape.row_blocks * rows, "block", "")],
         false => vec![(shape.row_blocks, "block", " of a row"), (rows, "row", "")],
     };
-    let batches = [(shape.ne2, "batch", " along ne2"), (shape.ne3, "batch", " along ne3")];
-    let blocks = BTreeSet::from_iter(wrong.iter().map(|one| block_of(subject, one)));
-
+    let batches = [(ne2, "batch", " along ne2"), (ne3, "batch", " along ne3")];
+    let place = |one: &Difference| if by_output { one.index } else { block_of(subject, one) };
+    let blocks = BTreeSet::from_iter(wrong.iter().map(place));
     let (mut parts, mut below) = (Vec::new(), 1);
     for (extent, noun, suffix) in dimensions.into_iter().chain(batches) {
         let hit =

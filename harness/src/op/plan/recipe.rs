@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use qconform_reference::Deviation;
-use qconform_vectors::internal::{make_awkward, make_repetitive};
+use qconform_vectors::internal::{Product, ProductPurpose, make_awkward, make_repetitive};
 use qconform_vectors::make_f16_exact;
 
 use super::Series;
@@ -84,6 +84,21 @@ impl Draw<'_> {
         }
     }
 
+    /// Gives the blocks scales under which the sum of a row's weights is exact in f32, in any order.
+    pub fn make_row_sums_exact(&mut self, purpose: ProductPurpose) {
+        let (scheme, cols, seed) =
+            (self.contract.scheme, self.contract.cols(&self.case.shape), self.seed());
+        Product {
+            scheme,
+            arithmetic: Default::default(),
+            cols,
+            columns: 0,
+            seed,
+            has_subnormals: true,
+        }
+        .make(purpose, &mut self.case.blocks);
+    }
+
     /// Makes some scales subnormal or zero, unless that would spoil an exact sum.
     pub fn make_scales_awkward(&mut self) {
         let contract = self.contract;
@@ -104,6 +119,6 @@ impl Draw<'_> {
             self.reduce_to_f16();
         }
         let op = self.contract.op;
-        op.add_inputs(self, with_spare_bits);
+        op.complete_case(self, with_spare_bits);
     }
 }

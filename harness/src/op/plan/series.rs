@@ -117,7 +117,7 @@ impl Series {
     }
 
     /// The same supply, as `cases` cases of one shape.
-    pub(super) fn repeating(self, shape: Shape, cases: usize) -> Self {
+    pub(in crate::op) fn repeating(self, shape: Shape, cases: usize) -> Self {
         Self { shape, blocks: (cases * shape.blocks()) as u64, ..self }
     }
 
@@ -178,7 +178,8 @@ impl Series {
                 .map_err(|error| InputError::new(error.to_string(), None))?,
         };
         let mut shape = self.shape;
-        if (taken as u64) < step {
+        // Where the path depends on the shape, the blocks are repeated to fill it.
+        if (taken as u64) < step && contract.paths.is_none() {
             let rows = taken.div_ceil(step as usize / shape.rows);
             shape = contract.constraints.matrix(shape.row_blocks, rows);
         }

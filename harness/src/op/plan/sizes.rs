@@ -12,7 +12,7 @@ use crate::op::Yields;
 use crate::stop::Stop;
 
 /// The feed-forward width of Llama 3.1 405B.
-const LONGEST_ROW: usize = 53_248;
+pub(in crate::op) const LONGEST_ROW: usize = 53_248;
 /// Other widths of published models, and the powers of two, for which kernels have paths of their own.
 const WIDTHS: [usize; 24] = [
     2304, 2560, 2880, 3072, 3584, 4096, 4864, 5120, 5376, 5632, 6144, 7168, 8192, 8960, 11_008,
@@ -39,6 +39,8 @@ const MARGIN: usize = 2 * LONGEST_ROW;
 pub(in crate::op) const MANY_IDS: usize = 65_536 + 67;
 /// How many rows are picked from a source that is too large to pick them all.
 pub(in crate::op) const SAMPLED_IDS: usize = 1021;
+/// No kernel asks for more alignment than a page.
+const ALIGNMENT: usize = 4096;
 /// Rows in a case that is about their length.
 const FEW_ROWS: usize = 5;
 
@@ -109,6 +111,7 @@ impl Planner<'_> {
             self.add_largest(&format!("an ne3 of {MAX_NE3}"), MAX_NE3, &|ne3| batched(2, ne3))?;
         }
         self.small_shapes_again("awkward values", &Recipe::awkward());
+        self.aligned();
         self.every_count();
         self.combined();
         Ok(())
@@ -122,6 +125,32 @@ impl Planner<'_> {
             let batches = Shape { ne2: count, ne3: 2, own: [1, count, 2], ..Shape::matrix(1, 1) };
             self.add_if_new(rows);
             self.add_if_new(batches);
+        }
+    }
+
+    /// Offsets and gapped strides that are well aligned, as a host's mostly are. The small shapes have
+    /// only odd ones, so a path for aligned addresses would take them for no offset and no gap.
+    fn aligned(&mut self) {
+        let (contract, constraints) = (self.contract, &self.contract.constraints);
+        let matrix = Shape::matrix(1024_usize.div_ceil(contract.scheme.block_len), 8);
+        let tight = constraints.legal(Shape { ne2: 2, ne3: 2, own: [8, 2, 2], ..matrix });
+        for operand in constraints.operands() {
+            let (item, extents) = (contract.item_bytes(operand), contract.extents(operand, &tight));
+            // How many steps of a variable take it from `bytes` to the next aligned value.
+            let steps = |var, bytes: usize| {
+                let step = lcm(item, constraints.multiple(var));
+                let period = lcm(step, ALIGNMENT) / step;
+                period - bytes.div_ceil(step) % period
+            };
+            let mut shape = tight;
+            shape.slack_mut(operand).offset = steps(Var::Offset(operand), 0);
+            self.add_if_new(shape);
+            for d in 1..4 {
+                let mut shape = tight;
+                shape.slack_mut(operand).gaps[d] =
+                    steps(Var::Stride(operand, d), item * extents[..d].iter().product::<usize>());
+                self.add_if_new(shape);
+            }
         }
     }
 
@@ -140,6 +169,12 @@ impl Planner<'_> {
         if !constraints.is_flat() {
             // Whole tiles, as most matrices of a model have. The last has a square plane of scales.
             shapes.extend([matrix(LARGE_SIDE, 256), matrix(512, 512), Shape::matrix(32, 32)]);
+            // The longest remainder of any tile of rows, and single rows that are wide.
+            shapes.extend([
+                matrix(1, LARGE_SIDE - 1),
+                matrix(3584, 1),
+                matrix(WIDE_ROW + block_len, 1),
+            ]);
             shapes.push(batched(2, 2, matrix(1024, 128)));
             shapes.push(batched(3, 2, matrix(WIDE_ROW, 4)));
             shapes.push(batched(2, 1, matrix(2 * block_len, TALL)));

@@ -1,10 +1,12 @@
 //! The values that a subject is tried on: the generator's suites, and what real models add to them.
 
 use qconform_reference::Deviation;
-use qconform_vectors::internal::{has_f16_subnormals, make_f16_subnormal, set_ordinary_scales};
+use qconform_vectors::internal::{
+    ProductPurpose, has_f16_subnormals, make_f16_subnormal, set_ordinary_scales,
+};
 use qconform_vectors::{DEFAULT_SEED, SuiteKind, fixed, suites};
 
-use super::{CASE_ELEMENTS, Digest, Planner, Purpose, Recipe, Series, Supply};
+use super::{CASE_ELEMENTS, Digest, Draw, Planner, Purpose, Recipe, Series, Supply};
 use crate::case::{Exactness, Shape};
 use crate::op::Yields;
 use crate::rng::Rng;
@@ -74,18 +76,28 @@ impl Planner<'_> {
         self.permuted_views()
     }
 
-    /// For a decoder that computes in f16: the scales that its exact inputs leave out.
-    pub(in crate::op) fn scales_beyond_f16(&mut self) -> Result<(), Stop> {
+    /// The scales that usual inputs leave out, where a result is a sum or is computed in f16.
+    pub(in crate::op) fn scales_beyond_exact(&mut self) -> Result<(), Stop> {
         let has_scales = self.contract.scheme.values()[0].scale_format().is_some();
-        let decodes = matches!(self.contract.yields(), Yields::Elements | Yields::Groups);
-        if !(self.contract.f16_precision && has_scales && decodes) {
+        let (op, is_sum) = (self.contract.op, self.contract.yields() == Yields::Sums);
+        if !has_scales
+            || !(is_sum || self.contract.f16_precision && self.contract.yields() != Yields::Bytes)
+        {
             return Ok(());
         }
-        let op = self.contract.op;
+        // A sum's completion would replace these scales.
+        let complete = move |draw: &mut Draw<'_>| {
+            if !is_sum {
+                op.complete_case(draw, false)
+            }
+        };
         if self.takes_f16_subnormals() {
             let subnormal = Recipe::new(move |draw| {
-                make_f16_subnormal(draw.contract.scheme, &mut draw.case.blocks);
-                op.add_inputs(draw, false);
+                match is_sum {
+                    true => draw.make_row_sums_exact(ProductPurpose::Subnormal),
+                    false => make_f16_subnormal(draw.contract.scheme, &mut draw.case.blocks),
+                }
+                complete(draw);
             });
             self.add_matrices("subnormal scales", MEDIUM, ROWS, 1, subnormal)?;
         }
@@ -97,7 +109,7 @@ impl Planner<'_> {
                 &mut draw.case.blocks,
             );
             draw.case.exactness = Exactness::Ordinary;
-            op.add_inputs(draw, false);
+            complete(draw);
         });
         ordinary.is_portable = false;
         self.add_matrices("ordinary scales", MEDIUM, 4 * ROWS, 1, ordinary)
@@ -185,7 +197,7 @@ impl Planner<'_> {
     }
 
     /// Varied blocks that lie far from those of any other name.
-    pub(super) fn own_blocks(&self, name: &str, recipe: Recipe) -> Series {
+    pub(in crate::op) fn own_blocks(&self, name: &str, recipe: Recipe) -> Series {
         let first = (Rng::new(self.seed, name, 0).below(1 << 24) as u64) << 36;
         let supply = Supply::Suite(self.varied.clone(), first);
         Series { recipe, ..Series::new(name.to_owned(), Purpose::Bulk, supply, self.seed) }

@@ -30,7 +30,7 @@ impl BuiltKernel<'_> {
                 Var::Rows => shape.rows,
                 Var::Ne2 => shape.ne2,
                 Var::Ne3 => shape.ne3,
-                Var::Extent(_, dimension) => shape.own[dimension],
+                Var::Extent(operand, dimension) => views[operand.slot].extents[dimension],
                 Var::Offset(operand) => views[operand.slot].offset,
                 Var::Stride(operand, dimension) => views[operand.slot].strides[dimension],
                 Var::BlockLen | Var::BlockBytes | Var::Tag | Var::Subgroup => {

@@ -1,0 +1,263 @@
+//! Builds a graph of one operation, asks whether a device offers it, and runs it.
+#![expect(unsafe_code)]
+
+use std::ffi::c_int;
+
+use qconform_reference::Scheme;
+
+use super::api::{Api, Handle, InitParams};
+use super::{Device, NOT_OFFERED};
+use crate::stop::{Failure, Stop};
+use crate::sync::lock;
+
+/// Room for the descriptions of a dozen tensors and a small graph.
+const CONTEXT_BYTES: usize = 64 << 10;
+const GRAPH_NODES: usize = 16;
+/// `GGML_BACKEND_BUFFER_USAGE_WEIGHTS`, by which some back ends choose their kernels.
+const USAGE_WEIGHTS: c_int = 1;
+/// `GGML_TYPE_F32`.
+const TYPE_F32: c_int = 0;
+/// Buffers are kept from launch to launch, and grow in steps of this.
+const BUFFER_STEP: usize = 1 << 20;
+
+/// One operation on tensors that lie in buffers of their own.
+pub(crate) struct Graph<'a> {
+    /// The function of ggml that makes the output from the inputs.
+    pub function: &'a str,
+    /// The weights, the output, and the other inputs in the order of the function's arguments.
+    pub tensors: Vec<Placed>,
+}
+
+/// A tensor, and where it lies in its buffer.
+pub(crate) struct Placed {
+    pub scheme: &'static Scheme,
+    /// In blocks.
+    pub extents: [usize; 4],
+    /// In bytes.
+    pub offset: usize,
+    pub strides: [usize; 4],
+    /// Whether it is a view, with an offset, gaps or strides out of order.
+    pub is_view: bool,
+    /// The size of the whole buffer, a whole number of blocks.
+    pub bytes: usize,
+}
+
+/// A device's buffers, each with its size.
+#[derive(Default)]
+pub(super) struct Memory(Vec<Option<(Owned, usize)>>);
+
+/// An object of ggml's, and the function that frees it.
+struct Owned(Handle, unsafe extern "C" fn(Handle));
+
+impl Drop for Owned {
+    fn drop(&mut self) {
+        // SAFETY: the function is the one for this kind of object, which nothing uses any more.
+        unsafe { (self.1)(self.0) }
+    }
+}
+
+/// A graph's tensors, before they have memory.
+struct Built {
+    context: Owned,
+    /// For each buffer: a tensor through which its bytes are written and read, and the operand.
+    tensors: Vec<(Handle, Handle)>,
+}
+
+impl Device {
+    /// The most that one buffer holds.
+    pub fn buffer_bytes(&self) -> u64 {
+        // SAFETY: the handles are ggml's own.
+        unsafe {
+            (self.api.backend_buft_get_max_size)((self.api.backend_dev_buffer_type)(self.device))
+                as u64
+        }
+    }
+
+    /// Whether weights can be views. Those of an extra buffer type cannot.
+    pub fn takes_views(&self) -> bool {
+        self.extra.is_none()
+    }
+
+    /// Fails with a [`Stop::Limit`] unless the device offers the operation on these tensors.
+    pub fn offers(&self, graph: &Graph<'_>) -> Result<(), Stop> {
+        let (api, _alone) = (self.api, lock(&self.memory));
+        let built = build(api, graph)?;
+        // SAFETY: the handles are ggml's own, and the buffer outlives the question.
+        unsafe {
+            // An extra buffer type answers for the weights that lie in it. Their memory is not touched.
+            let (_, weights) = built.tensors[0];
+            let bytes = |extra| (api.backend_buft_get_alloc_size)(extra, weights);
+            let buffer = self.extra.map(|extra| allocate(api, extra, bytes(extra))).transpose()?;
+            buffer.iter().try_for_each(|buffer| place(api, buffer, weights))?;
+            match (api.backend_dev_supports_op)(self.device, built.tensors[1].1) {
+                true => Ok(()),
+                false => Err(Stop::Limit(NOT_OFFERED.to_owned())),
+            }
+        }
+    }
+
+    /// Runs a graph that the device offers. Each buffer is uploaded from `images` and read back into it.
+    /// `announce` is called once no other graph is running.
+    pub fn run(
+        &self,
+        graph: &Graph<'_>,
+        images: &mut [&mut [u8]],
+        announce: impl Fn(),
+    ) -> Result<(), Stop> {
+        let (api, mut memory) = (self.api, lock(&self.memory));
+        let built = build(api, graph)?;
+        announce();
+        let count = memory.0.len().max(images.len());
+        memory.0.resize_with(count, || None);
+        // Weights that are no view lie in their buffer as a model's do, with nothing of ours behind them.
+        let length = |at: usize| match &graph.tensors[at] {
+            Placed { is_view: false, extents, strides, .. } if at == 0 => extents[3] * strides[3],
+            placed => placed.bytes,
+        };
+        // SAFETY: the handles are ggml's own. Each buffer holds its tensors, and each image `length` bytes.
+        unsafe {
+            for (at, (&(whole, operand), slot)) in
+                built.tensors.iter().zip(&mut memory.0).enumerate()
+            {
+                let kind = self
+                    .extra
+                    .filter(|_| at == 0)
+                    .unwrap_or_else(|| (api.backend_dev_buffer_type)(self.device));
+                let bytes = (api.backend_buft_get_alloc_size)(kind, whole);
+                slot.take_if(|(_, size)| *size < bytes);
+                let (buffer, _) = match slot {
+                    Some(kept) => kept,
+                    None => {
+                        let bytes = bytes.next_multiple_of(BUFFER_STEP);
+                        slot.insert((allocate(api, kind, bytes)?, bytes))
+                    }
+                };
+                (api.backend_buffer_reset)(buffer.0);
+                if at == 0 {
+                    (api.backend_buffer_set_usage)(buffer.0, USAGE_WEIGHTS);
+                }
+                place(api, buffer, whole)?;
+                if graph.tensors[at].is_view {
+                    succeeded((api.backend_view_init)(operand), "making a view")?;
+                } else if operand != whole {
+                    place(api, buffer, operand)?;
+                }
+                (api.backend_tensor_set)(whole, images[at][..length(at)].as_ptr(), 0, length(at));
+            }
+            let nodes = (api.new_graph_custom)(built.context.0, GRAPH_NODES, false);
+            (api.build_forward_expand)(nodes, built.tensors[1].1);
+            succeeded((api.backend_graph_compute)(self.backend, nodes), "computing")?;
+            for (at, (whole, _)) in
+                built.tensors.iter().enumerate().skip(usize::from(self.extra.is_some()))
+            {
+                (api.backend_tensor_get)(
+                    *whole,
+                    images[at][..length(at)].as_mut_ptr(),
+                    0,
+                    length(at),
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+fn build(api: &Api, graph: &Graph<'_>) -> Result<Built, Stop> {
+    let missing = || Failure::Usage(format!("this ggml has no function `{}`", graph.function));
+    // SAFETY: the context has room for these tensors, whose extents and strides fit their buffers.
+    // Each function is called with the arguments that it declares.
+    unsafe {
+        let context = Owned(
+            (api.init)(InitParams { bytes: CONTEXT_BYTES, memory: Handle::NULL, no_alloc: true }),
+            api.free,
+        );
+        let mut tensors = Vec::new();
+        for (at, placed) in graph.tensors.iter().enumerate() {
+            let (kind, Scheme { block_len, block_bytes, .. }) =
+                (api.type_of(placed.scheme).map_err(Stop::Limit)?, placed.scheme);
+            let new = |[ne0, ne1, ne2, ne3]: [usize; 4]| {
+                (api.new_tensor_4d)(
+                    context.0,
+                    kind,
+                    (ne0 * block_len) as i64,
+                    ne1 as i64,
+                    ne2 as i64,
+                    ne3 as i64,
+                )
+            };
+            let whole = if at == 0 && !placed.is_view {
+                new(placed.extents)
+            } else {
+                new([placed.bytes / block_bytes, 1, 1, 1])
+            };
+            let ([ne0, ne1, ne2, ne3], [_, nb1, nb2, nb3]) =
+                (placed.extents.map(|extent| extent as i64), placed.strides);
+            tensors.push(match (placed.is_view, at) {
+                (true, _) => (
+                    whole,
+                    (api.view_4d)(
+                        context.0,
+                        whole,
+                        ne0 * *block_len as i64,
+                        ne1,
+                        ne2,
+                        ne3,
+                        nb1,
+                        nb2,
+                        nb3,
+                        placed.offset,
+                    ),
+                ),
+                (false, 0) => (whole, whole),
+                (false, _) => (whole, new(placed.extents)),
+            });
+        }
+        let (ctx, name) = (context.0, graph.function);
+        tensors[1].1 = match tensors[..] {
+            // A function of the weights alone converts them, and takes the type to convert to.
+            [(_, a), _] => api
+                .function::<unsafe extern "C" fn(Handle, Handle, c_int) -> Handle>(name)
+                .ok_or_else(missing)?(ctx, a, TYPE_F32),
+            [(_, a), _, (_, b)] => api
+                .function::<unsafe extern "C" fn(Handle, Handle, Handle) -> Handle>(name)
+                .ok_or_else(missing)?(ctx, a, b),
+            [(_, a), _, (_, b), (_, c)] => api
+                .function::<unsafe extern "C" fn(Handle, Handle, Handle, Handle) -> Handle>(name)
+                .ok_or_else(missing)?(ctx, a, b, c),
+            _ => unreachable!("no operation has more inputs"),
+        };
+        Ok(Built { context, tensors })
+    }
+}
+
+/// # Safety
+///
+/// `kind` is one of ggml's buffer types.
+unsafe fn allocate(api: &Api, kind: Handle, bytes: usize) -> Result<Owned, Failure> {
+    // SAFETY: the caller's.
+    match unsafe { (api.backend_buft_alloc_buffer)(kind, bytes) } {
+        Handle::NULL => Err(Failure::no_memory(format_args!("ggml refused {bytes} bytes"))),
+        buffer => Ok(Owned(buffer, api.backend_buffer_free)),
+    }
+}
+
+/// # Safety
+///
+/// The tensor has no memory yet, and the buffer has room for it.
+unsafe fn place(api: &Api, buffer: &Owned, tensor: Handle) -> Result<(), Failure> {
+    // SAFETY: the caller's.
+    succeeded(
+        unsafe {
+            (api.backend_tensor_alloc)(buffer.0, tensor, (api.backend_buffer_get_base)(buffer.0))
+        },
+        "placing a tensor",
+    )
+}
+
+fn succeeded(status: c_int, doing: &str) -> Result<(), Failure> {
+    match status {
+        0 => Ok(()),
+        -2 => Err(Failure::no_memory(format_args!("ggml found none while {doing}"))),
+        _ => Err(Failure::Crashed(format!("ggml failed with status {status} while {doing}"))),
+    }
+}

@@ -1,0 +1,397 @@
+//! The cases of a product: shapes on both sides of what engines choose kernels by, and values on
+//! each of their paths.
+
+use qconform_reference::Deviation;
+use qconform_reference::internal::{Precision, Width};
+use qconform_vectors::SuiteKind;
+use qconform_vectors::internal::{
+    Product, ProductPurpose, has_f16_subnormals, ordinary_x, scale_count, set_ordinary_scales,
+};
+use qconform_vectors::matvec::{Request, Style};
+
+use super::{IDS, Kind, X, arithmetic};
+use crate::case::{Exactness, Holds, Operand, Shape, Slack};
+use crate::op::plan::{LONGEST_ROW, MAX_ROWS};
+use crate::op::{Contract, Digest, Draw, Planner, Purpose, Recipe, Series};
+use crate::stop::Stop;
+
+/// Counts of columns: each that a mat-vec kernel is unrolled for, and both sides of each tile.
+const COLUMNS: [usize; 25] = [
+    1, 2, 3, 4, 5, 6, 7, 8, 9, 15, 16, 17, 31, 32, 33, 48, 63, 64, 65, 127, 128, 129, 256, 257, 512,
+];
+const ROWS: [usize; 26] = [
+    1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 24, 31, 32, 33, 63, 64, 65, 96, 127, 128, 129, 256, 257,
+    512, 513,
+];
+/// Row lengths in elements, besides every short one.
+const LENGTHS: [usize; 11] = [480, 512, 768, 1024, 1280, 1792, 2048, 2304, 3840, 4096, 4352];
+/// The row lengths of a plain type, which has no blocks to round them to.
+const PLAIN_LENGTHS: [usize; 10] = [15, 16, 17, 31, 32, 33, 63, 64, 65, 127];
+/// Counts of columns that take different kernels in some engine. Every kind of value is sent in each.
+const PATH_COLUMNS: [usize; 6] = [2, 4, 8, 9, 33, 128];
+/// Experts, and how many of them a token uses, as in published mixtures.
+const MIXTURES: [(usize, usize); 8] =
+    [(1, 1), (2, 1), (8, 2), (32, 4), (33, 6), (128, 8), (256, 8), (512, 10)];
+/// Rows in a case that is about its values, a whole tile of any kernel.
+const VALUE_ROWS: usize = 128;
+/// Its row length. Every block fits it, and a sum over it has room for any payload.
+const VALUE_COLS: usize = 256;
+/// A gap of this many items keeps every stride as aligned as a real view's.
+const GAP: usize = 8;
+/// Non-zero activations in a sparse ordinary case. The bound grows with their number.
+const SPARSE: usize = 4;
+
+/// A product of one matrix with `n` columns, or with `n` tokens that each use both of two experts.
+fn shape(kind: Kind, contract: &Contract, cols: usize, rows: usize, n: usize) -> Shape {
+    let matrix = Shape::matrix(cols.div_ceil(contract.scheme.block_len), rows);
+    match kind {
+        Kind::Experts => Shape { ne2: 2, own: [n, 2, 1], ..matrix },
+        _ => Shape { own: [n, 1, 1], ..matrix },
+    }
+}
+
+/// The counts of columns that a plan goes through where it cannot try them all.
+fn paths(kind: Kind, is_quick: bool) -> Vec<usize> {
+    let of_matrix = if is_quick { &[4, 33][..] } else { &PATH_COLUMNS };
+    match kind {
+        Kind::Vector => vec![1],
+        Kind::Matrix => of_matrix.to_vec(),
+        Kind::Experts if is_quick => vec![1, 33],
+        Kind::Experts => vec![1, 4, 9, 128],
+    }
+}
+
+pub(super) fn generated(kind: Kind, planner: &mut Planner<'_>) -> Result<(), Stop> {
+    for wanted in shapes(kind, planner.contract, planner.is_quick()) {
+        let shape = planner.contract.constraints.legal(wanted);
+        if planner.is_new(shape) {
+            let name = planner.contract.constraints.words(&shape);
+            add(
+                planner,
+                Series {
+                    purpose: Purpose::Shape,
+                    ..planner.own_blocks(&name, Recipe::usual()).repeating(shape, 1)
+                },
+            )?;
+        }
+    }
+    let mut is_shown = false;
+    for n in paths(kind, planner.is_quick()) {
+        is_shown |= values(planner, shape(kind, planner.contract, VALUE_COLS, VALUE_ROWS, n))?;
+    }
+    planner.plan.lacks_values |= !is_shown;
+    if planner.is_quick() {
+        planner.plan.skipped.add("the profile is quick", "the sizes of real models");
+    }
+    Ok(())
+}
+
+/// The simplest first. An engine may take only whole tiles, so most counts come with such, too.
+fn shapes(kind: Kind, contract: &Contract, is_quick: bool) -> Vec<Shape> {
+    let block_len = contract.scheme.block_len;
+    let of = |cols, rows, n| shape(kind, contract, cols, rows, n);
+    let (ns, step) = (paths(kind, is_quick), if is_quick { 5 } else { 1 });
+    // Each count meets two of the paths, which take turns.
+    let two = |turn: usize| [ns[turn % ns.len()], ns[(turn + ns.len() / 2) % ns.len()]];
+    let mut shapes = Vec::new();
+    for (turn, rows) in ROWS.into_iter().enumerate().step_by(step) {
+        shapes.extend(two(turn).map(|n| of([256, 512, 96][turn % 3], rows, n)));
+    }
+    for n in COLUMNS.into_iter().step_by(step).filter(|_| kind != Kind::Vector) {
+        shapes.extend([of(256, 19, n), of(512, 48, n)]);
+    }
+    let short = (1..=9).map(|blocks| blocks * block_len).chain(PLAIN_LENGTHS);
+    for (turn, cols) in short.chain(LENGTHS).enumerate().step_by(step) {
+        shapes.extend(two(turn).into_iter().zip([32, 11]).map(|(n, rows)| of(cols, rows, n)));
+    }
+    for (turn, (ne2, ne3, own)) in batches(kind).into_iter().enumerate() {
+        let rows = if ne2 > 32 { 8 } else { [16, 21][turn % 2] };
+        shapes.extend(two(turn).map(|n| Shape {
+            ne2,
+            ne3,
+            own: [n, own[0], own[1]],
+            ..of(256, rows, n)
+        }));
+    }
+    let inputs = contract.op.facts().operands.iter().filter(|spec| spec.holds != Holds::Results);
+    for (turn, (operand, slack)) in inputs.flat_map(|spec| views(spec.operand)).enumerate() {
+        for n in two(turn) {
+            let mut view = match kind {
+                Kind::Experts => Shape { ne2: 5, own: [n, 3, 3], ..of(256, 16, n) },
+                _ => Shape {
+                    ne2: 3,
+                    ne3: 2 - turn % 2,
+                    own: [n, 1 + turn / 2 % 2, 1],
+                    ..of(256, 16, n)
+                },
+            };
+            *view.slack_mut(operand) = slack;
+            shapes.push(view);
+        }
+    }
+    shapes
+}
+
+/// The two extents of the matrices, and the last two of the operation's own.
+fn batches(kind: Kind) -> Vec<(usize, usize, [usize; 2])> {
+    match kind {
+        Kind::Experts => MIXTURES
+            .into_iter()
+            .flat_map(|(all, used)| [(all, 1, [used, 1]), (all, 1, [used, used])])
+            .collect(),
+        _ => vec![
+            (3, 1, [1, 1]),
+            (1, 2, [1, 1]),
+            (3, 2, [1, 1]),
+            (1, 1, [4, 1]),
+            (3, 1, [2, 1]),
+            (2, 3, [1, 2]),
+            (2, 2, [3, 2]),
+            (8, 1, [4, 1]),
+        ],
+    }
+}
+
+/// Each way in which an input is a view: alone first, so that a failure points to one.
+fn views(operand: Operand) -> impl Iterator<Item = (Operand, Slack)> {
+    let gaps = |gaps| Slack { gaps, ..Slack::default() };
+    let all = [
+        Slack { offset: 1, ..Slack::default() },
+        gaps([0, GAP, 0, 0]),
+        gaps([0, 0, GAP, 0]),
+        gaps([0, 0, 0, GAP]),
+        Slack { swap: 1, ..Slack::default() },
+        Slack { swap: 1, ..Slack::default() },
+        Slack { swap: 2, ..Slack::default() },
+        Slack { offset: 3, gaps: [0, GAP, 2 * GAP, GAP], swap: 0 },
+    ];
+    all.into_iter().map(move |slack| (operand, slack))
+}
+
+/// Every kind of value, in one shape. Returns whether the subject takes that shape.
+fn values(planner: &mut Planner<'_>, shape: Shape) -> Result<bool, Stop> {
+    let (contract, shape) = (planner.contract, planner.contract.constraints.legal(shape));
+    let words = contract.constraints.words(&shape);
+    let name = |what: &str| format!("{what} in {words}");
+    if let Err(stop) = planner.modest(shape) {
+        return planner.add(&name("values"), Err(stop)).map(|()| false);
+    }
+    contract.op.prepare(planner.subject, &shape)?;
+    let (arithmetic, n) = (arithmetic(contract, &shape), shape.own[0]);
+    let exact = |purpose| Recipe::new(move |draw| make_exact(draw, purpose));
+    for (suite, kind, _) in planner.suites().into_iter().filter(|_| contract.scheme.is_quantised())
+    {
+        let mut purposes = match (kind, arithmetic.sum) {
+            (SuiteKind::Positions | SuiteKind::Extremes, Width::F32) => {
+                vec![ProductPurpose::Payloads]
+            }
+            (SuiteKind::Positions | SuiteKind::Extremes, _) => {
+                (0..VALUE_COLS).step_by(n).map(ProductPurpose::Walk).collect()
+            }
+            _ => Vec::new(),
+        };
+        // Each turn of the runs has a sign of its own for each column.
+        let runs = if kind == SuiteKind::Extremes && arithmetic.sum == Width::F32 {
+            8_usize.div_ceil(n)
+        } else {
+            0
+        };
+        purposes.extend(vec![ProductPurpose::Runs; runs]);
+        for (turn, purpose) in (0..).zip(purposes) {
+            let what = if purpose == ProductPurpose::Runs {
+                "runs of extreme activations"
+            } else {
+                &suite.name
+            };
+            let seed = suite.seed.wrapping_add(turn << 32);
+            add(
+                planner,
+                Series { name: name(what), shape, seed, recipe: exact(purpose), ..suite.clone() },
+            )?;
+        }
+    }
+    let may_flush = contract.allowance.always.contains(Deviation::F16Flush);
+    let bits = |scale| ("every bit of a scale", ProductPurpose::ScaleBits(scale), 4);
+    let mut kinds: Vec<_> = (0..scale_count(contract.scheme)).map(bits).collect();
+    kinds.push(("random payloads", ProductPurpose::Payloads, 2));
+    kinds.extend(
+        [-10, -5, 4]
+            .map(|power| ("small and large activations", ProductPurpose::Magnitude(power), 1)),
+    );
+    if matches!(arithmetic.x, Width::Q8(_)) {
+        kinds.push(("activations off the 8-bit grid", ProductPurpose::OffGrid, 2));
+    }
+    if has_f16_subnormals(contract.scheme) && !may_flush {
+        kinds.push(("subnormal scales", ProductPurpose::Subnormal, 1));
+    } else if may_flush {
+        planner.plan.skipped.add("the manifest allows `f16-flush`", "subnormal scales");
+    }
+    for (what, purpose, cases) in kinds {
+        add(planner, planner.own_blocks(&name(what), exact(purpose)).repeating(shape, cases))?;
+    }
+    for (what, nonzero) in [("sparse ordinary inputs", SPARSE), ("ordinary inputs", usize::MAX)] {
+        match arithmetic.sum {
+            Width::Bf16 => {
+                planner.plan.skipped.add("no bound is derived for a bf16 sum", "ordinary inputs")
+            }
+            _ => add(
+                planner,
+                planner
+                    .own_blocks(&name(what), ordinary(nonzero))
+                    .repeating(shape, if n > 9 { 1 } else { 4 }),
+            )?,
+        }
+    }
+    Ok(true)
+}
+
+pub(super) fn real_sizes(kind: Kind, planner: &mut Planner<'_>) -> Result<(), Stop> {
+    let contract = planner.contract;
+    let of = |cols, rows, n| shape(kind, contract, cols, rows, n);
+    // The vocabulary's rows are a whole number of tiles, which every engine takes.
+    let vocabulary = MAX_ROWS / 64 * 64;
+    let shapes = match kind {
+        Kind::Vector => vec![
+            of(LONGEST_ROW, 64, 1),
+            of(14_336, 64, 1),
+            of(1, vocabulary, 1),
+            of(1, MAX_ROWS, 1),
+            of(4096, 4104, 1),
+        ],
+        Kind::Matrix => vec![
+            of(LONGEST_ROW, 32, 9),
+            of(14_336, 32, 5),
+            of(1, vocabulary / 4 + 64, 9),
+            of(4096, 4104, 2),
+            of(4096, 256, 512),
+        ],
+        Kind::Experts => {
+            let mixture = |cols, rows, tokens| Shape {
+                ne2: 128,
+                own: [tokens, 8, 1],
+                ..of(cols, rows, tokens)
+            };
+            vec![
+                of(14_336, 32, 9),
+                mixture(2048, 72, 1),
+                mixture(512, 32, 512),
+                Shape { own: [4097, 1, 1], ..of(256, 16, 1) },
+            ]
+        }
+    };
+    for shape in shapes.into_iter().map(|shape| contract.constraints.legal(shape)) {
+        let name = contract.constraints.words(&shape);
+        add(
+            planner,
+            Series {
+                purpose: Purpose::RealSize,
+                ..planner.own_blocks(&name, Recipe::usual()).repeating(shape, 1)
+            },
+        )?;
+    }
+    Ok(())
+}
+
+/// A model's tensor in its own shape, under ordinary activations. Only a tensor of experts has any.
+pub(super) fn tensor(kind: Kind, planner: &mut Planner<'_>, series: &Series) -> Result<(), Stop> {
+    let (_, tensor) = series.tensor().expect("the series is a model's");
+    let matrices = tensor.dims.get(2).map_or(1, |&extent| extent as usize);
+    let n = if kind == Kind::Vector { 1 } else { 9 };
+    let own =
+        shape(kind, planner.contract, tensor.cols as usize, tensor.rows as usize / matrices, n);
+    let used = if kind == Kind::Experts { matrices.div_ceil(n) } else { 1 };
+    let shape =
+        planner.contract.constraints.legal(Shape { ne2: matrices, own: [n, used, 1], ..own });
+    for nonzero in [SPARSE, usize::MAX] {
+        add(
+            planner,
+            Series {
+                shape,
+                purpose: Purpose::WholeTensor,
+                recipe: ordinary(nonzero),
+                ..series.clone()
+            },
+        )?;
+    }
+    Ok(())
+}
+
+/// Adds a series once its shape's arithmetic is known, or lists it if the subject does not take it.
+fn add(planner: &mut Planner<'_>, series: Series) -> Result<(), Stop> {
+    let Some(stop) = planner.refusal(&series.shape) else {
+        planner.contract.op.prepare(planner.subject, &series.shape)?;
+        planner.plan.series.push(Series { digest: Digest::Unportable, ..series });
+        return Ok(());
+    };
+    if series.purpose.is_optional() {
+        planner.plan.too_large.add(&stop.words(), &series.name);
+        return Ok(());
+    }
+    planner.add(&series.name, Err(stop))
+}
+
+/// Gives a case the strongest inputs that are exact on its path.
+pub(super) fn make_exact(draw: &mut Draw<'_>, purpose: ProductPurpose) {
+    let product = begin(draw);
+    let x = product.make(purpose, &mut draw.case.blocks);
+    draw.case.set(X, x);
+}
+
+/// Realistic scales, unless the blocks are a model's, and at most this many Gaussian activations.
+fn ordinary(nonzero: usize) -> Recipe {
+    Recipe::new(move |draw| {
+        let Product { scheme, arithmetic, cols, columns, seed, .. } = begin(draw);
+        if draw.series.tensor().is_none() {
+            set_ordinary_scales(scheme, arithmetic.precision(), seed, &mut draw.case.blocks);
+        }
+        let f16_arithmetic = arithmetic.precision() == Precision::F16;
+        let request = Request {
+            scheme,
+            seed,
+            index: draw.index,
+            style: Style::Dense,
+            cols,
+            rows: 1,
+            batches: columns,
+            f16_x: false,
+            f16_arithmetic,
+        };
+        draw.case.set(X, ordinary_x(&request, nonzero));
+        draw.case.exactness = Exactness::Ordinary;
+    })
+}
+
+/// Routes the case's tokens, if it has any, and returns what the generator must know of it.
+fn begin(draw: &mut Draw<'_>) -> Product {
+    let (contract, shape) = (draw.contract, draw.case.shape);
+    if contract.op.holding(Holds::Experts).is_some() && draw.series.tensor().is_none() {
+        route(draw);
+    }
+    draw.case.arithmetic = arithmetic(contract, &shape);
+    Product {
+        scheme: contract.scheme,
+        arithmetic: draw.case.arithmetic,
+        cols: contract.cols(&shape),
+        columns: contract.extents(X, &shape)[1..].iter().product(),
+        seed: draw.rng.below(usize::MAX) as u64,
+        has_subnormals: !contract.allowance.always.contains(Deviation::F16Flush),
+    }
+}
+
+/// Gives each token different experts. In every other case a few are crowded and the rest empty.
+/// The last expert is always among those that can be chosen.
+fn route(draw: &mut Draw<'_>) {
+    let (Shape { ne2, own: [_, used, _], .. }, rng) = (draw.case.shape, &mut draw.rng);
+    let mut experts: Vec<_> = (0..ne2 as i32).rev().collect();
+    if rng.below(2) == 0 {
+        (1..ne2).for_each(|at| experts.swap(at, 1 + rng.below(at)));
+        experts.truncate(used + 1);
+    }
+    for ids in draw.case.get_mut::<i32>(IDS).chunks_mut(used) {
+        for (slot, id) in ids.iter_mut().enumerate() {
+            let other = slot + rng.below(experts.len() - slot);
+            experts.swap(slot, other);
+            *id = experts[slot];
+        }
+    }
+}
