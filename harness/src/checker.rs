@@ -6,6 +6,7 @@ use qconform_reports::Verdict;
 use qconform_reports::internal::JobRecord;
 use qconform_vectors::{DEFAULT_SEED, Profile};
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::case::Shape;
 use crate::check::sweep::{self, Swept};
@@ -129,7 +130,10 @@ pub(crate) fn relaunch(
     else {
         return;
     };
-    result.diagnosis.push(format!("when: in a launch of {}", subject.constraints.words(&shape)));
+    let words = subject.constraints.words(&shape);
+    // With this, a `[[known]]` entry can accept this one crash and no other.
+    result.digest = Some(format!("{:016x}", xxh3_64(words.as_bytes())));
+    result.diagnosis.push(format!("when: in a launch of {words}"));
     replay::save_unlaunched(job, &subject, &case, info, settings, &mut result);
     events(Event::Interim(Box::new(result)));
     let _ = subject.output(&case);

@@ -24,7 +24,9 @@ impl RunRecord {
     /// Calling it again, as after a join, replaces those sentences.
     pub fn blame_across_devices(&mut self) {
         self.results.iter_mut().for_each(|job| job.diagnosis.retain(|s| !s.starts_with(BLAME)));
-        for group in self.disagreeing_indices() {
+        // Each of an engine's devices has kernels of its own, so none is a witness for another.
+        let shares_kernel = |group: &Vec<usize>| self.results[group[0]].backend != "ggml";
+        for group in Vec::from_iter(self.disagreeing_indices().into_iter().filter(shares_kernel)) {
             let (passing, failing): (Vec<usize>, Vec<usize>) =
                 group.iter().partition(|&&index| self.results[index].verdict.passes());
             // A device that left out cases may have left out the one that fails.

@@ -163,7 +163,9 @@ impl Sweep<'_> {
                 break;
             }
             let cases = (0..series.cases()).map(|index| (at, index));
-            let made = room.make(self.subject, &series.shape);
+            let made = room
+                .make(self.subject, &series.shape)
+                .and_then(|()| self.subject.op.prepare(self.subject, &series.shape));
             match made.and_then(|()| self.run_lane(&mut *lane, cases)) {
                 Err(Stop::Limit(why) | Stop::Failure(Failure::Memory(why))) => {
                     refused.push((at, why))
@@ -244,6 +246,10 @@ impl Sweep<'_> {
             // A program never sees the poison, and takes long to start.
             if is_shape && !subject.characteristics.starts_program {
                 runs.push(repeat(Poison::Complement)?);
+            }
+            // Probes have launched this shape several times already.
+            if subject.paths.is_some() && !runs.iter().any(Totals::has_failed) {
+                return Ok(runs.swap_remove(0));
             }
             let again = repeat(Poison::Nan)?;
             let is_flaky = runs[0].wrong_places != again.wrong_places;

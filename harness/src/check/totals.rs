@@ -81,7 +81,8 @@ impl Totals {
         let mut totals = Self { largest: counts(subject, &case.shape), ..Self::default() };
         let mut digest = 0_u64;
         let (mut first, mut blocks) = (Vec::new(), Vec::new());
-        let has_positions = subject.yields() != Yields::Sums || series.recipe.fills_rows;
+        let has_positions = subject.yields() != Yields::Sums
+            || (series.recipe.fills_rows && subject.paths.is_none());
         let salt = xxh3_64_with_seed(series.name.as_bytes(), id.1);
         // Not every device can take the largest shapes.
         let is_portable = match series.digest {

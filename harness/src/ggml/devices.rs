@@ -172,7 +172,12 @@ fn find(api: &Api, name: &str, path: &Path) -> Result<Vec<Found>, Failure> {
                     name: format!(
                         "{} ({})",
                         Vec::from_iter(words.into_iter().filter(|word| !word.is_empty())).join(" "),
-                        description.trim()
+                        // Brackets within brackets would spoil the short form of the name.
+                        description
+                            .replace("(R)", "")
+                            .replace("(TM)", "")
+                            .replace(['(', ')'], "")
+                            .trim()
                     ),
                     kind: if is_host || is_software { DeviceKind::Cpu } else { DeviceKind::Gpu },
                     driver: api.version(),

@@ -34,14 +34,26 @@ impl Paths {
         lock(&self.found).insert(shape, arithmetic);
     }
 
-    /// `1 to 8 columns: 8-bit x, f32 sum; from 9: f16 weights, f16 sum`. Where other extents choose
-    /// the path too, the arithmetics of one count of columns are joined by "or".
+    /// `1 to 8 columns: 8-bit x, f32 sum; from 9: f16 weights, f16 sum`. Each count of columns is given
+    /// the arithmetic that most of its tight shapes have. Any that this leaves out come last.
     pub fn words(&self) -> Option<String> {
-        let mut by_columns = BTreeMap::<_, BTreeSet<_>>::new();
-        for (shape, arithmetic) in lock(&self.found).iter() {
-            by_columns.entry(shape.own[0]).or_default().insert(*arithmetic);
+        let found = lock(&self.found);
+        // How many shapes have an arithmetic, and the most rows among them, which settles a tie.
+        let mut votes = BTreeMap::<usize, BTreeMap<Arithmetic, (usize, usize)>>::new();
+        for (shape, arithmetic) in
+            found.iter().filter(|(shape, _)| shape.is_tight() || found.len() == 1)
+        {
+            let vote = votes.entry(shape.own[0]).or_default().entry(*arithmetic).or_default();
+            *vote = (vote.0 + 1, vote.1.max(shape.rows));
         }
-        let counts = Vec::from_iter(by_columns);
+        let usual = |(columns, votes): (usize, BTreeMap<_, _>)| {
+            Some((columns, votes.into_iter().max_by_key(|(_, vote)| *vote)?.0))
+        };
+        let counts: Vec<(usize, Arithmetic)> = votes.into_iter().filter_map(usual).collect();
+        let is_named =
+            |arithmetic: &&Arithmetic| counts.iter().any(|(_, usual)| usual == *arithmetic);
+        let others = BTreeSet::from_iter(found.values().filter(|arithmetic| !is_named(arithmetic)));
+        let others = others.into_iter().map(|other| format!("in some shapes: {other}"));
         let runs: Vec<_> = counts.chunk_by(|a, b| a.1 == b.1).collect();
         let words = runs.iter().enumerate().map(|(number, run)| {
             let (first, last) = (run[0].0, run[run.len() - 1].0);
@@ -58,9 +70,9 @@ impl Paths {
                 _ if first == last => format!("{first}{noun}: "),
                 _ => format!("{first} to {last}{noun}: "),
             };
-            range + &Vec::from_iter(run[0].1.iter().map(Arithmetic::to_string)).join(" or ")
+            format!("{range}{}", run[0].1)
         });
-        (!runs.is_empty()).then(|| Vec::from_iter(words).join("; "))
+        (!runs.is_empty()).then(|| Vec::from_iter(words.chain(others)).join("; "))
     }
 }
 
@@ -79,6 +91,34 @@ mod tests {
         assert_eq!(
             paths.words().unwrap(),
             "1 to 8 columns: 8-bit x, f32 sum; from 9: f16 weights, f16 sum"
+        );
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn runs_of_columns_are_joined_and_a_rare_path_comes_last() {
+        let paths = Paths::default();
+        let found = [
+            (1, 16, "8-bit x"),
+            (8, 16, "8-bit x"),
+            (8, 32, "8-bit x"),
+            (8, 3, "f32 sum"),
+            (9, 16, "f16 weights, f16 sum"),
+            (512, 16, "f16 weights, f16 sum"),
+        ];
+        for (columns, rows, words) in found {
+            paths.insert(
+                Shape { own: [columns, 1, 1], ..Shape::matrix(1, rows) },
+                words.parse().unwrap(),
+            );
+        }
+        assert_eq!(
+            paths.words().unwrap(),
+            "1 to 8 columns: 8-bit x, f32 sum; from 9: f16 weights, f16 sum; in some shapes: f32 sum"
         );
     }
 }

@@ -1,8 +1,11 @@
 //! The cases of a product: shapes on both sides of what engines choose kernels by, and values on
 //! each of their paths.
 
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
 use qconform_reference::Deviation;
-use qconform_reference::internal::{Precision, Width};
+use qconform_reference::internal::{Arithmetic, Precision, Width};
 use qconform_vectors::SuiteKind;
 use qconform_vectors::internal::{
     Product, ProductPurpose, has_f16_subnormals, ordinary_x, scale_count, set_ordinary_scales,
@@ -10,7 +13,7 @@ use qconform_vectors::internal::{
 use qconform_vectors::matvec::{Request, Style};
 
 use super::{IDS, Kind, X, arithmetic};
-use crate::case::{Exactness, Holds, Operand, Shape, Slack};
+use crate::case::{Exactness, Holds, Shape, Slack};
 use crate::op::plan::{LONGEST_ROW, MAX_ROWS};
 use crate::op::{Contract, Digest, Draw, Planner, Purpose, Recipe, Series};
 use crate::stop::Stop;
@@ -75,13 +78,29 @@ pub(super) fn generated(kind: Kind, planner: &mut Planner<'_>) -> Result<(), Sto
             )?;
         }
     }
-    let mut is_shown = false;
+    let (contract, mut shown) = (planner.contract, BTreeSet::new());
     for n in paths(kind, planner.is_quick()) {
-        is_shown |= values(planner, shape(kind, planner.contract, VALUE_COLS, VALUE_ROWS, n))?;
+        shown.extend(values(planner, shape(kind, contract, VALUE_COLS, VALUE_ROWS, n))?);
     }
-    planner.plan.lacks_values |= !is_shown;
+    planner.plan.lacks_values |= shown.is_empty();
+    // The length of a row chooses paths too, and so does an odd count of rows.
+    let mut others: Vec<_> = planner
+        .plan
+        .series
+        .iter()
+        .map(|series| series.shape)
+        .filter(|shape| shape.batches() <= 2)
+        .collect();
+    others
+        .sort_by_key(|shape| (shape.row_blocks / (shape.rows * shape.own[0]), Reverse(shape.rows)));
+    for shape in others {
+        if !shown.contains(&arithmetic(contract, &shape)) {
+            shown.extend(values(planner, shape)?);
+        }
+    }
     if planner.is_quick() {
         planner.plan.skipped.add("the profile is quick", "the sizes of real models");
+        add_last(planner, views(kind, contract, true))?;
     }
     Ok(())
 }
@@ -113,22 +132,6 @@ fn shapes(kind: Kind, contract: &Contract, is_quick: bool) -> Vec<Shape> {
             ..of(256, rows, n)
         }));
     }
-    let inputs = contract.op.facts().operands.iter().filter(|spec| spec.holds != Holds::Results);
-    for (turn, (operand, slack)) in inputs.flat_map(|spec| views(spec.operand)).enumerate() {
-        for n in two(turn) {
-            let mut view = match kind {
-                Kind::Experts => Shape { ne2: 5, own: [n, 3, 3], ..of(256, 16, n) },
-                _ => Shape {
-                    ne2: 3,
-                    ne3: 2 - turn % 2,
-                    own: [n, 1 + turn / 2 % 2, 1],
-                    ..of(256, 16, n)
-                },
-            };
-            *view.slack_mut(operand) = slack;
-            shapes.push(view);
-        }
-    }
     shapes
 }
 
@@ -152,29 +155,71 @@ fn batches(kind: Kind) -> Vec<(usize, usize, [usize; 2])> {
     }
 }
 
-/// Each way in which an input is a view: alone first, so that a failure points to one.
-fn views(operand: Operand) -> impl Iterator<Item = (Operand, Slack)> {
+/// Each way in which an input is a view. Those that a model's graph has come first, so that an
+/// engine which aborts on a rare one has been through the others.
+fn views(kind: Kind, contract: &Contract, is_quick: bool) -> Vec<Shape> {
     let gaps = |gaps| Slack { gaps, ..Slack::default() };
-    let all = [
-        Slack { offset: 1, ..Slack::default() },
-        gaps([0, GAP, 0, 0]),
-        gaps([0, 0, GAP, 0]),
-        gaps([0, 0, 0, GAP]),
-        Slack { swap: 1, ..Slack::default() },
-        Slack { swap: 1, ..Slack::default() },
-        Slack { swap: 2, ..Slack::default() },
-        Slack { offset: 3, gaps: [0, GAP, 2 * GAP, GAP], swap: 0 },
-    ];
-    all.into_iter().map(move |slack| (operand, slack))
+    let swap = |swap| Slack { swap, ..Slack::default() };
+    let kinds = |[ne0, ne1, ..]: [usize; 4]| {
+        let row = ne0 + GAP;
+        [
+            Slack { offset: 1, ..Slack::default() },
+            // Parts of a larger tensor, whose gaps are whole rows and matrices.
+            gaps([0, GAP, 0, 0]),
+            gaps([0, 0, GAP * ne0, 0]),
+            gaps([0, 0, 0, ne0 * ne1]),
+            Slack { offset: 3, ..gaps([0, GAP, GAP * row, row * (ne1 + GAP)]) },
+            swap(1),
+            swap(1),
+            swap(2),
+            gaps([0, 0, GAP, 0]),
+            gaps([0, 0, 0, GAP]),
+        ]
+    };
+    let inputs = contract.op.facts().operands.iter().filter(|spec| spec.holds != Holds::Results);
+    let mut shapes = Vec::new();
+    for turn in 0..kinds([1; 4]).len() {
+        for (spec, n) in inputs
+            .clone()
+            .flat_map(|spec| paths(kind, is_quick).into_iter().map(move |n| (spec, n)))
+        {
+            let matrix = shape(kind, contract, 256, 16, n);
+            let mut view = contract.constraints.legal(match kind {
+                Kind::Experts => Shape { ne2: 5, own: [n, 3, 3], ..matrix },
+                _ => Shape {
+                    ne2: 3,
+                    ne3: 2 - usize::from(turn == 6),
+                    own: [n, 1 + (turn + n) % 2, 1],
+                    ..matrix
+                },
+            });
+            *view.slack_mut(spec.operand) = kinds(contract.extents(spec.operand, &view))[turn];
+            shapes.push(view);
+        }
+    }
+    shapes
 }
 
-/// Every kind of value, in one shape. Returns whether the subject takes that shape.
-fn values(planner: &mut Planner<'_>, shape: Shape) -> Result<bool, Stop> {
+/// Adds shapes that are tried one after another, and only while all else has passed.
+fn add_last(planner: &mut Planner<'_>, shapes: Vec<Shape>) -> Result<(), Stop> {
+    for shape in shapes.into_iter().map(|shape| planner.contract.constraints.legal(shape)) {
+        if planner.is_new(shape) {
+            let series = planner
+                .own_blocks(&planner.contract.constraints.words(&shape), Recipe::usual())
+                .repeating(shape, 1);
+            add(planner, Series { purpose: Purpose::RealSize, ..series })?;
+        }
+    }
+    Ok(())
+}
+
+/// Every kind of value, in one shape. Returns its arithmetic, if the subject takes that shape.
+fn values(planner: &mut Planner<'_>, shape: Shape) -> Result<Option<Arithmetic>, Stop> {
     let (contract, shape) = (planner.contract, planner.contract.constraints.legal(shape));
     let words = contract.constraints.words(&shape);
     let name = |what: &str| format!("{what} in {words}");
     if let Err(stop) = planner.modest(shape) {
-        return planner.add(&name("values"), Err(stop)).map(|()| false);
+        return planner.add(&name("values"), Err(stop)).map(|()| None);
     }
     contract.op.prepare(planner.subject, &shape)?;
     let (arithmetic, n) = (arithmetic(contract, &shape), shape.own[0]);
@@ -186,7 +231,10 @@ fn values(planner: &mut Planner<'_>, shape: Shape) -> Result<bool, Stop> {
                 vec![ProductPurpose::Payloads]
             }
             (SuiteKind::Positions | SuiteKind::Extremes, _) => {
-                (0..VALUE_COLS).step_by(n).map(ProductPurpose::Walk).collect()
+                (0..contract.cols(&shape).min(VALUE_COLS))
+                    .step_by(n)
+                    .map(ProductPurpose::Walk)
+                    .collect()
             }
             _ => Vec::new(),
         };
@@ -203,11 +251,11 @@ fn values(planner: &mut Planner<'_>, shape: Shape) -> Result<bool, Stop> {
             } else {
                 &suite.name
             };
-            let seed = suite.seed.wrapping_add(turn << 32);
-            add(
-                planner,
-                Series { name: name(what), shape, seed, recipe: exact(purpose), ..suite.clone() },
-            )?;
+            let (seed, mut recipe) = (suite.seed.wrapping_add(turn << 32), exact(purpose));
+            // Only part of a long row can count in an exact sum, so there each block fills a row.
+            recipe.fills_rows =
+                purpose != ProductPurpose::Runs && contract.cols(&shape) > VALUE_COLS;
+            add(planner, Series { name: name(what), shape, seed, recipe, ..suite.clone() })?;
         }
     }
     let may_flush = contract.allowance.always.contains(Deviation::F16Flush);
@@ -242,7 +290,7 @@ fn values(planner: &mut Planner<'_>, shape: Shape) -> Result<bool, Stop> {
             )?,
         }
     }
-    Ok(true)
+    Ok(Some(arithmetic))
 }
 
 pub(super) fn real_sizes(kind: Kind, planner: &mut Planner<'_>) -> Result<(), Stop> {
@@ -279,17 +327,7 @@ pub(super) fn real_sizes(kind: Kind, planner: &mut Planner<'_>) -> Result<(), St
             ]
         }
     };
-    for shape in shapes.into_iter().map(|shape| contract.constraints.legal(shape)) {
-        let name = contract.constraints.words(&shape);
-        add(
-            planner,
-            Series {
-                purpose: Purpose::RealSize,
-                ..planner.own_blocks(&name, Recipe::usual()).repeating(shape, 1)
-            },
-        )?;
-    }
-    Ok(())
+    add_last(planner, [shapes, views(kind, contract, false)].concat())
 }
 
 /// A model's tensor in its own shape, under ordinary activations. Only a tensor of experts has any.
@@ -316,10 +354,13 @@ pub(super) fn tensor(kind: Kind, planner: &mut Planner<'_>, series: &Series) -> 
     Ok(())
 }
 
-/// Adds a series once its shape's arithmetic is known, or lists it if the subject does not take it.
+/// Adds a series, or lists it if the subject does not take its shape.
 fn add(planner: &mut Planner<'_>, series: Series) -> Result<(), Stop> {
     let Some(stop) = planner.refusal(&series.shape) else {
-        planner.contract.op.prepare(planner.subject, &series.shape)?;
+        // A probe could end the job, so the sweep makes those of the last cases only once it is there.
+        if !series.purpose.is_optional() {
+            planner.contract.op.prepare(planner.subject, &series.shape)?;
+        }
         planner.plan.series.push(Series { digest: Digest::Unportable, ..series });
         return Ok(());
     };

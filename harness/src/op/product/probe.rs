@@ -184,13 +184,12 @@ impl Probe<'_> {
     }
 
     /// Whether weights with as many bits as can be had come through whole. Their products also show
-    /// a sum that is in f16 only at first, as where each thread keeps its own part in one.
+    /// an f16 sum that the first launch missed: in a short row, or in each thread's own part only.
     fn weights_and_sum(&self, x: Width) -> Result<(Width, Width), Stop> {
-        let is_float = !matches!(x, Width::Q8(_));
-        let entry = [if is_float { MAX_CODE / 128.0 } else { MAX_CODE }];
+        let entry = [MAX_CODE / 128.0];
         let heads: Vec<_> =
             self.paths.full_heads.get_or_init(|| full_heads(self.contract)).iter().collect();
-        let (mut is_narrowed, mut are_f16) = (false, is_float);
+        let (mut is_narrowed, mut are_f16) = (false, true);
         for heads in heads.chunks(self.shape.rows) {
             for (head, actual) in heads.iter().zip(self.launch(heads, &entry)?) {
                 let size = size(self.contract, head) * f64::from(entry[0]);
