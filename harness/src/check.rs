@@ -35,3 +35,22 @@ pub(crate) struct Settings {
     /// The time limit of one launch.
     pub timeout: Duration,
 }
+
+#[cfg(test)]
+impl Settings {
+    /// The quick profile on one lane, with no time limit.
+    pub fn quick() -> Self {
+        Self {
+            profile: Profile::Quick,
+            seed: 1,
+            strict: false,
+            fail_fast: false,
+            diagnose: true,
+            model: None,
+            replay: None,
+            out: PathBuf::new(),
+            threads: 1,
+            timeout: Duration::MAX,
+        }
+    }
+}

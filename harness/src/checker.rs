@@ -15,7 +15,7 @@ use crate::clock::{Clock, Event, Events};
 use crate::diagnosis::{Diagnosis, Evidence};
 use crate::input_error::InputError;
 use crate::job::Job;
-use crate::op::{Budget, Capacity, Plan, Planner, Series};
+use crate::op::{Budget, Capacity, Paths, Plan, Planner, Series};
 use crate::replay::{self, Folder};
 use crate::stop::Stop;
 use crate::subject::{self, BuiltSubject, OpenDevice};
@@ -48,6 +48,7 @@ pub(crate) fn check(
             used = subject.code.used_keys();
             let checked = check_built(job, &subject, info, settings, &mut result);
             result.timings = clock.timings();
+            result.arithmetic = subject.paths.as_ref().and_then(Paths::words);
             checked
         });
     if let Err(stop) = checked {
@@ -126,10 +127,12 @@ pub(crate) fn relaunch(
     if subject.admit(&shape, Budget::Modest).is_err() || subject.constraints.legal(shape) != shape {
         return;
     }
-    let Ok(case) = Series::single(&subject, "crash", shape, DEFAULT_SEED, 0).case(&subject, 0)
+    let Ok(mut case) = Series::single(&subject, "crash", shape, DEFAULT_SEED, 0).case(&subject, 0)
     else {
         return;
     };
+    // The path's arithmetic is not known, and a product with zeros is exact in any.
+    subject.set_one_hot(&mut case, 0, 0.0);
     let words = subject.constraints.words(&shape);
     // With this, a `[[known]]` entry can accept this one crash and no other.
     result.digest = Some(format!("{:016x}", xxh3_64(words.as_bytes())));

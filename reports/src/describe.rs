@@ -62,6 +62,9 @@ impl JobRecord {
             Verdict::Wrong if self.mismatches == 0 && !self.violations.is_empty() => {
                 format!("{elements} right, but other memory was changed")
             }
+            Verdict::Wrong if self.mismatches == 0 && self.arithmetic.is_some() => {
+                "narrows more than its manifest allows".to_owned()
+            }
             Verdict::Wrong if self.mismatches == 0 => "gave no usable answer".to_owned(),
             Verdict::Wrong => format!("{share} wrong"),
             Verdict::Permitted => {

@@ -5,6 +5,7 @@
 mod copying;
 mod decoders;
 mod measure;
+mod peer;
 mod runs;
 
 use std::path::PathBuf;
@@ -21,7 +22,7 @@ use runs::Runs;
 /// Measure the reference beside ggml, and whole runs against their budgets
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// What to measure [default: all but `exhaustive`]
+    /// What to measure [default: all that come before `exhaustive`]
     #[arg(value_name = "SECTION")]
     sections: Vec<Section>,
     /// Only this backend (repeatable)
@@ -44,12 +45,15 @@ pub(crate) struct Args {
     /// A folder with ggml's `include` and `src`, instead of the one that cargo fetches
     #[arg(long, value_name = "DIR")]
     ggml: Option<PathBuf>,
+    /// For `peer`: an installed ggml 1.0, such as one with CUDA, instead of a new CPU build
+    #[arg(long, value_name = "DIR")]
+    engine: Option<PathBuf>,
     /// Millions of elements in the smaller run of `scale`
     #[arg(long, value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(u64).range(1..=10_000))]
     millions: u64,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, ValueEnum)]
 enum Section {
     /// Our decoders beside ggml's, one thread each
     Decoders,
@@ -69,15 +73,21 @@ enum Section {
     Share,
     /// Time and memory for ten times the elements
     Scale,
+    /// Time and memory for ggml's CPU back end
+    Engine,
     /// Throughput of the exhaustive profile, which takes many minutes on a software driver
     Exhaustive,
+    /// The time for an engine's products, beside that of ggml's `test-backend-ops`
+    Peer,
+    /// How many faults planted in ggml's CPU back end each of the two finds
+    PeerMutants,
 }
 
 pub(crate) fn run(args: &Args) -> Result<Exit> {
     let mut sections = args.sections.clone();
     if sections.is_empty() {
         sections.extend(
-            Section::value_variants().iter().filter(|&&section| section != Section::Exhaustive),
+            Section::value_variants().iter().filter(|&&section| section < Section::Exhaustive),
         );
     }
     let schemes =
@@ -104,6 +114,9 @@ pub(crate) fn run(args: &Args) -> Result<Exit> {
             Section::Share => runs.share()?,
             Section::Scale => runs.scale()?,
             Section::Exhaustive => runs.exhaustive()?,
+            Section::Engine => peer::budgets(&runs)?,
+            Section::Peer => peer::speed(&runs)?,
+            Section::PeerMutants => peer::mutants::score(&runs)?,
         }
     }
     Ok(Exit::Passed)

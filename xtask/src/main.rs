@@ -2,6 +2,7 @@
 
 mod bench;
 mod conform;
+mod engine;
 mod ggml;
 mod mutants;
 mod oracle;

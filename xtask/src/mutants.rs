@@ -1,11 +1,11 @@
 //! `cargo xtask mutants`: how many small faults in the built-in kernels the harness catches.
 
 mod bench;
-mod change;
+pub(crate) mod change;
 mod ggml_method;
 mod language;
 mod record;
-mod score;
+pub(crate) mod score;
 mod witness;
 
 use std::collections::BTreeMap;

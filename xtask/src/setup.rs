@@ -12,7 +12,11 @@ use std::{env, fs};
 use anyhow::{Context, Result, bail};
 use qconform_reports::Exit;
 
+use crate::engine;
 use crate::util::{self, root, target_dir};
+
+/// The file that shows which version of the crate the installed ggml came from.
+const GGML_STAMP: &str = crate::ggml::CRATE.1;
 
 /// Say what this machine lacks for `conform` and `test`
 #[derive(clap::Args)]
@@ -37,6 +41,7 @@ pub(crate) enum Need {
     ValidationLayers,
     SpirvTools,
     CCompiler,
+    Cmake,
     Git,
     Chromium,
     Shellcheck,
@@ -47,6 +52,7 @@ pub(crate) enum Need {
     PythonPackages,
     Actionlint,
     Lavapipe26,
+    Ggml,
 }
 
 /// Where a [`Need`] comes from.
@@ -57,16 +63,19 @@ enum Installer {
     Rustup,
     Npm,
     Pip,
+    /// A build of the published source.
+    Ggml,
 }
 
 impl Need {
-    pub const ALL: [Self; 16] = [
+    pub const ALL: [Self; 18] = [
         Self::Vulkan,
         Self::OpenCl,
         Self::Glslc,
         Self::ValidationLayers,
         Self::SpirvTools,
         Self::CCompiler,
+        Self::Cmake,
         Self::Git,
         Self::Chromium,
         Self::Shellcheck,
@@ -77,6 +86,7 @@ impl Need {
         Self::PythonPackages,
         Self::Actionlint,
         Self::Lavapipe26,
+        Self::Ggml,
     ];
 
     fn describe(self) -> (&'static str, Installer) {
@@ -88,6 +98,8 @@ impl Need {
             Self::ValidationLayers => ("the validation layers", Apt(&["vulkan-validationlayers"])),
             Self::SpirvTools => ("spirv-val", Apt(&["spirv-tools"])),
             Self::CCompiler => ("cc and cpp", Apt(&["gcc", "libc6-dev", "cpp"])),
+            Self::Cmake => ("cmake, make and c++", Apt(&["cmake", "make", "g++"])),
+            Self::Ggml => ("a built ggml", Installer::Ggml),
             Self::Git => ("git", Apt(&["git"])),
             Self::Chromium => ("Chromium", Apt(&["chromium"])),
             Self::Shellcheck => ("shellcheck", Apt(&["shellcheck"])),
@@ -123,6 +135,8 @@ impl Need {
             }
             Self::SpirvTools => has("spirv-val"),
             Self::CCompiler => has("cc") && has("cpp"),
+            Self::Cmake => has("cmake") && has("make") && has("c++"),
+            Self::Ggml => ggml().join(GGML_STAMP).exists(),
             Self::Git => has("git"),
             Self::Chromium => chromium().is_some(),
             Self::Shellcheck => has("shellcheck"),
@@ -256,6 +270,12 @@ fn install_locally(source: &Installer) -> Result<()> {
             util::run(npm().args(["ci", "--ignore-scripts", "--no-audit", "--no-fund"]))?;
             Stamp::node().write()
         }
+        Installer::Ggml => {
+            let folder = tools().join("ggml-build");
+            engine::configure(&crate::ggml::source()?, &folder, &[])?;
+            engine::install(&folder, &ggml())?;
+            Ok(fs::write(ggml().join(GGML_STAMP), "")?)
+        }
         Installer::Pip => {
             let stamp = Stamp::python();
             util::run(Command::new("python3").args(["-m", "venv"]).arg(&stamp.folder))?;
@@ -336,4 +356,9 @@ pub(crate) fn chromium() -> Option<PathBuf> {
 pub(crate) fn lavapipe_26() -> Option<PathBuf> {
     let file = format!("lavapipe/share/vulkan/icd.d/lvp_icd.{}.json", env::consts::ARCH);
     Some(tools().join(file)).filter(|file| file.exists())
+}
+
+/// Where ggml's CPU back end is installed. The tests of engines look for it there.
+pub(crate) fn ggml() -> PathBuf {
+    tools().join("ggml")
 }

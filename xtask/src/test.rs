@@ -50,6 +50,8 @@ enum Step {
     Browser,
     /// The reference against ggml's decoders
     Oracle,
+    /// All of ggml's CPU back end, on which nothing may fail
+    Engine,
     /// Our kernels and their snapshots on all three backends
     Conform,
     /// The same snapshots on a second Vulkan driver
@@ -102,10 +104,11 @@ impl Step {
             Self::Workflows => vec![Shellcheck, Actionlint],
             Self::Tests => {
                 let drivers = [Vulkan, OpenCl, Glslc, ValidationLayers, SpirvTools];
-                [&drivers[..], &[CCompiler, Git, Python, PythonPackages]].concat()
+                [&drivers[..], &[CCompiler, Cmake, Ggml, Git, Python, PythonPackages]].concat()
             }
             Self::Browser => vec![Chromium, Node, NodeModules],
             Self::Oracle => vec![CCompiler],
+            Self::Engine => vec![CCompiler, Cmake, Ggml],
             Self::Conform | Self::Upstream => vec![Vulkan, OpenCl, Glslc],
             Self::Lavapipe26 => vec![Vulkan, Glslc, Lavapipe26],
         }
@@ -135,6 +138,7 @@ impl Step {
             }
             Self::Browser => browser(),
             Self::Oracle => xtask(&["oracle"]),
+            Self::Engine => engine(),
             Self::Conform => kernels("conform", &[], None),
             Self::Lavapipe26 => {
                 let driver = setup::lavapipe_26().context("lavapipe 26 is gone")?;
@@ -191,6 +195,16 @@ fn browser() -> Result<()> {
     util::run(cargo().args(["run", "--quiet", "--example", "sample_reports", "--"]).arg(&pages))?;
     let chromium = setup::chromium().context("Chromium is gone")?;
     util::run(setup::npm().args(["test", "--silent"]).env("PAGES", pages).env("CHROMIUM", chromium))
+}
+
+fn engine() -> Result<()> {
+    let mut run = Command::new(util::qconform()?);
+    run.args(["run", "--ggml"])
+        .arg(setup::ggml())
+        .arg("--out")
+        .arg(target_dir().join("reports/engine"));
+    // The kernels for AMX have a fault of their own, which docs/findings.md describes.
+    util::run(run.args(["--device=CPU (", "--device=CPU REPACK"]))
 }
 
 fn kernels(name: &str, flags: &[&str], driver: Option<&Path>) -> Result<()> {

@@ -110,9 +110,13 @@ impl Args {
                 job.scheme == folder.scheme && folder.record.op.as_deref() == Some(job.op.name())
             };
             let job = manifest::engine_jobs(&Engine::new(engine)).into_iter().find(is_saved);
-            return job.ok_or_else(|| {
-                Error::new(format!("{} names no job of an engine", self.folder.display()))
-            });
+            let damaged =
+                |why: String| Error::new(format!("{} is damaged: {why}", self.folder.display()));
+            let arithmetic =
+                folder.record.arithmetic.as_deref().map(str::parse).transpose().map_err(damaged)?;
+            return job
+                .map(|job| Job { arithmetic, ..job })
+                .ok_or_else(|| damaged("it names no job of an engine".to_owned()));
         }
         let exec = self
             .exec

@@ -4,7 +4,6 @@
 
 use std::cmp::Reverse;
 use std::ffi::c_int;
-use std::num::NonZero;
 use std::path::Path;
 use std::sync::Mutex;
 
@@ -15,8 +14,7 @@ use super::api::{self, Api, Handle, symbol, text};
 use super::graph::Memory;
 use crate::stop::Failure;
 
-/// The CPU back end gets at least two threads, so that the way it shares out work is checked too.
-const THREADS: std::ops::RangeInclusive<usize> = 2..=4;
+type SetThreads = unsafe extern "C" fn(Handle, c_int);
 
 /// What was found in an engine's folder.
 #[derive(Serialize, Deserialize)]
@@ -35,6 +33,8 @@ pub(crate) struct Device {
     /// The buffer type of weights, if it is not the device's usual one. It takes only whole
     /// tensors, and cannot be read back.
     pub(super) extra: Option<Handle>,
+    /// Only a back end that runs on the host has this.
+    pub(super) set_threads: Option<SetThreads>,
     pub(super) memory: Mutex<Memory>,
     pub is_gpu: bool,
     /// What ggml calls the device, and the extra buffer type if there is one.
@@ -82,21 +82,17 @@ pub(crate) fn open(folder: &Path, wanted: &qconform_reports::Device) -> Result<D
     let found = find(api, &name, &path)?.into_iter().find(|found| found.record.name == wanted.name);
     let Found { registry, device, extra, .. } = found.ok_or_else(gone)?;
     // SAFETY: the handles are ggml's own, and the address is that of a function of this type.
-    let backend = unsafe {
-        let backend = (api.backend_dev_init)(device, Handle::NULL);
-        if backend == Handle::NULL {
-            return Err(Failure::Usage("ggml could not start its back end".to_owned()));
-        }
+    let (backend, set_threads) = unsafe {
         let address =
             (api.backend_reg_get_proc_address)(registry, c"ggml_backend_set_n_threads".as_ptr());
-        if let Some(set_threads) =
-            std::mem::transmute::<Handle, Option<unsafe extern "C" fn(Handle, c_int)>>(address)
-        {
-            let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-            set_threads(backend, cores.clamp(*THREADS.start(), *THREADS.end()) as c_int);
-        }
-        backend
+        (
+            (api.backend_dev_init)(device, Handle::NULL),
+            std::mem::transmute::<Handle, Option<SetThreads>>(address),
+        )
     };
+    if backend == Handle::NULL {
+        return Err(Failure::Usage("ggml could not start its back end".to_owned()));
+    }
     // SAFETY: the handles are ggml's own, and their names are C strings.
     let names = unsafe {
         [
@@ -106,6 +102,7 @@ pub(crate) fn open(folder: &Path, wanted: &qconform_reports::Device) -> Result<D
     };
     Ok(Device {
         names,
+        set_threads,
         api,
         device,
         backend,

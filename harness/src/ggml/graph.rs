@@ -12,6 +12,7 @@ use crate::sync::lock;
 
 /// Room for the descriptions of a dozen tensors and a small graph.
 const CONTEXT_BYTES: usize = 64 << 10;
+const MAX_THREADS: usize = 3;
 const GRAPH_NODES: usize = 16;
 /// `GGML_BACKEND_BUFFER_USAGE_WEIGHTS`, by which some back ends choose their kernels.
 const USAGE_WEIGHTS: c_int = 1;
@@ -26,6 +27,14 @@ pub(crate) struct Graph<'a> {
     pub function: &'a str,
     /// The weights, the output, and the other inputs in the order of the function's arguments.
     pub tensors: Vec<Placed>,
+}
+
+impl Graph<'_> {
+    /// How many threads the CPU back end gets. Each count shares the work out in its own way. It
+    /// follows from the shape, so that a launch can be repeated.
+    pub(super) fn threads(&self) -> usize {
+        1 + self.tensors.iter().flat_map(|tensor| tensor.extents).sum::<usize>() % MAX_THREADS
+    }
 }
 
 /// A tensor, and where it lies in its buffer.
@@ -143,6 +152,9 @@ impl Device {
                     place(api, buffer, operand)?;
                 }
                 (api.backend_tensor_set)(whole, images[at][..length(at)].as_ptr(), 0, length(at));
+            }
+            if let Some(set_threads) = self.set_threads {
+                set_threads(self.backend, graph.threads() as c_int);
             }
             let nodes = (api.new_graph_custom)(built.context.0, GRAPH_NODES, false);
             (api.build_forward_expand)(nodes, built.tensors[1].1);

@@ -47,6 +47,7 @@ impl Device {
         TEMPLATE
             .replace("@STEPS@", &steps)
             .replace("@CHECKS@\n", &String::from_iter(expected.iter().map(check)))
+            .replace("@THREADS@", &graph.threads().to_string())
             .replace("@DEVICE@", &device)
             .replace("@BUFFER@", &buffer)
     }

@@ -10,7 +10,7 @@ pub(crate) struct Allowance {
     pub always: Deviations,
     /// The device truncates to f16, which excuses the smaller neighbour and not the larger.
     pub truncates: bool,
-    may_cut_sums: bool,
+    pub may_cut_sums: bool,
 }
 
 impl Allowance {

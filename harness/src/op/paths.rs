@@ -81,25 +81,6 @@ mod tests {
     use super::*;
 
     #[test]
-    fn paths_are_told_by_their_counts_of_columns() {
-        let paths = Paths::default();
-        let add =
-            |columns, words: &str| paths.insert(Shape::matrix(1, columns), words.parse().unwrap());
-        [1, 8].into_iter().for_each(|columns| add(columns, "8-bit x"));
-        assert_eq!(paths.words().unwrap(), "8-bit x, f32 sum");
-        [9, 512].into_iter().for_each(|columns| add(columns, "f16 weights, f16 sum"));
-        assert_eq!(
-            paths.words().unwrap(),
-            "1 to 8 columns: 8-bit x, f32 sum; from 9: f16 weights, f16 sum"
-        );
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
     fn runs_of_columns_are_joined_and_a_rare_path_comes_last() {
         let paths = Paths::default();
         let found = [

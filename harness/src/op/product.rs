@@ -5,6 +5,8 @@
 mod judge;
 mod plan;
 mod probe;
+#[cfg(test)]
+mod tests;
 
 use qconform_reference::Scheme;
 use qconform_reference::internal::Arithmetic;

@@ -1,7 +1,5 @@
 //! Plans, layouts, judges and diagnoses, with closures as the subjects and no driver.
 
-use std::time::Duration;
-
 use qconform_reference::judge::{Part, group};
 use qconform_reference::{Deviations, Output, fast};
 use qconform_reports::Probes;
@@ -132,19 +130,7 @@ fn closure<'a>(name: &'a str, fault: Fault, clock: &'a Clock<'a>) -> BuiltSubjec
 fn check(name: &str, fault: Fault) -> (Totals, String) {
     let clock = Clock::new(&drop);
     let subject = closure(name, fault, &clock);
-    let settings = Settings {
-        profile: Profile::Quick,
-        seed: 1,
-        strict: false,
-        fail_fast: false,
-        diagnose: true,
-        model: None,
-        replay: None,
-        out: Default::default(),
-        threads: 1,
-        timeout: Duration::MAX,
-    };
-    let (plan, swept) = sweep::generated(name, &subject, &settings, &drop).unwrap();
+    let (plan, swept) = sweep::generated(name, &subject, &Settings::quick(), &drop).unwrap();
     assert!(swept.stop.is_none() && !plan.lacks_values);
     let mut result = Default::default();
     let evidence = checker::evidence(&plan, &swept.totals);
@@ -172,7 +158,7 @@ fn a_right_closure_passes_in_every_layout() {
     for name in NAMES {
         let (totals, diagnosis) = check(name, |_, _| {});
         assert!(
-            !totals.has_failed() && totals.elements > 1000,
+            !totals.has_failed() && totals.elements > 500,
             "{name}: {diagnosis}\n{:?}",
             totals.first
         );

@@ -46,6 +46,11 @@ pub(super) fn text(
             "qconform replay . --kernel FIXED_KERNEL".to_owned(),
         ],
     });
+    if let Some((_, variables @ [_, ..])) =
+        record.command.split_last().filter(|_| record.op.is_some())
+    {
+        text += &format!("Set these variables first:\n\n{}", verbatim(variables.to_vec()));
+    }
     text += "It exits with 1 while the failure shows, and with 0 once it is gone.\n\n## Files\n\n";
     text += "| File | Holds |\n|---|---|\n| `replay.json` | The device, and the launch: grid, scalars and buffers |\n";
     if record.command.is_empty() {

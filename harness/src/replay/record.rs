@@ -20,9 +20,12 @@ pub(crate) struct Record {
     /// The operation of an engine. A kernel has its own in its manifest.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub op: Option<String>,
-    /// `wgpu`, `vulkan`, `opencl`, `exec` or `library`.
+    /// The most that an engine's manifest let its products narrow.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arithmetic: Option<String>,
+    /// `wgpu`, `vulkan`, `opencl`, `exec`, `library` or `ggml`.
     pub backend: String,
-    /// The program or library, for the reader to see. It is never started from here.
+    /// The program or library, or an engine's variables and folder, for the reader to see. It is never started from here.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub command: Vec<String>,
     pub verdict: String,

@@ -136,6 +136,7 @@ impl Draft {
             scheme: job.scheme.name.to_owned(),
             backend: job.kind().name().to_owned(),
             op: job.engine().map(|_| job.op.name().to_owned()),
+            arithmetic: job.arithmetic.map(|limit| limit.to_string()),
             command,
             verdict: result.verdict.to_string(),
             diagnosis: result.diagnosis.clone(),

@@ -163,7 +163,7 @@ mod tests {
             (over(1536), Launch, Library, true, "", true),
             (over(200), Launch, Library, true, "", false),
         ] {
-            let death = Death { cause, phase, log: log.into() };
+            let death = Death { cause, phase, log: log.into(), shape: None };
             assert_eq!(death.verdict(kind, on_cpu).is_some(), is_blamed, "{kind:?} {death:?}");
         }
     }

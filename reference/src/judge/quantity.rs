@@ -56,7 +56,7 @@ impl Term {
         let raw = block.raw(scale);
         let class = format.class(raw);
         Self {
-            number: format.number(raw) * multiply(&factors[1..], block),
+            number: scale.lane(raw, 0) * multiply(&factors[1..], block),
             undefined: class == ScaleClass::Undefined,
             flush: flush_of(format).filter(|_| class == ScaleClass::Subnormal),
         }

@@ -117,12 +117,12 @@ fn function_name(code: &str) -> Option<&str> {
     head.rsplit_once(' ').filter(|_| is_words).map(|(_, name)| name)
 }
 
-fn is_word(c: char) -> bool {
+pub(crate) fn is_word(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
 }
 
 /// Changes to single numbers, operators and names. `file` tells which names exist.
-fn pieces(code: &str, file: &str) -> Vec<(Range<usize>, String)> {
+pub(crate) fn pieces(code: &str, file: &str) -> Vec<(Range<usize>, String)> {
     let mut edits = Vec::new();
     for (start, first) in code.char_indices() {
         let (before, rest) = code.split_at(start);

@@ -30,7 +30,7 @@ pub(super) fn equivalents_path() -> PathBuf {
 }
 
 /// Reasons by mutant key.
-pub(super) fn read_equivalents(path: &Path) -> Result<BTreeMap<String, String>> {
+pub(crate) fn read_equivalents(path: &Path) -> Result<BTreeMap<String, String>> {
     let read = || -> Result<_> {
         let mut reasons = BTreeMap::new();
         for group in toml::from_str::<Equivalents>(&fs::read_to_string(path)?)?.equivalent {

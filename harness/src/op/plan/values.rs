@@ -112,7 +112,9 @@ impl Planner<'_> {
             complete(draw);
         });
         ordinary.is_portable = false;
-        self.add_matrices("ordinary scales", MEDIUM, 4 * ROWS, 1, ordinary)
+        // The bound on a sum grows with the square of its length.
+        let cols = if is_sum { 1 } else { MEDIUM };
+        self.add_matrices("ordinary scales", cols, 4 * ROWS, 1, ordinary)
     }
 
     /// A subject that may flush can also lose any subnormal product, which no one answer describes.

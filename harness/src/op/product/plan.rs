@@ -37,7 +37,11 @@ const MIXTURES: [(usize, usize); 8] =
     [(1, 1), (2, 1), (8, 2), (32, 4), (33, 6), (128, 8), (256, 8), (512, 10)];
 /// Rows in a case that is about its values, a whole tile of any kernel.
 const VALUE_ROWS: usize = 128;
-/// Its row length. Every block fits it, and a sum over it has room for any payload.
+/// Any layout of repacked weights takes a multiple of this many rows.
+const TILE_ROWS: usize = 32;
+/// A row length that 16 bits do not hold.
+const PAST_16_BITS: usize = 65_536 + 256;
+/// The row length of a case that is about its values. Every block fits it, and a sum over it has room for any payload.
 const VALUE_COLS: usize = 256;
 /// A gap of this many items keeps every stride as aligned as a real view's.
 const GAP: usize = 8;
@@ -66,17 +70,7 @@ fn paths(kind: Kind, is_quick: bool) -> Vec<usize> {
 
 pub(super) fn generated(kind: Kind, planner: &mut Planner<'_>) -> Result<(), Stop> {
     for wanted in shapes(kind, planner.contract, planner.is_quick()) {
-        let shape = planner.contract.constraints.legal(wanted);
-        if planner.is_new(shape) {
-            let name = planner.contract.constraints.words(&shape);
-            add(
-                planner,
-                Series {
-                    purpose: Purpose::Shape,
-                    ..planner.own_blocks(&name, Recipe::usual()).repeating(shape, 1)
-                },
-            )?;
-        }
+        add_shape(planner, wanted, Purpose::Shape)?;
     }
     let (contract, mut shown) = (planner.contract, BTreeSet::new());
     for n in paths(kind, planner.is_quick()) {
@@ -202,12 +196,23 @@ fn views(kind: Kind, contract: &Contract, is_quick: bool) -> Vec<Shape> {
 
 /// Adds shapes that are tried one after another, and only while all else has passed.
 fn add_last(planner: &mut Planner<'_>, shapes: Vec<Shape>) -> Result<(), Stop> {
-    for shape in shapes.into_iter().map(|shape| planner.contract.constraints.legal(shape)) {
+    shapes.into_iter().try_for_each(|shape| add_shape(planner, shape, Purpose::RealSize))
+}
+
+/// Adds one case. Repacked weights must be whole tiles, and often one matrix, so a shape that is
+/// refused is listed, and then tried like that.
+fn add_shape(planner: &mut Planner<'_>, wanted: Shape, purpose: Purpose) -> Result<(), Stop> {
+    let constraints = &planner.contract.constraints;
+    let tiled = Shape { rows: wanted.rows.next_multiple_of(TILE_ROWS), ..wanted };
+    let shared =
+        Shape { ne2: 1, ne3: 1, own: [wanted.own[0], wanted.ne2 * wanted.own[1], 1], ..tiled };
+    let shapes = [wanted, tiled, shared].map(|shape| constraints.legal(shape));
+    let taken = shapes.into_iter().find(|shape| planner.refusal(shape).is_none());
+    for shape in [shapes[0]].into_iter().chain(taken) {
         if planner.is_new(shape) {
-            let series = planner
-                .own_blocks(&planner.contract.constraints.words(&shape), Recipe::usual())
-                .repeating(shape, 1);
-            add(planner, Series { purpose: Purpose::RealSize, ..series })?;
+            let series =
+                planner.own_blocks(&constraints.words(&shape), Recipe::usual()).repeating(shape, 1);
+            add(planner, Series { purpose, ..series })?;
         }
     }
     Ok(())
@@ -301,6 +306,7 @@ pub(super) fn real_sizes(kind: Kind, planner: &mut Planner<'_>) -> Result<(), St
     let shapes = match kind {
         Kind::Vector => vec![
             of(LONGEST_ROW, 64, 1),
+            of(PAST_16_BITS, 32, 1),
             of(14_336, 64, 1),
             of(1, vocabulary, 1),
             of(1, MAX_ROWS, 1),
@@ -312,6 +318,9 @@ pub(super) fn real_sizes(kind: Kind, planner: &mut Planner<'_>) -> Result<(), St
             of(1, vocabulary / 4 + 64, 9),
             of(4096, 4104, 2),
             of(4096, 256, 512),
+            of(PAST_16_BITS, 32, 17),
+            // Enough of the largest tiles that an engine has no need to take smaller ones.
+            of(256, 2048, 512),
         ],
         Kind::Experts => {
             let mixture = |cols, rows, tokens| Shape {
