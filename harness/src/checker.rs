@@ -15,7 +15,7 @@ use crate::clock::{Clock, Event, Events};
 use crate::diagnosis::{Diagnosis, Evidence};
 use crate::input_error::InputError;
 use crate::job::Job;
-use crate::op::{Budget, Capacity, Paths, Plan, Planner, Series};
+use crate::op::{Budget, Capacity, Plan, Planner, Series};
 use crate::replay::{self, Folder};
 use crate::stop::Stop;
 use crate::subject::{self, BuiltSubject, OpenDevice};
@@ -48,7 +48,8 @@ pub(crate) fn check(
             used = subject.code.used_keys();
             let checked = check_built(job, &subject, info, settings, &mut result);
             result.timings = clock.timings();
-            result.arithmetic = subject.paths.as_ref().and_then(Paths::words);
+            result.arithmetic =
+                result.arithmetic.take().or_else(|| subject.paths.as_ref()?.words());
             checked
         });
     if let Err(stop) = checked {

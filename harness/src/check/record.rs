@@ -11,7 +11,7 @@ use super::sweep::Swept;
 use crate::case::Holds;
 use crate::input_error::InputError;
 use crate::job::Job;
-use crate::op::{Op, Plan, Yields};
+use crate::op::{Op, Paths, Plan, Yields};
 use crate::stop::{Failure, Stop};
 use crate::subject::BuiltSubject;
 
@@ -78,6 +78,7 @@ pub(crate) fn swept(
     result.mismatches = totals.mismatches;
     result.unjudged = totals.unjudged;
     result.ordinary = totals.ordinary;
+    result.arithmetic = subject.paths.as_ref().and_then(Paths::words);
     if totals.needs_spare_bits && !totals.has_failed() {
         let note = "sums that left no spare bit were rounded, as biased or packed codes cause; sent in parts, they were exact";
         result.notes.push(note.to_owned());

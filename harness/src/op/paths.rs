@@ -16,6 +16,8 @@ pub(crate) struct Paths {
     /// The narrowest that the manifest accepts, if it says.
     pub limit: Option<Arithmetic>,
     found: Mutex<BTreeMap<Shape, Arithmetic>>,
+    /// The shapes whose arithmetic holds only while every expert has all of the tokens or none.
+    pub(super) needs_even_experts: Mutex<BTreeSet<Shape>>,
     /// What the probes of all shapes share.
     pub(super) supply: OnceLock<Suite>,
     pub(super) full_heads: OnceLock<Vec<Head>>,

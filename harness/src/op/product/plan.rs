@@ -17,6 +17,7 @@ use crate::case::{Exactness, Holds, Shape, Slack};
 use crate::op::plan::{LONGEST_ROW, MAX_ROWS};
 use crate::op::{Contract, Digest, Draw, Planner, Purpose, Recipe, Series};
 use crate::stop::Stop;
+use crate::sync::lock;
 
 /// Counts of columns: each that a mat-vec kernel is unrolled for, and both sides of each tile.
 const COLUMNS: [usize; 25] = [
@@ -191,6 +192,14 @@ fn views(kind: Kind, contract: &Contract, is_quick: bool) -> Vec<Shape> {
             shapes.push(view);
         }
     }
+    if kind == Kind::Matrix {
+        // One matrix for batches along both dimensions.
+        shapes.extend(
+            paths(kind, is_quick)
+                .into_iter()
+                .map(|n| Shape { own: [n, 3, 2], ..shape(kind, contract, 256, TILE_ROWS, n) }),
+        );
+    }
     shapes
 }
 
@@ -339,14 +348,14 @@ pub(super) fn real_sizes(kind: Kind, planner: &mut Planner<'_>) -> Result<(), St
     add_last(planner, [shapes, views(kind, contract, false)].concat())
 }
 
-/// A model's tensor in its own shape, under ordinary activations. Only a tensor of experts has any.
+/// A model's tensor in its own shape, under ordinary activations. One token uses all its experts.
 pub(super) fn tensor(kind: Kind, planner: &mut Planner<'_>, series: &Series) -> Result<(), Stop> {
     let (_, tensor) = series.tensor().expect("the series is a model's");
     let matrices = tensor.dims.get(2).map_or(1, |&extent| extent as usize);
-    let n = if kind == Kind::Vector { 1 } else { 9 };
+    let n = if kind == Kind::Matrix { 9 } else { 1 };
     let own =
         shape(kind, planner.contract, tensor.cols as usize, tensor.rows as usize / matrices, n);
-    let used = if kind == Kind::Experts { matrices.div_ceil(n) } else { 1 };
+    let used = if kind == Kind::Experts { matrices } else { 1 };
     let shape =
         planner.contract.constraints.legal(Shape { ne2: matrices, own: [n, used, 1], ..own });
     for nonzero in [SPARSE, usize::MAX] {
@@ -373,7 +382,7 @@ fn add(planner: &mut Planner<'_>, series: Series) -> Result<(), Stop> {
         planner.plan.series.push(Series { digest: Digest::Unportable, ..series });
         return Ok(());
     };
-    if series.purpose.is_optional() {
+    if series.purpose.is_optional() && series.shape.is_tight() {
         planner.plan.too_large.add(&stop.words(), &series.name);
         return Ok(());
     }
@@ -431,11 +440,16 @@ fn begin(draw: &mut Draw<'_>) -> Product {
 /// Gives each token different experts. In every other case a few are crowded and the rest empty.
 /// The last expert is always among those that can be chosen.
 fn route(draw: &mut Draw<'_>) {
+    let is_even = draw
+        .contract
+        .paths
+        .as_ref()
+        .is_some_and(|paths| lock(&paths.needs_even_experts).contains(&draw.case.shape));
     let (Shape { ne2, own: [_, used, _], .. }, rng) = (draw.case.shape, &mut draw.rng);
     let mut experts: Vec<_> = (0..ne2 as i32).rev().collect();
-    if rng.below(2) == 0 {
+    if is_even || rng.below(2) == 0 {
         (1..ne2).for_each(|at| experts.swap(at, 1 + rng.below(at)));
-        experts.truncate(used + 1);
+        experts.truncate(used + usize::from(!is_even));
     }
     for ids in draw.case.get_mut::<i32>(IDS).chunks_mut(used) {
         for (slot, id) in ids.iter_mut().enumerate() {

@@ -13,9 +13,10 @@ use qconform_vectors::internal::{Product, ProductPurpose, set_ordinary_scales};
 use qconform_vectors::varied;
 
 use super::X;
-use crate::case::Shape;
+use crate::case::{Holds, Shape};
 use crate::op::{Capacity, Contract, Paths};
 use crate::stop::{Failure, Stop};
+use crate::sync::lock;
 
 /// Probes look at no more of a row than the longest group of activations.
 const HEAD: usize = 256;
@@ -40,8 +41,14 @@ pub(super) fn prepare(subject: &dyn Capacity, shape: &Shape) -> Result<(), Stop>
     let Some(paths) = contract.paths.as_ref().filter(|paths| paths.get(shape).is_none()) else {
         return Ok(());
     };
-    let probe =
-        Probe { subject, contract, paths, shape: *shape, cols: contract.cols(shape).min(HEAD) };
+    let probe = Probe {
+        subject,
+        contract,
+        paths,
+        shape: *shape,
+        cols: contract.cols(shape).min(HEAD),
+        has_lone_expert: false,
+    };
     let arithmetic = probe.arithmetic()?;
     paths.insert(*shape, arithmetic);
     match paths.limit {
@@ -54,6 +61,7 @@ pub(super) fn prepare(subject: &dyn Capacity, shape: &Shape) -> Result<(), Stop>
     }
 }
 
+#[derive(Clone, Copy)]
 struct Probe<'a> {
     subject: &'a dyn Capacity,
     contract: &'a Contract,
@@ -61,6 +69,8 @@ struct Probe<'a> {
     shape: Shape,
     /// How much of a row is used.
     cols: usize,
+    /// All tokens use the same experts, unless this gives the first output an expert of its own.
+    has_lone_expert: bool,
 }
 
 /// The start of a row, and its decoded weights.
@@ -105,6 +115,16 @@ impl Probe<'_> {
             return Ok(Arithmetic { x: Width::F8, ..Arithmetic::default() });
         }
         let mut arithmetic = self.groups_and_sum()?;
+        // An engine may multiply expert by expert, each on the path for its own count of tokens. The
+        // inputs for a crowded one suit any other, unless only one of the two has 8-bit activations.
+        let Shape { ne2, own: [tokens, used, _], .. } = self.shape;
+        if self.contract.op.holding(Holds::Experts).is_some()
+            && tokens > 1
+            && used < ne2
+            && (Self { has_lone_expert: true, ..*self }).groups_and_sum()?.x != arithmetic.x
+        {
+            lock(&self.paths.needs_even_experts).insert(self.shape);
+        }
         if arithmetic.sum == Width::F32 {
             (arithmetic.weights, arithmetic.sum) = self.weights_and_sum(arithmetic.x)?;
         }
@@ -233,6 +253,11 @@ impl Probe<'_> {
         let mut case = self.contract.case(self.shape, rows.collect());
         for column in case.get_mut::<f32>(X).chunks_mut(self.contract.cols(&self.shape)) {
             column[..x.len()].copy_from_slice(x);
+        }
+        if let Some(ids) = self.contract.op.holding(Holds::Experts) {
+            let (ids, used) = (case.get_mut::<u32>(ids), self.shape.own[1] as u32);
+            ids.iter_mut().zip((0..used).cycle()).for_each(|(id, expert)| *id = expert);
+            ids[0] = if self.has_lone_expert { used } else { 0 };
         }
         let output = self.subject.output(&case)?;
         Ok((0..heads.len()).map(|row| Output::F32.to_f64(Output::F32.read(&output, row))).collect())

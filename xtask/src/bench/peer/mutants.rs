@@ -42,6 +42,11 @@ const LIMIT: usize = 4096;
 /// Where ggml starts on a graph, and knows whether it is in its reference mode.
 const GRAPH_START: &str = "    GGML_ASSERT(cplan->n_threads > 0);";
 
+/// The repacked kernels get two kinds of `x` wrong as they are (docs/findings.md). Here they refuse those.
+const REPACK_TAKES: &str = "if (op->src[1]->type == GGML_TYPE_F32) {";
+const REPACK_SHOULD_TAKE: &str = "if (op->src[1]->type == GGML_TYPE_F32 && op->src[1]->ne[3] == 1 && \
+     op->src[1]->nb[1] == op->src[1]->ne[0] * sizeof(float)) {";
+
 /// What one tool's run on one scheme came to, with no mutant on.
 #[derive(Default, Serialize, Deserialize)]
 struct Survey {
@@ -226,6 +231,7 @@ fn build(prefix: &Path) -> Result<Vec<(usize, Mutant)>> {
             );
             let text = text
                 .replace(GRAPH_START, &format!("{GRAPH_START} mutants_enable(!cplan->use_ref);"));
+            let text = text.replacen(REPACK_TAKES, REPACK_SHOULD_TAKE, 1);
             let text = format!("#define _GNU_SOURCE\n{}#line 1\n{text}", instrument::HEADER);
             if read(&copy, file)? != text {
                 fs::write(copy.join("src/ggml-cpu").join(file), text)?;
