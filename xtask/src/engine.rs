@@ -6,11 +6,26 @@ use std::process::{Command, Output};
 
 use anyhow::{Context, Result};
 
-use crate::util;
+use crate::{setup, util};
 
 /// ggml's own top level wants files that packages leave out, so it is built as a part of this.
 const PARENT: &str =
     "cmake_minimum_required(VERSION 3.14)\nproject(engine C CXX)\nadd_subdirectory(${GGML} ggml)\n";
+
+/// The run that checks all of the installed CPU back end, and accepts only its known failures.
+pub(crate) fn check(qconform: &Path, out: &Path) -> Result<Command> {
+    let manifest = setup::ggml().with_extension("toml");
+    fs::write(&manifest, include_str!("engine/cpu.toml"))?;
+    let mut command = Command::new(qconform);
+    // Few machines have AMX, and the findings list its faults too.
+    command
+        .arg("run")
+        .arg(manifest)
+        .arg("--out")
+        .arg(out)
+        .args(["--device=CPU (", "--device=CPU REPACK"]);
+    Ok(command)
+}
 
 /// Prepares `folder` for building the CPU back end of the ggml in `source`, and whatever `flags` add.
 pub(crate) fn configure(source: &Path, folder: &Path, flags: &[String]) -> Result<()> {

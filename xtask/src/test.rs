@@ -9,9 +9,9 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use qconform_reports::Exit;
 
-use crate::conform;
 use crate::setup::{self, Need, tool};
 use crate::util::{self, cargo, root, target_dir};
+use crate::{conform, engine};
 
 /// Run the linters, the tests, the oracle and the kernels on every backend
 #[derive(clap::Args)]
@@ -50,7 +50,7 @@ enum Step {
     Browser,
     /// The reference against ggml's decoders
     Oracle,
-    /// All of ggml's CPU back end, on which nothing may fail
+    /// All of ggml's CPU back end
     Engine,
     /// Our kernels and their snapshots on all three backends
     Conform,
@@ -138,7 +138,11 @@ impl Step {
             }
             Self::Browser => browser(),
             Self::Oracle => xtask(&["oracle"]),
-            Self::Engine => engine(),
+            Self::Engine => {
+                let mut check =
+                    engine::check(&util::qconform()?, &target_dir().join("reports/engine"))?;
+                util::run(check.env_remove("GITHUB_ACTIONS"))
+            }
             Self::Conform => kernels("conform", &[], None),
             Self::Lavapipe26 => {
                 let driver = setup::lavapipe_26().context("lavapipe 26 is gone")?;
@@ -195,16 +199,6 @@ fn browser() -> Result<()> {
     util::run(cargo().args(["run", "--quiet", "--example", "sample_reports", "--"]).arg(&pages))?;
     let chromium = setup::chromium().context("Chromium is gone")?;
     util::run(setup::npm().args(["test", "--silent"]).env("PAGES", pages).env("CHROMIUM", chromium))
-}
-
-fn engine() -> Result<()> {
-    let mut run = Command::new(util::qconform()?);
-    run.args(["run", "--ggml"])
-        .arg(setup::ggml())
-        .arg("--out")
-        .arg(target_dir().join("reports/engine"));
-    // The kernels for AMX have a fault of their own, which docs/findings.md describes.
-    util::run(run.args(["--device=CPU (", "--device=CPU REPACK"]))
 }
 
 fn kernels(name: &str, flags: &[&str], driver: Option<&Path>) -> Result<()> {

@@ -34,7 +34,8 @@ pub(super) fn budgets(runs: &Runs<'_>) -> Result<()> {
         ("Q4_K, quick profile", &["--scheme=q4_k", "--profile=quick"], "1 s"),
     ];
     for (name, flags, goal) in rows {
-        let measured = measure(ours(runs, &setup::ggml(), runs.scratch).args(flags))?;
+        let measured =
+            measure(engine::check(&runs.binary, &runs.scratch.join("engine"))?.args(flags))?;
         ensure!(
             measured.output.status.success(),
             "the run failed:\n{}",

@@ -327,7 +327,11 @@ pub(super) fn real_sizes(kind: Kind, planner: &mut Planner<'_>) -> Result<(), St
             of(1, vocabulary / 4 + 64, 9),
             of(4096, 4104, 2),
             of(4096, 256, 512),
-            of(PAST_16_BITS, 32, 17),
+            if contract.scheme.is_quantised() {
+                of(PAST_16_BITS, 192, 64)
+            } else {
+                of(PAST_16_BITS, 32, 17)
+            },
             // Enough of the largest tiles that an engine has no need to take smaller ones.
             of(256, 2048, 512),
         ],
