@@ -38,6 +38,9 @@ pub(crate) enum Backend {
     Opencl,
 }
 
+/// Opens the device of this index.
+type Open = fn(usize, &ChooseTransfer<'_>) -> Result<Box<dyn Device>, Failure>;
+
 /// All that differs between backends, outside their own modules.
 pub(crate) struct Properties {
     pub backend: Backend,
@@ -57,7 +60,7 @@ pub(crate) struct Properties {
     /// A thread that waits for a launch keeps its core busy.
     pub spins: bool,
     list: fn() -> Result<Vec<About>, Missing>,
-    open: fn(usize, &ChooseTransfer<'_>) -> Result<Box<dyn Device>, Failure>,
+    open: Open,
 }
 
 static BACKENDS: [Properties; 3] = [

@@ -117,19 +117,18 @@ fn a_folder_that_is_no_shared_build_gets_its_cause() {
 fn a_forks_type_under_a_known_number_is_left_out() {
     let sandbox = Sandbox::new();
     let mut base = std::fs::read(ggml().join("lib/libggml-base.so")).unwrap();
-    let is_name = |&at: &usize| base[at..].starts_with(b"q2_0\0") && !base[..at].ends_with(b"row_");
-    let names: Vec<_> = (0..base.len()).filter(is_name).collect();
-    names.iter().for_each(|&at| base[at..at + 4].copy_from_slice(b"tbq3"));
+    let name = base.windows(7).position(|bytes| bytes == b"\0tq2_0\0").unwrap();
+    base[name + 1..][..5].copy_from_slice(b"tbq_3");
     sandbox.write("fork/libggml-base.so.0", base);
     std::fs::copy(ggml().join("lib/libggml-cpu.so"), sandbox.join("fork/libggml-cpu.so")).unwrap();
     let ended = sandbox.run([
         "run",
         "--ggml=fork",
-        "--scheme=q2_0,q8_0",
+        "--scheme=tq2_0,q8_0",
         "--op=mat_vec",
         "--profile=quick",
     ]);
-    ended.exits(0).says("this fork's type 42 is `tbq3`");
+    ended.exits(0).says("this fork's type 35 is `tbq_3`");
 }
 
 #[test]

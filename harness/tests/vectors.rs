@@ -19,7 +19,7 @@ fn names(sandbox: &Sandbox) -> Vec<String> {
 #[test]
 fn the_default_set_is_small_and_agrees_with_its_index_and_the_decoder() {
     let sandbox = Sandbox::new();
-    sandbox.run(["vectors", "--out", "v"]).exits(0).says("31 schemes");
+    sandbox.run(["vectors", "--out", "v"]).exits(0).says("32 schemes");
     let index: Index = serde_json::from_str(&sandbox.read("v/index.json")).unwrap();
     assert_eq!(names(&sandbox).len(), 2 * schemes().len() + 1);
     let mut total = 0;

@@ -207,7 +207,8 @@ fn blocks_made_f16_exact_never_round_in_f16() {
 #[test]
 fn rewritten_bytes_are_pinned() {
     let mut digest = Sha256::new();
-    for &scheme in schemes() {
+    // The digest is of the schemes that the first release had.
+    for &scheme in schemes().iter().filter(|scheme| scheme.name != "f8_e4m3") {
         for style in Style::ALL {
             let request = request(scheme, style, 512);
             let mut blocks = random_blocks(&request);

@@ -121,12 +121,11 @@ pub(super) unsafe fn symbol<T: Copy>(library: &Library, name: &str) -> Option<T>
 ///
 /// The pointer is null, or to a C string.
 pub(super) unsafe fn text(pointer: *const c_char) -> String {
-    // SAFETY: the caller's.
     if pointer.is_null() {
-        String::new()
-    } else {
-        unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned()
+        return String::new();
     }
+    // SAFETY: the caller's.
+    unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned()
 }
 
 extern "C" fn log(level: c_int, words: *const c_char, _: Handle) {
@@ -187,9 +186,8 @@ impl Api {
         // ggml checks no bounds on a type's number, so an exported decoder must show that it is known.
         let decoder = format!("dequantize_row_{}", scheme.name.replace("_k", "_K"));
         // SAFETY: the function is not called.
-        if !ALWAYS_THERE.contains(&scheme.name)
-            && unsafe { self.function::<Handle>(&decoder) }.is_none()
-        {
+        let has_decoder = unsafe { self.function::<Handle>(&decoder) }.is_some();
+        if !has_decoder && !ALWAYS_THERE.contains(&scheme.name) {
             return Err("this ggml has no such type".to_owned());
         }
         let id = scheme.ggml_id as c_int;

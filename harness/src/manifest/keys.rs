@@ -15,12 +15,15 @@ use crate::job::Job;
 use crate::op::Op;
 use crate::source::Language;
 
+/// Makes the JSON Schema of a key's value.
+type Schema = fn() -> serde_json::Value;
+
 /// A key that says something of a `T`.
 pub(super) struct Key<T> {
     pub name: &'static str,
     /// What editors show of it.
     pub about: &'static str,
-    pub schema: fn() -> serde_json::Value,
+    pub schema: Schema,
     /// Puts a given value into `T`, which starts with its defaults.
     pub read: fn(&Given<'_>, &mut T) -> Result<(), InputError>,
     /// The value that reads back as the same `T`, for a job of this scheme.
@@ -53,11 +56,7 @@ impl<T> Key<T> {
         matters_to: |_| true,
     };
 
-    pub const fn new(
-        name: &'static str,
-        about: &'static str,
-        schema: fn() -> serde_json::Value,
-    ) -> Self {
+    pub const fn new(name: &'static str, about: &'static str, schema: Schema) -> Self {
         Self { name, about, schema, ..Self::USUAL }
     }
 }
@@ -139,7 +138,7 @@ pub(super) const JOB: &[Key<Job>] = &[
 ];
 
 /// The name, description and schema of every key, the top level's own first.
-pub(super) fn described() -> Vec<(&'static str, &'static str, fn() -> serde_json::Value)> {
+pub(super) fn described() -> Vec<(&'static str, &'static str, Schema)> {
     let of_job = TOP.iter().chain(JOB).map(|key| (key.name, key.about, key.schema));
     let of_build = build::KEYS.iter().map(|key| (key.name, key.about, key.schema));
     of_job

@@ -2,9 +2,11 @@
 //! `mat_vec` on an engine. They differ only in which matrix and which activations make a column of
 //! the output.
 
+mod inputs;
 mod judge;
 mod plan;
 mod probe;
+mod shapes;
 #[cfg(test)]
 mod tests;
 
@@ -182,7 +184,7 @@ impl Operation for Product {
     }
 
     fn complete_case(&self, draw: &mut Draw<'_>, _: bool) {
-        plan::make_exact(draw, ProductPurpose::Shape);
+        inputs::make_exact(draw, ProductPurpose::Shape);
     }
 
     fn left_out(&self, _: &Contract) -> Vec<&'static str> {

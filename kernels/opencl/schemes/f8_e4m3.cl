@@ -3,7 +3,7 @@
 #define BLOCK_BYTES 1
 
 uint element_bits(bytes block) {
-    uint stored = load_u8(block);
+    uint stored = block[0];
     uint magnitude = stored & 0x7f;
     uint bits = (magnitude << 20) + (120u << 23);
     if (magnitude < 8) {

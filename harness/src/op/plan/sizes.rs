@@ -7,7 +7,7 @@ use qconform_reports::terminal::grouped;
 use qconform_vectors::Profile;
 
 use super::{Budget, Digest, Planner, Purpose, Recipe, Series};
-use crate::case::{Operand, SLOTS, Shape, Slack, Var};
+use crate::case::{DST, Operand, SLOTS, SRC, Shape, Slack, Var};
 use crate::op::Yields;
 use crate::stop::Stop;
 
@@ -123,8 +123,14 @@ impl Planner<'_> {
         for count in 1..=EVERY_LENGTH_TO {
             let rows = Shape { ne2: 2, own: [count, 2, 1], ..Shape::matrix(1, count) };
             let batches = Shape { ne2: count, ne3: 2, own: [1, count, 2], ..Shape::matrix(1, 1) };
-            self.add_if_new(rows);
-            self.add_if_new(batches);
+            let shared = Shape { ne2: 2 * count, own: [3, count, 1], ..Shape::matrix(1, FEW_ROWS) };
+            // Without gaps, a kernel may never split an index, or split it wrongly to no effect.
+            for shape in [rows, batches] {
+                self.add_if_new(Shape { slack: [Slack::ROOMY; SLOTS], ..shape });
+            }
+            if self.contract.constraints.own_extents.is_some() {
+                self.add_if_new(shared);
+            }
         }
     }
 
@@ -145,8 +151,13 @@ impl Planner<'_> {
             let mut shape = tight;
             shape.slack_mut(operand).offset = steps(Var::Offset(operand), 0);
             self.add_if_new(shape);
+            // The same path must also notice the one offset or stride that is not aligned.
+            shape.slack_mut(operand).offset = 1;
+            self.add_if_new(shape);
             for d in 1..4 {
                 let mut shape = tight;
+                shape.slack_mut(operand).gaps[d] = 1;
+                self.add_if_new(shape);
                 shape.slack_mut(operand).gaps[d] =
                     steps(Var::Stride(operand, d), item * extents[..d].iter().product::<usize>());
                 self.add_if_new(shape);
@@ -165,10 +176,22 @@ impl Planner<'_> {
             slack: [Slack::ROOMY; SLOTS],
             ..shape
         };
-        let mut shapes = vec![batched(131, 9, matrix(1, 1))];
+        let mut shapes =
+            Vec::from([(131, 9), (3, 1), (1, 3)].map(|(ne2, ne3)| batched(ne2, ne3, matrix(1, 1))));
+        // The source and the output have the same gaps, counted in blocks.
+        let mut alike = Shape { ne2: 2, own: [3, 2, 1], ..Shape::matrix(2, 3) };
+        (alike.slack_mut(SRC).gaps[1], alike.slack_mut(DST).gaps[1]) = (1, block_len);
+        shapes.push(alike);
+        // A column of a wide matrix, whose items lie over 16 bits apart.
+        for operand in constraints.operands() {
+            let mut column = Shape::matrix(1, 2);
+            column.slack_mut(operand).gaps[0] = (1 << 16) / self.contract.item_bytes(operand) + 1;
+            shapes.push(column);
+        }
         if !constraints.is_flat() {
-            // Whole tiles, as most matrices of a model have. The last has a square plane of scales.
-            shapes.extend([matrix(LARGE_SIDE, 256), matrix(512, 512), Shape::matrix(32, 32)]);
+            // Whole tiles, as most matrices of a model have. The others have a square plane of scales.
+            shapes.extend([matrix(LARGE_SIDE, 256), matrix(512, 512)]);
+            shapes.extend([2, 4, 8, 32].map(|side| Shape::matrix(side, side)));
             // The longest remainder of any tile of rows, and single rows that are wide.
             shapes.extend([
                 matrix(1, LARGE_SIDE - 1),
