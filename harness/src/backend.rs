@@ -173,6 +173,10 @@ pub(crate) struct Limits {
     pub subgroup: Option<u32>,
     /// Whether launches run beside the host's cores rather than on them.
     pub is_gpu: bool,
+    /// The most pixels in an image over a buffer.
+    pub image_pixels: u64,
+    /// What it offers the kernels of matrix products, as labelled words.
+    pub abilities: Vec<(&'static str, String)>,
 }
 
 /// How a built kernel expects to be called.
@@ -182,12 +186,25 @@ pub(crate) struct Interface {
     /// Bindings of group 0, or OpenCL's pointer arguments, by rising index. There may be holes.
     pub bindings: Vec<Binding>,
     pub scalars: Vec<Scalar>,
+    /// Its specialisation constants or overrides.
+    pub constants: Vec<Constant>,
     /// The local size that the kernel fixes, after specialisation.
     pub local: Option<[u32; 3]>,
     /// The size of its subgroups, if the driver tells it kernel by kernel.
     pub subgroup: Option<u32>,
     /// Its workgroup memory without the padding that a driver may add, where that is known.
     pub workgroup_bytes: Option<usize>,
+}
+
+/// A value that the host can set when it builds a kernel.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Constant {
+    /// What `spec` knows it by.
+    pub key: String,
+    pub name: String,
+    /// Its value unless it is set, where that is a plain number.
+    pub usual: Option<String>,
+    pub is_required: bool,
 }
 
 /// A buffer that a kernel declares.
@@ -202,6 +219,8 @@ pub(crate) struct Binding {
     /// The least size that can be bound, and the step in which the kernel counts the length.
     pub min_bytes: u64,
     pub element_bytes: u64,
+    /// If it is only an open array of scalars: the array's name, and the type of its first item.
+    pub open_array: Option<Scalar>,
 }
 
 /// The kinds of binding.
@@ -210,6 +229,8 @@ pub(crate) enum BindingKind {
     Storage,
     Uniform,
     Local,
+    /// An OpenCL image over a buffer.
+    Image,
 }
 
 /// A uniform member, push constant or OpenCL argument. Vectors, arrays and nested structures are
@@ -298,6 +319,29 @@ impl Buffer<'_> {
             content::Content::of_data(memory.len(), *fill, patches).write(0..memory.len(), memory);
         }
     }
+}
+
+/// The failure of a build that was given no value for a constant which needs one.
+fn needs_constant(name: &str) -> Failure {
+    Failure::Usage(format!("{}{name}{}", NEEDS_CONSTANT.0, NEEDS_CONSTANT.1))
+}
+
+/// The constant's name, if the failure is such a one.
+pub(crate) fn lacking_constant(failure: &Failure) -> Option<&str> {
+    let Failure::Usage(words) = failure else { return None };
+    words.strip_prefix(NEEDS_CONSTANT.0)?.strip_suffix(NEEDS_CONSTANT.1)
+}
+
+const NEEDS_CONSTANT: (&str, &str) = ("the override `", "` needs a value in `spec`");
+
+/// The words for whether a device has something.
+fn yes_or_no(has: bool) -> String {
+    if has { "yes" } else { "no" }.to_owned()
+}
+
+/// The words for a device's least and greatest subgroup size.
+fn size_range(least: u32, most: u32) -> String {
+    if least == most { least.to_string() } else { format!("{least} to {most}") }
 }
 
 impl Backend {

@@ -77,7 +77,7 @@ fn check_built(
             let folder = Folder::open(folder)?;
             let gone = || InputError::new("the replay folder's case is gone", None);
             let repeats = if folder.is_unsteady() { FLAKY_REPEATS } else { 1 };
-            swept_whole(Plan::of_case(subject, folder.case(job.op)?.ok_or_else(gone)?, repeats)?)
+            swept_whole(Plan::of_case(subject, folder.case(job)?.ok_or_else(gone)?, repeats)?)
         }
         (None, Some(model)) => {
             let mut planner = Planner::new(subject, settings.profile, settings.seed);

@@ -90,7 +90,17 @@ impl Diagnosis {
             stop: None,
         };
         found.stop = Experiments::new(subject)
-            .and_then(|mut experiments| found.examine(&mut experiments, evidence, probes))
+            .and_then(|mut experiments| {
+                if evidence.has_wrong_outputs
+                    && !evidence.is_unsteady
+                    && found.say(subject.op.other_arithmetic(subject, failed, index)?)
+                {
+                    return Ok(());
+                }
+                let step = subject.code.wrong_step(subject, &found.case)?;
+                found.say(step);
+                found.examine(&mut experiments, evidence, probes)
+            })
             .err();
         let is_explained = |sentence: &String| {
             !(sentence.starts_with("where: ") || sentence.starts_with("when: "))

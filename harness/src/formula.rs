@@ -44,6 +44,8 @@ enum Step {
     Number(i64),
     Var(Var),
     Apply(Operator),
+    /// The logarithm to base two, rounded down.
+    Log2,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +59,8 @@ enum Operator {
     Floor,
     Min,
     Max,
+    ShiftLeft,
+    ShiftRight,
 }
 
 impl Formula {
@@ -95,10 +99,22 @@ impl Formula {
                     let (right, left) = (pop(&mut stack), pop(&mut stack));
                     operator.apply(left, right).map_err(error)?
                 }
+                Step::Log2 => {
+                    let of = pop(&mut stack);
+                    of.checked_ilog2()
+                        .ok_or_else(|| error(format!("{of} has no logarithm")))?
+                        .into()
+                }
             };
             stack.push(value);
         }
         Ok(pop(&mut stack))
+    }
+}
+
+impl Setting {
+    pub fn formula(&self) -> Option<&Formula> {
+        if let Self::Formula(formula) = self { Some(formula) } else { None }
     }
 }
 
@@ -113,6 +129,11 @@ impl Operator {
             Self::Multiply => a * b,
             Self::Min => a.min(b),
             Self::Max => a.max(b),
+            Self::ShiftLeft | Self::ShiftRight if !(0..64).contains(&b) => {
+                return Err(format!("{a} is shifted by {b}; expected 0 to 63"));
+            }
+            Self::ShiftLeft => a << b,
+            Self::ShiftRight => a >> b,
             _ if b == 0 => return Err(format!("{a} is divided by zero")),
             Self::Divide if a % b != 0 => {
                 let rest = a % b;
@@ -133,10 +154,8 @@ impl Operator {
 /// The variables of every operation. A manifest refuses those that its own operation lacks.
 pub(crate) fn variables() -> impl Iterator<Item = Var> {
     use Var::*;
-    let of_kernels = Op::of_kernels().map(|op| op.facts());
-    let extents = BTreeSet::from_iter(
-        of_kernels.filter_map(|facts| facts.own_extents).flat_map(|own| own.variables),
-    );
+    let extents = Op::ALL.iter().filter_map(|op| op.facts().own_extents);
+    let extents = BTreeSet::from_iter(extents.flat_map(|own| own.variables));
     let places = |operand| {
         std::iter::once(Offset(operand)).chain((0..4).map(move |axis| Stride(operand, axis)))
     };

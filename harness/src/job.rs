@@ -2,20 +2,23 @@
 //!
 //! Jobs are plain data. They travel to workers as JSON.
 
+mod item;
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use qconform_reference::internal::Arithmetic;
+use qconform_reference::internal::{Arithmetic, Width};
 use qconform_reference::{Deviation, Deviations, Output, Scheme};
 use serde::{Deserialize, Serialize};
 use serde_with::serde_conv;
 
+pub(crate) use self::item::{Form, Item, Passed, Reorder};
 use crate::backend::Backend;
-use crate::case::{DST, Operand};
+use crate::case::{Holds, Operand, Var};
 use crate::formula::{Formula, Setting};
 use crate::ggml::Engine;
 use crate::input_error::{Place, Placed};
-use crate::op::{self, Op};
+use crate::op::{self, Op, activations};
 use crate::source::Kernel;
 
 /// One kernel, to be checked on one scheme.
@@ -36,16 +39,25 @@ pub(crate) struct Job {
     pub tag: Option<i64>,
     /// `None` is the plain interface, which is settled after reflection.
     pub call: Option<Call>,
+    /// The kernels that are launched before the subject's own, in order.
+    pub earlier: Vec<Step>,
     /// Deviations allowed beyond the default ones.
     #[serde(with = "DeviationNames")]
     pub allow: Deviations,
-    /// The narrowest arithmetic that an engine's product may have, if the manifest says.
+    /// A kernel's arithmetic, or the narrowest that an engine may have, if the manifest says.
     #[serde(with = "ArithmeticWords")]
     pub arithmetic: Option<Arithmetic>,
     pub known: Vec<Known>,
     /// What the user should know of the manifest. Workers are not told.
     #[serde(skip)]
     pub warnings: Vec<String>,
+}
+
+/// One of several kernels in a job. What holds for the whole job is the same in every step's call.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Step {
+    pub kernel: Kernel,
+    pub call: Call,
 }
 
 /// The code under test.
@@ -86,9 +98,11 @@ pub(crate) struct Call {
     pub local: Option<Placed<Vec<Formula>>>,
     #[serde(with = "OutputName")]
     pub output: Output,
-    /// The type of `x`: f32 or f16.
-    #[serde(with = "OutputName")]
-    pub activations: Output,
+    /// The scheme of `x`.
+    #[serde(with = "SchemeName")]
+    pub activations: &'static Scheme,
+    /// The buffers that pass from one step to the next, by name.
+    pub named: BTreeMap<String, Passed>,
     /// The kernel adds to its output, which therefore starts as zeros.
     pub zeroed: bool,
     /// Zero bytes that the host promises behind an input, by its name.
@@ -102,7 +116,7 @@ pub(crate) struct Call {
     pub multiple: BTreeMap<String, u64>,
     /// The greatest values that the kernel takes, by variable name.
     pub maximum: BTreeMap<String, u64>,
-    /// The operand with extents of its own may have fewer batches than the source.
+    /// One operand may have fewer batches than another, and serve several of them.
     pub broadcast: bool,
     /// An input's strides need not rise from one dimension to the next.
     pub permuted: bool,
@@ -115,48 +129,6 @@ pub(crate) struct Call {
 pub(crate) enum Grid {
     Threads(Vec<Formula>),
     Groups(Vec<Formula>),
-}
-
-/// Something that a buffer holds.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Item {
-    Operand(#[serde(with = "OperandName")] Operand),
-    /// One field of every block of `src` or `dst`. `field` indexes the scheme's fields.
-    Plane {
-        #[serde(with = "OperandName")]
-        of: Operand,
-        field: usize,
-        steps: Vec<Reorder>,
-    },
-    /// Each group's scale, once for every `per` elements.
-    Scales {
-        per: usize,
-    },
-    /// Each group's minimum, once for every `per` elements.
-    Mins {
-        per: usize,
-    },
-    /// A table of the reference, by name.
-    Table(String),
-    /// The buffer that holds the scalars.
-    Params,
-    Unused,
-    /// Bytes of OpenCL local memory.
-    Local(Formula),
-}
-
-/// A reordering of a plane. Its sizes divide the field's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Reorder {
-    Unshuffle {
-        bits: usize,
-        run: usize,
-    },
-    /// Within each tile of that many rows, or else each batch.
-    Transpose {
-        unit: usize,
-        tile: Option<usize>,
-    },
 }
 
 /// An expected failure that applies to this job's scheme and entry point.
@@ -172,6 +144,67 @@ pub(crate) struct Known {
 impl Job {
     pub fn kernel(&self) -> Option<&Kernel> {
         if let SubjectSpec::Kernel(kernel) = &self.subject { Some(kernel) } else { None }
+    }
+
+    /// The kernel of every step, in order.
+    pub fn kernels(&self) -> impl Iterator<Item = &Kernel> {
+        self.earlier.iter().map(|step| &step.kernel).chain(self.kernel())
+    }
+
+    /// The call of every step, in order. A kernel with the plain interface has none.
+    pub fn calls(&self) -> impl Iterator<Item = &Call> + Clone {
+        self.earlier.iter().map(|step| &step.call).chain(&self.call)
+    }
+
+    /// Every item that a step binds, with what each named buffer should come to hold.
+    pub fn items(&self) -> impl Iterator<Item = &Item> + Clone {
+        self.calls().flat_map(|call| call.bind.value.iter().flatten()).map(Item::content)
+    }
+
+    /// The operation as this job is checked. A kernel that has no use for what matrix products add
+    /// keeps the inputs that were written for it.
+    pub fn checked_op(&self) -> Op {
+        let Some(product) = self.op.as_product() else { return self.op };
+        let Some(call) = &self.call else { return product };
+        let own = product.facts().own_extents.map_or(&[][..], |own| &own.variables);
+        let is_special = |item: &Item| matches!(item, Item::Activations { .. });
+        let needs_product = self.arithmetic.is_some()
+            || !self.scheme.is_quantised()
+            || !matches!(
+                activations::float_type(call.activations),
+                Some(Output::F32 | Output::F16)
+            )
+            || !self.optional_inputs().is_empty()
+            || self.items().any(is_special)
+            || self.calls().flat_map(Call::variables).any(|var| own.contains(&var));
+        if needs_product { product } else { self.op }
+    }
+
+    /// Those of the operation's optional inputs that a step binds.
+    pub fn optional_inputs(&self) -> Vec<Operand> {
+        let addends =
+            self.op.specs().filter(|spec| spec.holds == Holds::Addends).map(|spec| spec.operand);
+        addends
+            .filter(|&operand| self.items().any(|item| *item == Item::Operand(operand)))
+            .collect()
+    }
+
+    /// A kernel's arithmetic: what its manifest says, and what follows from that.
+    pub fn declared_arithmetic(&self) -> Arithmetic {
+        let in_f16 = self.call.as_ref().is_some_and(|call| call.f16_precision);
+        let sum = if in_f16 { Width::F16 } else { Width::F32 };
+        let Arithmetic { mut x, weights, sum } =
+            self.arithmetic.unwrap_or(Arithmetic { sum, ..Arithmetic::default() });
+        // A step that quantises or converts the activations narrows them.
+        for item in self.items() {
+            if let Item::Activations { scheme, .. } = item
+                && self.call.as_ref().is_some_and(|call| call.activations != *scheme)
+            {
+                x = x.max(Width::named(scheme.name).unwrap_or(Width::Q8(scheme.block_len)));
+            }
+        }
+        // Nothing wider than the sum can show in it.
+        Arithmetic { x: x.max(sum), weights: weights.max(sum), sum }
     }
 
     pub fn engine(&self) -> Option<&Engine> {
@@ -230,36 +263,6 @@ impl SubjectKind {
     }
 }
 
-impl Item {
-    /// The operand that this item is, or is a part of.
-    pub fn operand(&self) -> Option<Operand> {
-        match self {
-            Self::Operand(operand) | Self::Plane { of: operand, .. } => Some(*operand),
-            Self::Scales { .. } | Self::Mins { .. } => Some(DST),
-            Self::Table(_) | Self::Params | Self::Unused | Self::Local(_) => None,
-        }
-    }
-
-    /// Whether the subject writes it.
-    pub fn is_output(&self) -> bool {
-        self.operand() == Some(DST)
-    }
-
-    /// The item as a manifest names it, without reorderings.
-    pub fn label(&self, scheme: &Scheme) -> String {
-        match self {
-            Self::Operand(operand) => operand.to_string(),
-            Self::Plane { of, field, .. } => format!("{of}.{}", scheme.fields[*field].name),
-            Self::Scales { .. } => "scales".to_owned(),
-            Self::Mins { .. } => "mins".to_owned(),
-            Self::Table(name) => format!("table:{name}"),
-            Self::Params => "params".to_owned(),
-            Self::Unused => "unused".to_owned(),
-            Self::Local(_) => "local".to_owned(),
-        }
-    }
-}
-
 impl Call {
     /// The default of every key, with nothing bound and no grid yet.
     pub fn new(scheme: &Scheme, place: Option<&Place>) -> Self {
@@ -269,7 +272,8 @@ impl Call {
             grid: Placed { value: Grid::Threads(Vec::new()), place: place.cloned() },
             local: None,
             output: Output::F32,
-            activations: Output::F32,
+            activations: activations::schemes()[0],
+            named: BTreeMap::new(),
             zeroed: false,
             padding: BTreeMap::new(),
             block_stride: scheme.block_bytes,
@@ -280,6 +284,12 @@ impl Call {
             permuted: true,
             f16_precision: false,
         }
+    }
+
+    /// Every mention of a variable in the grid or in a scalar's value.
+    pub fn variables(&self) -> impl Iterator<Item = Var> {
+        let set = self.set.values().filter_map(|setting| setting.value.formula());
+        self.grid.value.formulas().iter().chain(set).flat_map(Formula::variables)
     }
 }
 

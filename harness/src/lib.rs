@@ -40,6 +40,7 @@ mod source;
 mod stop;
 mod subject;
 mod sync;
+mod trial;
 mod worker;
 
 pub use api::{Check, Report};

@@ -16,6 +16,7 @@ mod subject;
 #[cfg(test)]
 mod tests;
 mod variant;
+mod whole;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -143,6 +144,7 @@ pub(crate) fn plain_job(subject: SubjectSpec, scheme: &'static Scheme) -> Job {
         scheme,
         tag: None,
         call: None,
+        earlier: Vec::new(),
         allow: Deviations::NONE,
         arithmetic: None,
         known: Vec::new(),
@@ -158,8 +160,12 @@ fn identified(job: Job) -> Job {
 }
 
 fn read(path: &Path, options: &Options) -> Result<Vec<Job>, InputError> {
-    let text = read_text(path)?;
-    let document = DeTable::parse(&text).map_err(|error| {
+    parse(path, &read_text(path)?, options)
+}
+
+/// The jobs of a manifest with this text, were it at `path`.
+pub(crate) fn parse(path: &Path, text: &str, options: &Options) -> Result<Vec<Job>, InputError> {
+    let document = DeTable::parse(text).map_err(|error| {
         let place = Place { file: path.to_owned(), span: error.span().unwrap_or_default() };
         InputError::new(format!("not valid TOML: {}", error.message()), Some(&place))
     })?;

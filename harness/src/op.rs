@@ -9,6 +9,7 @@ mod repack;
 mod scales;
 
 // What the operations share.
+pub(crate) mod activations;
 mod allowance;
 mod contract;
 mod judge;
@@ -50,15 +51,10 @@ impl Op {
     /// What programs, libraries and kernels without a manifest compute, and a manifest without `op`.
     pub const DEFAULT: Self = Self(&dequant::Dequant);
 
-    /// The operations that a manifest can describe a kernel of.
-    pub fn of_kernels() -> impl Iterator<Item = Self> {
-        Self::ALL.iter().copied().filter(|op| op.facts().usual_grid.is_some())
-    }
-
     /// The operations that an engine has, as they are checked there.
     pub fn of_engines() -> impl Iterator<Item = Self> {
         let all = Self::ALL.iter().filter(|op| op.facts().ggml_function.is_some());
-        all.map(|op| op.with_unknown_arithmetic().unwrap_or(*op))
+        all.map(|op| op.as_product().unwrap_or(*op))
     }
 
     pub fn name(self) -> &'static str {
@@ -70,14 +66,19 @@ impl Op {
         self.facts().operands.iter().find(|spec| spec.holds == holds).map(|spec| spec.operand)
     }
 
-    /// The inputs other than the blocks.
+    /// The inputs other than the blocks that every job has.
     pub fn other_inputs(self) -> impl Iterator<Item = &'static OperandSpec> {
         let operands = self.facts().operands.iter();
         operands.filter(|spec| spec.holds == Holds::Activations || spec.holds.is_index())
     }
 
     pub fn spec(self, operand: Operand) -> Option<&'static OperandSpec> {
-        self.facts().operands.iter().find(|spec| spec.operand == operand)
+        self.specs().find(|spec| spec.operand == operand)
+    }
+
+    /// Its operands, the optional ones last.
+    pub fn specs(self) -> impl Iterator<Item = &'static OperandSpec> {
+        self.0.facts().operands.iter().chain(self.0.optional_inputs())
     }
 }
 
@@ -106,8 +107,14 @@ pub(crate) trait Operation: Sync + RefUnwindSafe {
         true
     }
 
-    /// What takes its place for a subject whose arithmetic has to be found out, if anything does.
-    fn with_unknown_arithmetic(&self) -> Option<Op> {
+    /// The inputs that a job has only if its manifest binds them.
+    fn optional_inputs(&self) -> &'static [OperandSpec] {
+        &[]
+    }
+
+    /// The same operation with the inputs and the judge of a matrix product, if it is one. Those suit
+    /// any arithmetic.
+    fn as_product(&self) -> Option<Op> {
         None
     }
 
@@ -187,6 +194,16 @@ pub(crate) trait Operation: Sync + RefUnwindSafe {
         )
     }
 
+    /// For a diagnosis: what to say if a failed case is right in an arithmetic that the manifest does not give.
+    fn other_arithmetic(
+        &self,
+        _subject: &dyn Capacity,
+        _series: &Series,
+        _index: u64,
+    ) -> Result<Option<String>, Stop> {
+        Ok(None)
+    }
+
     /// For a diagnosis: exact inputs whose sums are too large for a 16-bit float to hold.
     fn large_sums(&self) -> Option<Recipe> {
         None
@@ -215,8 +232,7 @@ pub(crate) struct Facts {
     /// For `qconform init`: the words in a kernel's name that suggest this operation.
     pub hints: &'static [&'static str],
     /// For `qconform init`: what one invocation usually takes on, and the formula that counts those.
-    /// `None` if manifests cannot describe such a kernel.
-    pub usual_grid: Option<(&'static str, &'static str)>,
+    pub usual_grid: (&'static str, &'static str),
     /// The function of ggml that makes it from its inputs, in the order of `operands`.
     pub ggml_function: Option<&'static str>,
 }
@@ -236,7 +252,7 @@ pub(crate) enum Yields {
 
 /// The operands of all operations, each once, in the order of their slots.
 pub(crate) fn operands() -> impl Iterator<Item = Operand> {
-    let specs = Op::ALL.iter().flat_map(|op| op.facts().operands);
+    let specs = Op::ALL.iter().flat_map(|op| op.specs());
     BTreeSet::from_iter(specs.map(|spec| spec.operand)).into_iter()
 }
 

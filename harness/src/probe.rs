@@ -38,6 +38,8 @@ pub(crate) struct Probed {
     pub probes: Probes,
     /// Why the conversions through the f16 type were not tried, though the device has that type.
     pub omission: Option<String>,
+    /// What the device says that it offers, as labelled words.
+    pub abilities: Vec<(String, String)>,
 }
 
 /// Probes a device. It is an error if the probes that need no optional feature cannot run.
@@ -79,7 +81,9 @@ pub(crate) fn run(device: &dyn Device, backend: Backend) -> Result<Probed, Failu
         f16_output_flush: Some(!all_are(all(Task::Narrow, &wide)?, &narrow)),
         loop_cap: (iterations < ITERATIONS).then_some(iterations.into()),
     };
-    Ok(Probed { probes, omission })
+    let abilities =
+        device.limits().abilities.iter().map(|(label, words)| (label.to_string(), words.clone()));
+    Ok(Probed { probes, omission, abilities: abilities.collect() })
 }
 
 /// Names what the conversions made of [`INEXACT`].

@@ -9,11 +9,13 @@ mod splice;
 #[cfg(test)]
 mod tests;
 mod wgsl;
+mod words;
 
 use std::path::{Path, PathBuf};
 
 use self::includes::Assembly;
-pub(crate) use self::kernel::{FloatControl, FloatMode, Kernel, Language};
+pub(crate) use self::kernel::{FloatControl, FloatMode, Kernel, Language, Pixel, PixelKind};
+pub(crate) use self::words::{Word, words};
 use crate::file::{MAX_BYTES, read, read_text};
 
 /// What a backend builds.

@@ -63,10 +63,10 @@ pub(crate) fn build<'a>(
     clock: &'a Clock<'a>,
 ) -> Result<BuiltSubject<'a>, Stop> {
     let allowance = |output| Allowance::new(job.allow, output, probes, strict);
-    let contract = |output| Contract::new(job.op, job.scheme, allowance(output));
+    let contract = |output| Contract::new(job.checked_op(), job.scheme, allowance(output));
     match (&job.subject, device) {
-        (SubjectSpec::Kernel(kernel), Some(OpenDevice::Backend(_, device))) => {
-            kernel::build(job, kernel, &**device, probes, contract, clock)
+        (SubjectSpec::Kernel(_), Some(OpenDevice::Backend(_, device))) => {
+            kernel::build(job, &**device, probes, contract, clock)
         }
         (SubjectSpec::Engine(_), Some(OpenDevice::Engine(device))) => Ok(engine::build(
             device,
@@ -128,6 +128,15 @@ pub(crate) trait Subject: Sync {
         None
     }
 
+    /// For a subject of several steps: the sentence that says which is the first to be wrong in this case.
+    fn wrong_step(
+        &self,
+        _subject: &BuiltSubject<'_>,
+        _case: &Case,
+    ) -> Result<Option<String>, Stop> {
+        Ok(None)
+    }
+
     /// The bits of each scalar of a launch, by name.
     fn named_scalars(&self, _layout: &Layout) -> BTreeMap<String, u64> {
         BTreeMap::new()
@@ -180,8 +189,11 @@ impl BuiltSubject<'_> {
         if layout.sizes.iter().any(|&size| size as u64 > most) {
             return Err(too_large());
         }
-        let mut groups = layout.dispatch.groups().into_iter().zip(self.characteristics.groups);
-        match groups.find(|(groups, limit)| groups > limit) {
+        let counts = layout.dispatches().flat_map(Dispatch::groups);
+        let excess = counts
+            .zip(self.characteristics.groups.into_iter().cycle())
+            .find(|(groups, limit)| groups > limit);
+        match excess {
             Some((_, limit)) => {
                 Err(Stop::Limit(format!("a grid dimension holds at most {limit} groups")))
             }

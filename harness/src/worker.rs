@@ -27,12 +27,12 @@ use self::protocol::{ARGUMENTS, GREETING, HEARTBEAT, Message};
 pub use self::serve::serve_if_worker;
 pub(crate) use self::stop::NoAnswer;
 use self::stop::{Cause, Death};
-use crate::backend::{Backend, ENVIRONMENT, Interface};
+use crate::backend::{Backend, ENVIRONMENT};
 use crate::clock::{Event, Phase};
 use crate::error::{Error, Result};
 use crate::ggml;
 use crate::input_error::InputError;
-use crate::source::Kernel;
+
 use crate::subject::LARGE_BYTES;
 
 /// How often a waiting parent looks at the clock, the worker's memory and Ctrl-C.
@@ -60,12 +60,12 @@ pub(crate) fn is_interrupted() -> bool {
     INTERRUPTED.load(Ordering::Relaxed)
 }
 
-/// Builds a kernel on the best device of its backend, and returns how it is called.
-pub(crate) fn reflect(kernel: &Kernel) -> Result<Interface> {
-    let (mut worker, backend) = (Worker::start()?, Backend::of(kernel.language));
-    let devices = worker.list(backend)?;
-    worker.open(backend, devices.first().map_or(0, |best| best.index))?;
-    Ok(worker.ask(&Request::Reflect(Box::new(kernel.clone())))?)
+/// A worker with the best device of a backend open.
+pub(crate) fn on_best_device(backend: Backend) -> Result<(Worker, Device)> {
+    let mut worker = Worker::start()?;
+    let best = worker.list(backend)?.into_iter().next().unwrap_or_default();
+    worker.open(backend, best.index)?;
+    Ok((worker, best))
 }
 
 /// What a request may take.

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// The modules of the crate. Each may use only those before it.
-const LAYERS: [&str; 30] = [
+const LAYERS: [&str; 31] = [
     "sync",
     "cache",
     "file",
@@ -26,6 +26,7 @@ const LAYERS: [&str; 30] = [
     "diagnosis",
     "replay",
     "checker",
+    "trial",
     "probe",
     "error",
     "output",

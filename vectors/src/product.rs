@@ -29,11 +29,20 @@ const USUAL: RangeInclusive<i32> = -9..=-3;
 /// Subnormal f16 scales, an eighth of which is still a whole number of the least f16.
 const SUBNORMAL: RangeInclusive<i32> = -21..=-16;
 
+/// Scales under which a sum has one unit in every row, so that one bias suits them all.
+const BIASED: RangeInclusive<i32> = -6..=-5;
+/// The largest of those scales times the largest unit of activations. A bias is a multiple of this.
+const ADDEND_STEP: f32 = 0.125;
+/// That step in the smallest unit of a sum, which is an eighth of the least scale.
+const ADDEND_STEP_UNITS: u32 = 64;
+
 /// What a case is there to show.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
     /// Addresses and tails. Sub-scales are kept small, so that many terms fit.
     Shape,
+    /// As `Shape`, with half of a sum's span left for [`Product::addends`].
+    Biased,
     /// Weights so small that an activation of 2^15 keeps a sum exact in f32, and finite in f16.
     Probe,
     /// The blocks' codes and sub-scales, which are kept. Rows have at most 256 elements.
@@ -100,6 +109,7 @@ impl Product {
         let (power, exponents) = match purpose {
             Purpose::Subnormal => (0, SUBNORMAL),
             Purpose::Probe => (0, -8..=-8),
+            Purpose::Biased => (0, BIASED),
             // The scales offset the activations, so that no product of two leaves the range of f16.
             Purpose::Magnitude(power) => {
                 (power, (-6 - power).clamp(-9, 1)..=(-4 - power).clamp(-7, 3))
@@ -137,6 +147,18 @@ impl Product {
         x
     }
 
+    /// Numbers that are not zero, of which two can be added to any sum of a [`Purpose::Biased`] case.
+    pub fn addends(&self, stream: u64, count: usize) -> Vec<f32> {
+        let mut draw = Key::new(self.seed, self.scheme, "addends").stream(stream);
+        let most =
+            (self.arithmetic.trusted_sum().span() / 4 / ADDEND_STEP_UNITS).min(1000) as usize;
+        let addend = |_| {
+            let size = (1 + draw.below(most)) as f32 * ADDEND_STEP;
+            signed(&mut draw, size)
+        };
+        (0..count).map(addend).collect()
+    }
+
     /// The activation that a group is quantised by.
     pub fn peak(&self) -> f32 {
         match self.arithmetic.x {
@@ -165,7 +187,8 @@ impl Product {
             ),
         };
         // The most that the magnitudes of a column's activations can add up to.
-        let room = (self.arithmetic.trusted_sum().span() / (BIAS * weight)) as usize;
+        let span = self.arithmetic.trusted_sum().span() >> u32::from(purpose == Purpose::Biased);
+        let room = (span / (BIAS * weight)) as usize;
         if is_narrow {
             let room = room / self.peak() as usize;
             let spread = i32::from(room >= 8);

@@ -3,6 +3,7 @@
 
 mod arguments;
 mod compile;
+mod image;
 mod launch;
 mod optional;
 
@@ -26,7 +27,7 @@ use super::devices::{About, Found, Missing, Transfer};
 use super::recent::Recent;
 use super::session::{Built, Dispatch, Driver, check_subgroup, within};
 use super::shape::choose_entry;
-use super::{Build, Failure, Limits};
+use super::{Build, Failure, Limits, yes_or_no};
 
 pub(super) fn find() -> Result<Vec<Found<Device>>, Missing> {
     let platforms = match get_platforms() {
@@ -101,11 +102,34 @@ impl Opencl {
         let is_gpu = kind(device)? != DeviceKind::Cpu;
         // OpenCL states no limit on groups, but GPUs have those of their other APIs.
         let across = if is_gpu { 65_535 } else { i32::MAX as u64 };
+        let subgroup = device.wrap_size_nv().or(device.wavefront_width_amd()).ok();
+        let extensions = device.extensions()?;
+        let image_pixels =
+            if device.image_support()? { device.image_max_buffer_size()? as u64 } else { 0 };
+        let subgroups = match subgroup {
+            Some(size) => size.to_string(),
+            None if extensions.contains("_subgroups") => "chosen for each kernel".to_owned(),
+            None => "no subgroups".to_owned(),
+        };
+        let images = if image_pixels > 0 {
+            format!("up to {image_pixels} pixels")
+        } else {
+            yes_or_no(false)
+        };
         let limits = Limits {
             buffer_bytes: device.max_mem_alloc_size()? / 4 * 4,
             groups: [i32::MAX as u64, across, across],
-            subgroup: device.wrap_size_nv().or(device.wavefront_width_amd()).ok(),
+            subgroup,
             is_gpu,
+            image_pixels,
+            abilities: vec![
+                ("subgroup sizes", subgroups),
+                (
+                    "integer dot products",
+                    yes_or_no(extensions.contains("cl_khr_integer_dot_product")),
+                ),
+                ("images over buffers", images),
+            ],
         };
         let most_work_items = if device.address_bits()? < 64 { u32::MAX.into() } else { u64::MAX };
         let context = Context::from_device(&device)?;
@@ -158,7 +182,7 @@ impl Driver for Opencl {
         let names: Vec<&str> = names.filter(|name| !name.is_empty()).collect();
         let name = names[choose_entry(&names, settings.entry.as_deref())?];
         let kernel = Kernel::create(&compiled.program, name)?;
-        let (arguments, mut interface) = arguments::reflect(&kernel, text)?;
+        let (arguments, mut interface) = arguments::reflect(&kernel, text, &settings.images)?;
         interface.entry = name.into();
         let id = self.device.id();
         if let [x @ (1..), y, z] = kernel.get_compile_work_group_size(id)?[..] {

@@ -169,8 +169,14 @@ impl<D: Driver> Device for Session<D> {
         let Build { kernel, source, spec } = build;
         let compiled =
             (source.code.bytes(), &source.files, &source.lines, &kernel.defines, &kernel.options);
-        let key =
-            (compiled, &kernel.entry, format!("{spec:?}"), kernel.subgroup, &kernel.float_controls);
+        let key = (
+            compiled,
+            &kernel.entry,
+            format!("{spec:?}"),
+            kernel.subgroup,
+            &kernel.float_controls,
+            &kernel.images,
+        );
         let built = self.built.get_or_make(&key, || self.build_anew(build))?;
         Ok(Box::new(Ready { session: self, built }))
     }

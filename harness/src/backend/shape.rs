@@ -99,6 +99,17 @@ impl Shape {
         scalars
     }
 
+    /// The first item, under the array's own name, if this type is only an open array of scalars.
+    fn open_array(&self, name: &str, home: Home) -> Option<Scalar> {
+        if self.scalars != 1 || self.open_stride != Some(self.bytes) {
+            return None;
+        }
+        let mut items = Vec::new();
+        self.flatten(Some(name), home, 0, &mut items);
+        let first = items.pop().filter(|first| first.bytes == self.bytes)?;
+        Some(Scalar { name: first.name.strip_suffix("[0]")?.to_owned(), ..first })
+    }
+
     /// `path` is `None` inside a member that has no name.
     fn flatten(&self, path: Option<&str>, home: Home, offset: usize, into: &mut Vec<Scalar>) {
         match &self.form {
@@ -171,6 +182,7 @@ impl Interface {
                     length_queried,
                     min_bytes,
                     element_bytes,
+                    open_array: shape.open_array(prefix, Home::Binding(index)),
                 };
                 self.bindings.insert(at, binding);
             }

@@ -49,6 +49,8 @@ impl Vulkan {
             groups: properties.limits.max_compute_work_group_count.map(u64::from),
             subgroup: Some(gpu.features.subgroups.usual),
             is_gpu: properties.device_type != vk::PhysicalDeviceType::CPU,
+            image_pixels: 0,
+            abilities: gpu.features.abilities(),
         };
         Ok(Self { gpu: Arc::new(gpu), limits })
     }

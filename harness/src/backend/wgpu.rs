@@ -18,7 +18,7 @@ use wgpu::{Backends, DeviceType, ErrorFilter, Features};
 
 use super::devices::{About, Found, Missing, Transfer};
 use super::session::{Built, Dispatch, Driver, check_subgroup};
-use super::{Build, Failure, Limits, log};
+use super::{Build, Failure, Limits, log, size_range};
 use crate::source::Code;
 use crate::sync::lock;
 
@@ -114,6 +114,18 @@ impl Wgpu {
             groups: [most.max_compute_workgroups_per_dimension.into(); 3],
             subgroup: subgroup_size(&info),
             is_gpu,
+            image_pixels: 0,
+            abilities: vec![
+                (
+                    "subgroup sizes",
+                    match features.contains(Features::SUBGROUP) {
+                        true => size_range(info.subgroup_min_size, info.subgroup_max_size),
+                        false => "no subgroups".to_owned(),
+                    },
+                ),
+                ("integer dot products", "yes; WGSL always has them".to_owned()),
+                ("cooperative matrices", "no; they are experimental in wgpu".to_owned()),
+            ],
         };
         let mut this = Self { device, queue, limits, filler: None, lost };
         if !features.contains(Features::MAPPABLE_PRIMARY_BUFFERS) {

@@ -14,7 +14,9 @@ pub(crate) struct ShapeConstraints {
     pub mentioned: BTreeSet<Var>,
     pub multiples: BTreeMap<Var, usize>,
     pub own_extents: Option<&'static OwnExtents>,
-    /// Whether indices may have fewer batches than the source.
+    /// The most that the first of those may be. Shapes are cut down to it, and not left out.
+    pub max_own: usize,
+    /// Whether one operand may have fewer batches than another, and serve several of them.
     pub broadcasts: bool,
     /// The operands that may be permuted views.
     pub permutable: Vec<Operand>,
@@ -35,6 +37,7 @@ impl ShapeConstraints {
             mentioned: BTreeSet::new(),
             multiples: BTreeMap::new(),
             own_extents,
+            max_own: usize::MAX,
             broadcasts: true,
             permutable: operands.iter().filter(has_numbers).map(|spec| spec.operand).collect(),
             operands: operands.iter().map(|spec| spec.operand).collect(),
@@ -47,6 +50,11 @@ impl ShapeConstraints {
     pub fn operands(&self) -> BTreeSet<Operand> {
         let mentioned = self.mentioned.iter().filter_map(|var| var.operand());
         mentioned.chain(self.operands.iter().copied()).collect()
+    }
+
+    /// Counts an optional operand among the operation's own.
+    pub fn add_operand(&mut self, operand: Operand) {
+        self.operands.push(operand);
     }
 
     pub fn mentions(&self, var: Var) -> bool {
@@ -84,7 +92,10 @@ impl ShapeConstraints {
         shape.own = [1; 3];
         if let Some(OwnExtents { variables: [first, second, third], fit, .. }) = self.own_extents {
             shape.own = [
-                round(*first, wanted.own[0]),
+                round(
+                    *first,
+                    wanted.own[0].min(self.max_own / self.multiple(*first) * self.multiple(*first)),
+                ),
                 optional(*second, wanted.own[1]),
                 optional(*third, wanted.own[2]),
             ];

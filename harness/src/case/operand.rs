@@ -42,6 +42,8 @@ pub(crate) enum Holds {
     Indices,
     /// Numbers of matrices of [`SRC`], as i32.
     Experts,
+    /// Numbers that are added to the results, as f32.
+    Addends,
 }
 
 /// The three extents that an operation adds to a [`Shape`].
@@ -65,7 +67,7 @@ impl Holds {
         match self {
             Self::Indices => Some(shape.rows),
             Self::Experts => Some(shape.ne2),
-            Self::Blocks | Self::Results | Self::Activations => None,
+            Self::Blocks | Self::Results | Self::Activations | Self::Addends => None,
         }
     }
 

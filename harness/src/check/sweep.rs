@@ -13,7 +13,7 @@ use super::Settings;
 use super::totals::{Launched, Totals};
 use crate::case::{Case, Exactness, Holds};
 use crate::clock::{Event, Events};
-use crate::op::{Capacity, CaseId, Plan, Planner, Purpose, Series, Yields};
+use crate::op::{Capacity, CaseId, Paths, Plan, Planner, Purpose, Series, Yields};
 use crate::stop::{Failure, Stop};
 use crate::subject::{BuiltSubject, Lane, Observation, Poison, Room};
 use crate::sync::lock;
@@ -248,7 +248,9 @@ impl Sweep<'_> {
                 runs.push(repeat(Poison::Complement)?);
             }
             // Probes have launched this shape several times already.
-            if subject.paths.is_some() && !runs.iter().any(Totals::has_failed) {
+            if subject.paths.as_ref().is_some_and(Paths::are_probed)
+                && !runs.iter().any(Totals::has_failed)
+            {
                 return Ok(runs.swap_remove(0));
             }
             let again = repeat(Poison::Nan)?;

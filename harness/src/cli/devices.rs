@@ -10,7 +10,7 @@ use crate::backend::Backend;
 use crate::error::{Error, Result};
 use crate::ggml::{Engine, Listing};
 use crate::job::SubjectKind;
-use crate::runner::devices::{Survey, survey};
+use crate::runner::devices::{Abilities, Survey, survey};
 use crate::runner::engines;
 
 /// List devices, with their drivers and what probes find
@@ -32,18 +32,28 @@ impl Args {
     pub fn run(self) -> Result<Exit> {
         let mut backends = Vec::from_iter(Backend::all());
         backends.retain(|backend| self.backend.is_empty() || self.backend.contains(backend));
-        let surveys = match &self.ggml {
+        let (surveys, abilities): (Vec<_>, Vec<_>) = match &self.ggml {
             Some(folder) => {
                 let Listing { devices, notes } = engines::list(&Engine::new(folder))?;
-                vec![Survey { backend: SubjectKind::Engine, devices: Ok(devices), notes }]
+                vec![(
+                    Survey { backend: SubjectKind::Engine, devices: Ok(devices), notes },
+                    Vec::new(),
+                )]
             }
             None => survey(&backends),
-        };
+        }
+        .into_iter()
+        .unzip();
         let mut text = String::new();
-        for survey in &surveys {
+        for (survey, abilities) in surveys.iter().zip(&abilities) {
             text += &format!("{}\n", survey.backend.name());
             match &survey.devices {
-                Ok(devices) => text.extend(devices.iter().map(describe)),
+                Ok(devices) => text.extend(
+                    devices
+                        .iter()
+                        .enumerate()
+                        .map(|(at, device)| describe(device, abilities.get(at))),
+                ),
                 Err(missing) => text += &format!("  none: {missing}\n"),
             }
             text.extend(survey.notes.iter().map(|note| format!("  note: {note}\n")));
@@ -64,7 +74,7 @@ impl Args {
     }
 }
 
-fn describe(device: &Device) -> String {
+fn describe(device: &Device, abilities: Option<&Abilities>) -> String {
     let mut text = format!("  {}  {} ({})\n", device.index, device.name, device.kind.name());
     // An engine runs no probes.
     let is_engine = device.backend == SubjectKind::Engine.name();
@@ -72,6 +82,9 @@ fn describe(device: &Device) -> String {
         device.facts().into_iter().filter(|(_, value)| value.is_some() || !is_engine)
     {
         text += &format!("       {label:<24}{}\n", value.as_deref().unwrap_or("not probed"));
+    }
+    for (label, words) in abilities.into_iter().flatten() {
+        text += &format!("       {label:<24}{words}\n");
     }
     text
 }

@@ -1,17 +1,20 @@
 //! `qconform init`: a first manifest for a kernel.
 
+mod trials;
+
 use std::fs;
 use std::path::PathBuf;
 
 use qconform_reference::Scheme;
 use qconform_reports::Exit;
 
+use self::trials::Trials;
 use crate::error::{Error, Result, require_utf8};
+use crate::manifest;
 use crate::manifest::draft::Draft;
 use crate::op::Op;
 use crate::output::{Content, Guard};
 use crate::source::Kernel;
-use crate::{manifest, worker};
 
 /// Write a commented manifest beside a kernel, from its bindings and scalars
 #[derive(clap::Args)]
@@ -23,7 +26,7 @@ pub(super) struct Args {
     #[arg(long, value_parser = super::scheme)]
     scheme: Option<&'static Scheme>,
     /// What the kernel computes [default: guessed from its name]
-    #[arg(long, ignore_case = true, value_parser = super::run::one_of(Op::of_kernels(), Op::name))]
+    #[arg(long, ignore_case = true, value_parser = super::run::one_of(Op::ALL.iter().copied(), Op::name))]
     op: Option<Op>,
     /// The entry point, if there are several
     #[arg(long, value_name = "NAME")]
@@ -56,13 +59,30 @@ impl Args {
         let output = Guard::new([path]).claim(&out, Content::Manifest)?;
         kernel.include.iter().chain([&kernel.path]).try_for_each(|path| require_utf8(path))?;
 
-        let interface = worker::reflect(&kernel)?;
-        let text = Draft::new(&kernel, &interface, self.scheme, self.op).to_string();
-        output.write(text.as_bytes())?;
+        let mut trials = Trials::start(&kernel, &out)?;
+        let interface = trials.reflect(&kernel)?;
+        let drafts = Draft::all(&kernel, &interface, self.scheme, self.op);
+        let (draft, passes) = trials.best(&drafts)?;
+        output.write(draft.text().as_bytes())?;
+
         let out = qconform_reports::terminal::clean(&out.to_string_lossy());
-        super::print(format_args!(
-            "Wrote {out}. Check its guesses and fill in each \"?\", then: qconform run {out}\n"
-        ))?;
+        let advice = match (draft.is_tried(), passes) {
+            _ if draft.is_of_quantiser() => {
+                "By its name the kernel is a quantiser, which cannot be checked. If it is not, fill in each \"?\""
+            }
+            (true, true) => {
+                "The kernel passes the quick profile with it. Check its guesses against your host"
+            }
+            (true, false) => {
+                "The kernel is right with it in plain shapes, and fails in others. Check its guesses against \
+                 your host, and say in `multiple` which shapes the host never launches"
+            }
+            (false, _) if draft.can_be_tried() => {
+                "The kernel was right under none of the values that were tried. Check its guesses and fill in each \"?\""
+            }
+            (false, _) => "Check its guesses and fill in each \"?\"",
+        };
+        super::print(format_args!("Wrote {out}. {advice}, then: qconform run {out}\n"))?;
         Ok(Exit::Passed)
     }
 }

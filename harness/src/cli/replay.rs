@@ -55,7 +55,7 @@ impl Args {
     pub fn run(self) -> Result<Exit> {
         let folder = Folder::open(&self.folder)?;
         let job = self.job(&folder)?;
-        let has_case = folder.case(job.op)?.is_some();
+        let has_case = folder.case(&job)?.is_some();
         // The run's own results and folders must outlive their replay.
         let scratch = tempfile::tempdir().map_err(Error::io("write to", &std::env::temp_dir()))?;
         let replay = path::absolute(&self.folder).map_err(Error::io("read", &self.folder))?;
@@ -148,6 +148,11 @@ impl Args {
     }
 
     fn with_kernel(&self, mut job: Job) -> Result<Job> {
+        if self.kernel.is_some() && !job.earlier.is_empty() {
+            return Err(Error::new(
+                "this job has several kernels, so --kernel cannot stand for them; edit those in the folder",
+            ));
+        }
         if let (Some(path), SubjectSpec::Kernel(kernel)) = (&self.kernel, &mut job.subject) {
             path.metadata().map_err(Error::io("read", path))?;
             let backend = Backend::of(kernel.language);

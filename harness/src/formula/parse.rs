@@ -16,10 +16,13 @@ const FUNCTIONS: [(&str, Operator); 4] = [
 ];
 
 /// Infix operators, the loosest first.
-const LEVELS: [&[(char, Operator)]; 2] = [
-    &[('+', Operator::Add), ('-', Operator::Subtract)],
-    &[('*', Operator::Multiply), ('/', Operator::Divide), ('%', Operator::Remainder)],
+const LEVELS: [&[(&str, Operator)]; 3] = [
+    &[("<<", Operator::ShiftLeft), (">>", Operator::ShiftRight)],
+    &[("+", Operator::Add), ("-", Operator::Subtract)],
+    &[("*", Operator::Multiply), ("/", Operator::Divide), ("%", Operator::Remainder)],
 ];
+/// The one function of a single argument.
+const LOG2: &str = "log2";
 
 pub(super) fn steps(text: &str) -> Result<Vec<Step>, FormulaError> {
     if text.len() > MAX_BYTES {
@@ -28,7 +31,7 @@ pub(super) fn steps(text: &str) -> Result<Vec<Step>, FormulaError> {
     let mut parser = Parser { text, at: 0, nesting: 0, steps: Vec::new() };
     parser.infix(0)?;
     if !parser.rest().is_empty() {
-        return Err(parser.expected("one of `+ - * / %`, or the end of the formula"));
+        return Err(parser.expected("one of `+ - * / % << >>`, or the end of the formula"));
     }
     Ok(parser.steps)
 }
@@ -44,7 +47,7 @@ impl<'a> Parser<'a> {
     fn infix(&mut self, level: usize) -> Result<(), FormulaError> {
         let Some(operators) = LEVELS.get(level) else { return self.operand() };
         self.infix(level + 1)?;
-        while let Some(&(_, operator)) = operators.iter().find(|(sign, _)| self.eat(*sign)) {
+        while let Some(&(_, operator)) = operators.iter().find(|(sign, _)| self.eat(sign)) {
             self.infix(level + 1)?;
             self.steps.push(Step::Apply(operator));
         }
@@ -61,13 +64,13 @@ impl<'a> Parser<'a> {
         let rest = self.rest();
         if digits_follow(rest.strip_prefix('-').unwrap_or(rest)) {
             self.number()?;
-        } else if self.eat('-') {
+        } else if self.eat("-") {
             self.steps.push(Step::Number(0));
             self.operand()?;
             self.steps.push(Step::Apply(Operator::Subtract));
-        } else if self.eat('(') {
+        } else if self.eat("(") {
             self.infix(0)?;
-            self.require(')')?;
+            self.require(")")?;
         } else {
             self.name()?;
         }
@@ -76,7 +79,7 @@ impl<'a> Parser<'a> {
     }
 
     fn number(&mut self) -> Result<(), FormulaError> {
-        let sign = if self.eat('-') { "-" } else { "" };
+        let sign = if self.eat("-") { "-" } else { "" };
         let (word, span) = self.word();
         let plain = word.to_ascii_lowercase().replace('_', "");
         let (digits, radix) = plain.strip_prefix("0x").map_or((&*plain, 10), |hex| (hex, 16));
@@ -94,12 +97,21 @@ impl<'a> Parser<'a> {
         if let Some(&(_, operator)) = FUNCTIONS.iter().find(|(name, _)| *name == word) {
             return self.arguments(operator);
         }
+        if word == LOG2 {
+            self.require("(")?;
+            self.infix(0)?;
+            self.steps.push(Step::Log2);
+            return self.require(")");
+        }
         if let Some(var) = variable(word) {
             self.steps.push(Step::Var(var));
             return Ok(());
         }
-        let (what, names): (_, Vec<_>) = if self.eat('(') {
-            ("function", FUNCTIONS.iter().map(|(name, _)| name.to_string()).collect())
+        let (what, names): (_, Vec<_>) = if self.eat("(") {
+            (
+                "function",
+                FUNCTIONS.iter().map(|(name, _)| *name).chain([LOG2]).map(str::to_owned).collect(),
+            )
         } else {
             ("variable", variables().map(|var| var.to_string()).collect())
         };
@@ -108,14 +120,14 @@ impl<'a> Parser<'a> {
     }
 
     fn arguments(&mut self, operator: Operator) -> Result<(), FormulaError> {
-        self.require('(')?;
+        self.require("(")?;
         self.infix(0)?;
-        self.require(',')?;
+        self.require(",")?;
         loop {
             self.infix(0)?;
             self.steps.push(Step::Apply(operator));
-            if !(matches!(operator, Operator::Min | Operator::Max) && self.eat(',')) {
-                return self.require(')');
+            if !(matches!(operator, Operator::Min | Operator::Max) && self.eat(",")) {
+                return self.require(")");
             }
         }
     }
@@ -135,13 +147,13 @@ impl<'a> Parser<'a> {
         (&self.text[span.clone()], span)
     }
 
-    fn eat(&mut self, sign: char) -> bool {
+    fn eat(&mut self, sign: &str) -> bool {
         let found = self.rest().starts_with(sign);
-        self.at += usize::from(found);
+        self.at += if found { sign.len() } else { 0 };
         found
     }
 
-    fn require(&mut self, sign: char) -> Result<(), FormulaError> {
+    fn require(&mut self, sign: &str) -> Result<(), FormulaError> {
         if self.eat(sign) { Ok(()) } else { Err(self.expected(&format!("`{sign}`"))) }
     }
 

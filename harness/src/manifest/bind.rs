@@ -1,24 +1,32 @@
 //! Reads `bind`, and checks that it holds what the operation needs.
 
-use qconform_reference::{Field, Role, Scheme, table_names};
+use std::collections::BTreeMap;
+
+use qconform_reference::{Field, Role, ScaleFormat, Scheme, table_names};
 
 use super::keys::Given;
 use super::node::Node;
 use super::scope::Scope;
 use crate::backend::Backend;
-use crate::case::{DST, Holds, SRC};
+use crate::case::{DST, Holds, Operand, SRC};
 use crate::formula::Formula;
 use crate::input_error::{InputError, advice};
-use crate::job::{Item, Reorder};
-use crate::op::{self, Op, Yields};
+use crate::job::{Call, Form, Item, Job, Passed, Reorder};
+use crate::op::{self, Op, Yields, activations};
+use crate::source;
 
 const MAX_ITEMS: usize = 64;
 const MAX_TILE_ROWS: usize = 4096;
-/// What an item can be, besides an operand.
-const WORDS: [&str; 6] = ["params", "scales", "mins", "unused", "table:NAME", "local:BYTES"];
+const MAX_GROUP: usize = 64;
 
+/// What an item can be, besides an operand.
+const WORDS: [&str; 7] =
+    ["params", "scales", "mins", "counts", "unused", "table:NAME", "local:BYTES"];
+
+/// `call` has its activations and its named buffers already.
 pub(super) fn read(
     &Given { node: bind, scope, language, .. }: &Given<'_>,
+    call: &Call,
 ) -> Result<Vec<Vec<Item>>, InputError> {
     let takes_pointers =
         language.is_some_and(|language| Backend::of(language).properties().takes_pointers);
@@ -35,7 +43,7 @@ pub(super) fn read(
             if all.len() == MAX_ITEMS {
                 return Err(node.error(format!("`bind` may have at most {MAX_ITEMS} items")));
             }
-            let item = item(node, scope)?;
+            let item = item(node, &scope.fill(node)?, scope, call.activations, &call.named)?;
             let problem = misfit(&item, scope.op, takes_pointers)
                 .or_else(|| misplaced(&item, &all[first..], nodes.len()))
                 .or_else(|| repeated(&item, &all, nodes.len()));
@@ -46,35 +54,132 @@ pub(super) fn read(
         }
         buffers.push(all[first..].to_vec());
     }
-    match lacking(&all, scope) {
-        Some(what) => {
-            let (op, scheme) = (scope.op.name(), scope.scheme);
-            Err(bind.error(format!("`bind` has no {what}, which `{op}` of {scheme} needs")))
+    Ok(buffers)
+}
+
+/// Refuses a job whose steps together lack something that its operation needs.
+pub(super) fn check_complete(job: &Job) -> Result<(), InputError> {
+    let Some(call) = &job.call else { return Ok(()) };
+    let items: Vec<_> =
+        job.calls().flat_map(|call| call.bind.value.iter().flatten().cloned()).collect();
+    let Some(what) = lacking(&items, job.op, job.scheme) else { return Ok(()) };
+    let message =
+        format!("`bind` has no {what}, which `{}` of {} needs", job.op.name(), job.scheme);
+    Err(InputError::new(message, call.bind.place.as_ref()))
+}
+
+/// Reads `buffers`.
+pub(super) fn named(
+    &Given { node, scope, .. }: &Given<'_>,
+    call: &mut Call,
+) -> Result<(), InputError> {
+    for entry in node.entries()? {
+        let name = &entry.key;
+        let is_taken = op::operand(name).is_some() || WORDS.contains(&&**name);
+        if is_taken || name.is_empty() || source::leading_name(name) != name {
+            let help = "expected letters, digits and `_`, and no word that `bind` has already";
+            return Err(entry.key_error(format!("a buffer cannot be called `{name}`")).help(help));
         }
-        None => Ok(buffers),
+        call.named.insert(name.clone(), passed(&entry, scope, call.activations)?);
     }
+    Ok(())
+}
+
+fn passed(node: &Node<'_>, scope: &Scope, usual: &'static Scheme) -> Result<Passed, InputError> {
+    let text = scope.fill(node)?;
+    match text.split_once(':').map(|(word, count)| (word.trim(), count)) {
+        Some(("parts", count)) if scope.op.facts().yields == Yields::Sums => {
+            return formula(node, count, scope).map(Passed::Parts);
+        }
+        Some((word @ ("bytes" | "zeros"), count)) => {
+            return Ok(Passed::Bytes {
+                count: formula(node, count, scope)?,
+                is_zeroed: word == "zeros",
+            });
+        }
+        _ => {}
+    }
+    // A scheme's name stands for the activations in that scheme.
+    let (head, rest) = text.split_at(text.find(['.', '|', ' ']).unwrap_or(text.len()));
+    let scheme =
+        activations::schemes().into_iter().find(|scheme| scheme.name.eq_ignore_ascii_case(head));
+    let (text, scheme) = match scheme.zip(scope.op.holding(Holds::Activations)) {
+        Some((scheme, x)) => (format!("{x}{rest}"), scheme),
+        None => (text.clone(), usual),
+    };
+    let refused = || {
+        node.error(format!("a named buffer cannot hold `{}`", head.trim())).help(
+            "expected `src` or one of its planes, a scheme of activations such as `q8_1`, `counts`, \
+             `parts:COUNT`, `bytes:COUNT` or `zeros:COUNT`",
+        )
+    };
+    let word = head.trim();
+    if !(word == "counts" || op::operand(word).is_some() || Scheme::named(word).is_some()) {
+        return Err(refused());
+    }
+    let input = match item(node, &text, scope, scheme, &BTreeMap::new())? {
+        Item::Operand(of) if scope.op.holding(Holds::Activations) == Some(of) => {
+            Item::Activations { of, scheme, form: Form::Groups(1) }
+        }
+        input @ (Item::Operand(SRC)
+        | Item::Plane { of: SRC, .. }
+        | Item::Activations { .. }
+        | Item::Counts) => input,
+        _ => return Err(refused()),
+    };
+    match misfit(&input, scope.op, false) {
+        Some(problem) => Err(node.error(format!("`{word}` {problem}"))),
+        None => Ok(Passed::Input(input)),
+    }
+}
+
+fn formula(node: &Node<'_>, text: &str, scope: &Scope) -> Result<Formula, InputError> {
+    let formula = Formula::parse(text.trim()).map_err(|error| node.formula_error(error, None))?;
+    scope.check(node, &formula)?;
+    Ok(formula)
 }
 
 /// One buffer's items, as `bind` has them.
 pub(super) fn written(buffer: &[Item], scheme: &Scheme) -> toml::Value {
-    let text = |item: &Item| {
-        let label = item.label(scheme);
-        match item {
-            Item::Plane { steps, .. } => steps.iter().fold(label, |text, step| match step {
-                Reorder::Unshuffle { bits, run } => format!("{text} | unshuffle {bits} {run}"),
-                Reorder::Transpose { unit, tile: None } => format!("{text} | transpose {unit}"),
-                Reorder::Transpose { unit, tile: Some(rows) } => {
-                    format!("{text} | transpose {unit} {rows}")
-                }
-            }),
-            Item::Scales { per } | Item::Mins { per } => format!("{label} | per {per}"),
-            Item::Local(bytes) => format!("{label}:{bytes}"),
-            Item::Operand(_) | Item::Table(_) | Item::Params | Item::Unused => label,
-        }
-    };
     match buffer {
-        [only] => text(only).into(),
-        _ => Vec::from_iter(buffer.iter().map(text)).into(),
+        [only] => text(only, scheme).into(),
+        _ => Vec::from_iter(buffer.iter().map(|item| text(item, scheme))).into(),
+    }
+}
+
+/// What a named buffer holds, as `buffers` has it.
+pub(super) fn written_passed(passed: &Passed, scheme: &Scheme) -> String {
+    match passed {
+        Passed::Input(input @ Item::Activations { of, scheme: own, .. }) => {
+            text(input, scheme).replacen(of.name, own.name, 1)
+        }
+        Passed::Input(input) => text(input, scheme),
+        Passed::Parts(count) => format!("parts:{count}"),
+        Passed::Bytes { count, is_zeroed } => {
+            format!("{}:{count}", if *is_zeroed { "zeros" } else { "bytes" })
+        }
+    }
+}
+
+fn text(item: &Item, scheme: &Scheme) -> String {
+    let label = item.label(scheme);
+    if let Some((_, steps)) = item.plane(scheme) {
+        return steps.iter().fold(label, |text, step| match step {
+            Reorder::Widen => format!("{text} | f32"),
+            Reorder::Unshuffle { bits, run } => format!("{text} | unshuffle {bits} {run}"),
+            Reorder::Transpose { unit, tile: None } => format!("{text} | transpose {unit}"),
+            Reorder::Transpose { unit, tile: Some(rows) } => {
+                format!("{text} | transpose {unit} {rows}")
+            }
+        });
+    }
+    match item {
+        Item::Scales { per } | Item::Mins { per } => format!("{label} | per {per}"),
+        Item::Activations { form: Form::Groups(blocks @ 2..), .. } => {
+            format!("{label} | group {blocks}")
+        }
+        Item::Local(bytes) => format!("{label}:{bytes}"),
+        _ => label,
     }
 }
 
@@ -87,17 +192,40 @@ pub(super) fn field(node: &Node<'_>, scheme: &Scheme, name: &str) -> Result<usiz
     })
 }
 
-fn item(node: &Node<'_>, scope: &Scope) -> Result<Item, InputError> {
-    let text = scope.fill(node)?;
+/// `text` is the node's, with its placeholders filled in. `x` is the scheme of the activations.
+fn item(
+    node: &Node<'_>,
+    text: &str,
+    scope: &Scope,
+    x: &'static Scheme,
+    named: &BTreeMap<String, Passed>,
+) -> Result<Item, InputError> {
     let mut parts = text.split('|').map(str::trim);
     let head = parts.next().unwrap_or_default();
     let steps: Vec<_> = parts.collect();
-
-    if let Some((operand @ ("src" | "dst"), name)) = head.split_once('.') {
-        let of = if operand == "src" { SRC } else { DST };
-        let field = field(node, scope.scheme, name)?;
-        let steps = steps.iter().map(|step| reorder(node, step, &scope.scheme.fields[field]));
-        return Ok(Item::Plane { of, field, steps: steps.collect::<Result<_, _>>()? });
+    let activations = scope.op.holding(Holds::Activations);
+    let (operand, name) =
+        head.split_once('.').map_or((head, None), |(operand, name)| (operand, Some(name)));
+    match (op::operand(operand), name) {
+        (Some(of @ (SRC | DST)), Some(name)) => {
+            let (field, steps) = plane(node, scope.scheme, name, &steps)?;
+            if of == DST && steps.contains(&Reorder::Widen) {
+                return Err(node.error("only an input can be widened"));
+            }
+            return Ok(Item::Plane { of, field, steps });
+        }
+        (Some(of), Some(name)) if activations == Some(of) => {
+            let (field, steps) = plane(node, x, name, &steps)?;
+            return Ok(Item::Activations { of, scheme: x, form: Form::Plane { field, steps } });
+        }
+        (Some(of), None) if activations == Some(of) && !steps.is_empty() => {
+            return Ok(Item::Activations {
+                of,
+                scheme: x,
+                form: Form::Groups(group(node, x, &steps)?),
+            });
+        }
+        _ => {}
     }
     let item = match head.split_once(':').map_or((head, None), |(a, b)| (a, Some(b.trim()))) {
         ("scales", None) => return Ok(Item::Scales { per: per(node, &steps, scope)? }),
@@ -108,13 +236,16 @@ fn item(node: &Node<'_>, scope: &Scope) -> Result<Item, InputError> {
             Item::Table(name.to_owned())
         }
         ("table", Some(name)) => return Err(node.unknown("table", name, table_names())),
-        ("local", Some(bytes)) => {
-            let bytes = Formula::parse(bytes).map_err(|error| node.formula_error(error, None))?;
-            scope.check(node, &bytes)?;
-            Item::Local(bytes)
+        ("counts", None) => Item::Counts,
+        ("local", Some(bytes)) => Item::Local(formula(node, bytes, scope)?),
+        (name, None) if named.contains_key(name) => {
+            Item::Named { name: name.to_owned(), holds: Box::new(named[name].clone()) }
         }
         _ => {
-            let words = op::operands().map(|operand| operand.name).chain(WORDS);
+            let words = op::operands()
+                .map(|operand| operand.name)
+                .chain(WORDS)
+                .chain(named.keys().map(String::as_str));
             Item::Operand(op::operand(head).ok_or_else(|| node.unknown("binding", head, words))?)
         }
     };
@@ -122,6 +253,47 @@ fn item(node: &Node<'_>, scope: &Scope) -> Result<Item, InputError> {
         return Err(node.error("only a plane, such as `src.qs`, can be reordered"));
     }
     Ok(item)
+}
+
+/// The field of a plane, and its steps.
+fn plane(
+    node: &Node<'_>,
+    scheme: &Scheme,
+    name: &str,
+    steps: &[&str],
+) -> Result<(usize, Vec<Reorder>), InputError> {
+    let index = field(node, scheme, name)?;
+    let mut field = scheme.fields[index];
+    let mut read = Vec::new();
+    for step in steps {
+        if !step.eq_ignore_ascii_case("f32") {
+            read.push(reorder(node, step, &field)?);
+            continue;
+        }
+        let is_f16 = |role: &Role| matches!(role, Role::Scale(ScaleFormat::F16) | Role::Derived);
+        if !read.is_empty() || field.size != size_of::<u16>() || !holds(scheme, index, is_f16) {
+            return Err(node.error("`f32` can only be the first step of a plane that holds an f16"));
+        }
+        field.size = size_of::<f32>();
+        read.push(Reorder::Widen);
+    }
+    Ok((index, read))
+}
+
+fn group(node: &Node<'_>, scheme: &Scheme, steps: &[&str]) -> Result<usize, InputError> {
+    if !scheme.is_quantised() {
+        let help = format!(
+            "give `activations` a scheme of blocks, or reorder the plane `x.{}`",
+            scheme.fields[0].name
+        );
+        return Err(node.error(format!("{scheme} has no blocks to group")).help(help));
+    }
+    match Vec::from_iter(steps.iter().map(|step| words(step))).as_slice() {
+        [("group", numbers)] if matches!(numbers[..], [..=MAX_GROUP]) => Ok(numbers[0]),
+        _ => Err(node.error(format!(
+            "expected one step, such as `| group 4`, with up to {MAX_GROUP} blocks"
+        ))),
+    }
 }
 
 /// A step's word and its numbers. It has no numbers if any is not a positive integer.
@@ -146,7 +318,7 @@ fn reorder(node: &Node<'_>, step: &str, field: &Field) -> Result<Reorder, InputE
                 "transpose" => {
                     format!("expected `transpose BYTES [ROWS]`, with up to {MAX_TILE_ROWS} rows")
                 }
-                _ => advice(name, ["unshuffle", "transpose"]),
+                _ => advice(name, ["unshuffle", "transpose", "f32"]),
             };
             return Err(node.error(format!("cannot read the step `{step}`")).help(help));
         }
@@ -185,8 +357,14 @@ fn misfit(item: &Item, op: Op, takes_pointers: bool) -> Option<String> {
         Item::Operand(operand) => op.spec(*operand).is_some(),
         Item::Plane { of, .. } => op.spec(*of).is_some_and(|spec| spec.holds == Holds::Blocks),
         Item::Scales { .. } | Item::Mins { .. } => yields_groups,
+        Item::Counts => op.holding(Holds::Experts).is_some(),
         Item::Local(_) if !takes_pointers => return Some("is for OpenCL only".into()),
-        Item::Table(_) | Item::Params | Item::Unused | Item::Local(_) => true,
+        Item::Activations { .. }
+        | Item::Named { .. }
+        | Item::Table(_)
+        | Item::Params
+        | Item::Unused
+        | Item::Local(_) => true,
     };
     (!fits).then(|| format!("has no place in `{}`; is `op` right?", op.name()))
 }
@@ -195,7 +373,11 @@ fn misfit(item: &Item, op: Op, takes_pointers: bool) -> Option<String> {
 fn misplaced(item: &Item, before: &[Item], count: usize) -> Option<String> {
     let problem = match item {
         Item::Operand(_) => return None,
-        Item::Params | Item::Unused | Item::Local(_) if count > 1 => "needs a buffer to itself",
+        Item::Params | Item::Unused | Item::Local(_) | Item::Named { .. } | Item::Counts
+            if count > 1 =>
+        {
+            "needs a buffer to itself"
+        }
         Item::Table(_) if before.iter().all(|item| matches!(item, Item::Table(_))) => return None,
         _ if before.is_empty() => return None,
         _ => "must come first in its buffer, since no variable holds its offset",
@@ -212,6 +394,7 @@ fn repeated(item: &Item, earlier: &[Item], count: usize) -> Option<String> {
         (Item::Operand(DST), Item::Plane { of, .. })
         | (Item::Plane { of, .. }, Item::Operand(DST)) => *of == DST,
         (Item::Operand(a), Item::Operand(b)) => a == b && (*a == DST || count > 1),
+        (Item::Named { .. }, _) => item == other,
         (Item::Scales { .. }, Item::Scales { .. }) | (Item::Mins { .. }, Item::Mins { .. }) => true,
         _ => false,
     };
@@ -219,9 +402,11 @@ fn repeated(item: &Item, earlier: &[Item], count: usize) -> Option<String> {
 }
 
 /// What the operation needs and `items` does not hold.
-fn lacking(items: &[Item], scope: &Scope) -> Option<String> {
-    let Scope { op, scheme, .. } = *scope;
-    let is_whole = |operand| items.contains(&Item::Operand(operand));
+fn lacking(items: &[Item], op: Op, scheme: &Scheme) -> Option<String> {
+    let is_whole = |operand: Operand| {
+        items.iter().any(|item| item.operand() == Some(operand) && item.plane(scheme).is_none())
+            && (op.facts().yields, operand) != (Yields::Groups, DST)
+    };
     let planes = |operand| {
         items.iter().filter_map(move |item| match item {
             Item::Plane { of, field, .. } if *of == operand => Some(*field),
@@ -243,6 +428,18 @@ fn lacking(items: &[Item], scope: &Scope) -> Option<String> {
             let is_result = |item: &Item| matches!(item, Item::Scales { .. } | Item::Mins { .. });
             if !items.iter().any(is_result) {
                 return Some("`scales`".to_owned());
+            }
+        } else if let Some(x) = items.iter().find_map(|item| match item {
+            Item::Activations { of, scheme, .. } if *of == operand => Some(scheme),
+            _ => None,
+        }) {
+            let has = |index| {
+                items.iter().any(|item| matches!(item, Item::Activations { form: Form::Plane { field, .. }, .. } if *field == index))
+            };
+            if let Some(field) =
+                (0..x.fields.len()).find(|&f| holds(x, f, |role| *role != Role::Derived) && !has(f))
+            {
+                return Some(format!("`{name}.{}`", x.fields[field].name));
             }
         } else if planes(operand).next().is_none() {
             return Some(format!("`{name}`"));

@@ -5,12 +5,12 @@ use std::path::Path;
 
 use super::keys::{Given, Key, entries, items, literal};
 use super::node::Node;
-use super::schema::{any, object, one_or_more, settings, text, words};
+use super::schema::{any, object, one_or_more, settings, table, text, words};
 use super::{scalars, subject};
 use crate::case::Var;
 use crate::formula::Setting;
 use crate::input_error::InputError;
-use crate::source::{self, FloatControl, FloatMode, Kernel, Language};
+use crate::source::{self, FloatControl, FloatMode, Kernel, Language, Pixel};
 
 const FLOAT_MODES: [(&str, FloatMode); 5] = [
     ("DenormPreserve", FloatMode::DenormPreserve),
@@ -85,7 +85,26 @@ pub(super) const KEYS: &[Key<Kernel>] = &[
             any([object(FLOAT_WIDTHS.map(|(name, _)| (name, modes.clone()))), modes])
         })
     },
+    Key {
+        read: images,
+        write: |kernel, _| entries(kernel.images.iter().map(|(name, pixel)| (name, pixel.name()))),
+        refused_by: &[Language::Wgsl, Language::Glsl, Language::Spirv],
+        ..Key::new("images", "The pixel of each image argument, by its name", || {
+            table(words(Pixel::all().map(Pixel::name)))
+        })
+    },
 ];
+
+fn images(given: &Given<'_>, kernel: &mut Kernel) -> Result<(), InputError> {
+    for entry in given.node.entries()? {
+        let (word, names) = (entry.text()?, Vec::from_iter(Pixel::all().map(Pixel::name)));
+        let pixel = Pixel::all().find(|pixel| pixel.name().eq_ignore_ascii_case(word));
+        let pixel =
+            pixel.ok_or_else(|| entry.unknown("pixel", word, names.iter().map(String::as_str)))?;
+        kernel.images.insert(entry.key.clone(), pixel);
+    }
+    Ok(())
+}
 
 /// A variant's macros add to those of the top level.
 fn defines(given: &Given<'_>, kernel: &mut Kernel) -> Result<(), InputError> {

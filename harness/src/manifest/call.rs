@@ -9,7 +9,9 @@ use toml::Value;
 
 use super::keys::{self, Given, Key, entries, items};
 use super::node::Node;
-use super::schema::{any, boolean, formula, list, object, one_or_more, settings, table, words};
+use super::schema::{
+    any, boolean, formula, list, object, one_or_more, settings, table, text, words,
+};
 use super::scope::Scope;
 use super::variant::Variant;
 use super::{bind, scalars};
@@ -17,14 +19,13 @@ use crate::case::{DST, Holds, Var};
 use crate::formula::{self, Formula};
 use crate::input_error::InputError;
 use crate::job::{Call, Grid};
-use crate::op::{self, Op, Yields};
+use crate::op::{self, Op, Yields, activations};
 use crate::source::Language;
 
 const MAX_BLOCK_STRIDE: i64 = 4096;
 const MAX_MULTIPLE: i64 = 1 << 20;
 const MAX_PADDING: i64 = 1 << 24;
 
-const ACTIVATIONS: [Output; 2] = [Output::F32, Output::F16];
 /// The default comes first.
 const INITS: [&str; 2] = ["poison", "zero"];
 const PRECISIONS: [&str; 2] = ["f32", "f16"];
@@ -32,15 +33,47 @@ const PRECISIONS: [&str; 2] = ["f32", "f16"];
 const GRIDS: [&str; 2] = ["threads", "groups"];
 
 pub(super) const KEYS: &[Key<Call>] = &[
+    // These two come before `bind`, whose items depend on them.
     Key {
-        read: |given, call| bind::read(given).map(|bind| call.bind = given.node.placed(bind)),
+        read: |given, call| {
+            let scheme =
+                given
+                    .node
+                    .choice("type of activations", &activations::schemes(), |scheme| scheme.name);
+            scheme.map(|scheme| call.activations = scheme)
+        },
+        write: |call, _| {
+            (call.activations != activations::schemes()[0]).then(|| call.activations.name.into())
+        },
+        matters_to: |op| op.holding(Holds::Activations).is_some(),
+        ..Key::new("activations", "The type of x", || {
+            words(activations::schemes().map(|scheme| scheme.name))
+        })
+    },
+    Key {
+        read: bind::named,
+        write: |call, scheme| {
+            entries(
+                call.named
+                    .iter()
+                    .map(|(name, passed)| (name, bind::written_passed(passed, scheme))),
+            )
+        },
+        ..Key::new(
+            "buffers",
+            "What the buffers hold that one step passes to another, by name",
+            || table(text()),
+        )
+    },
+    Key {
+        read: |given, call| bind::read(given, call).map(|bind| call.bind = given.node.placed(bind)),
         write: |call, scheme| {
             items(call.bind.value.iter().map(|buffer| bind::written(buffer, scheme)))
         },
         ..Key::new("bind", "What each buffer holds, in binding order", || {
             let plain = op::operands()
                 .map(|operand| operand.name)
-                .chain(["params", "unused"])
+                .chain(["params", "counts", "unused"])
                 .map(str::to_owned);
             let usual = plain.chain(table_names().map(|name| format!("table:{name}")));
             list(one_or_more(json!({ "type": "string", "examples": usual.collect::<Vec<_>>() })))
@@ -75,17 +108,6 @@ pub(super) const KEYS: &[Key<Call>] = &[
         write: |call, _| (call.output != Output::F32).then(|| call.output.name().into()),
         matters_to: |op| op.facts().yields != Yields::Bytes,
         ..Key::new("output", "The type of the result", || words(Output::ALL.map(Output::name)))
-    },
-    Key {
-        read: |given, call| {
-            given
-                .node
-                .choice("type of activations", &ACTIVATIONS, Output::name)
-                .map(|kind| call.activations = kind)
-        },
-        write: |call, _| (call.activations != Output::F32).then(|| call.activations.name().into()),
-        matters_to: |op| op.holding(Holds::Activations).is_some(),
-        ..Key::new("activations", "The type of x", || words(ACTIVATIONS.map(Output::name)))
     },
     Key {
         read: |given, call| is_second(given.node, INITS).map(|is_zero| call.zeroed = is_zero),
@@ -137,8 +159,12 @@ pub(super) const KEYS: &[Key<Call>] = &[
     Key {
         read: |given, call| given.node.boolean().map(|can| call.broadcast = can),
         write: |call, _| (!call.broadcast).then(|| false.into()),
-        matters_to: |op| op.holding(Holds::Indices).is_some(),
-        ..Key::new("broadcast", "Whether batches can share their row indices", boolean)
+        matters_to: |op| op.other_inputs().next().is_some(),
+        ..Key::new(
+            "broadcast",
+            "Whether batches can share row indices or weights, and experts their x",
+            boolean,
+        )
     },
     Key {
         read: |given, call| given.node.boolean().map(|can| call.permuted = can),
@@ -161,7 +187,10 @@ pub(super) fn read(
     scope: &Scope,
     language: Option<Language>,
 ) -> Result<Option<Call>, InputError> {
-    if scope.op == Op::DEFAULT && keys::first_given(KEYS, variant).is_none() {
+    if scope.op == Op::DEFAULT
+        && variant.step.is_none()
+        && keys::first_given(KEYS, variant).is_none()
+    {
         return Ok(None);
     }
     variant.get("bind").ok_or_else(|| variant.missing("bind", "[\"src\", \"dst\"]"))?;

@@ -1,64 +1,171 @@
 //! The manifest that `qconform init` writes: a kernel's interface, and guesses at what it means.
 //!
-//! A wrong guess would have a right kernel blamed, so only telling names are guessed from. The
-//! rest is left blank, and a manifest with a blank does not run.
+//! A wrong guess would have a right kernel blamed. So a value is written only if its name tells it,
+//! or if the kernel was right with it on small cases. The rest is left blank, and a manifest with a
+//! blank does not run.
 
-use std::fmt;
+mod buffers;
+mod grids;
+mod macros;
+mod names;
+mod search;
+
+use std::fmt::Write;
 use std::path::{self, Path};
 
-use qconform_reference::{Scheme, schemes};
+use qconform_reference::Scheme;
 
+pub(crate) use self::macros::lacking_macros;
+pub(crate) use self::search::{Score, search};
 use super::node::BLANK;
-use crate::backend::{Binding, BindingKind, Home, Interface, Scalar, ScalarKind};
-use crate::case::{DST, Holds, OperandSpec};
+use crate::backend::{BindingKind, Home, Interface, Scalar, ScalarKind};
+use crate::case::Holds;
 use crate::op::Op;
 use crate::source::Kernel;
 
-/// Names in lower case and without underscores, by what they stand for.
-const SCALAR_NAMES: [(&str, &[&str]); 4] = [
-    ("blocks", &["blocks", "nblocks", "numblocks", "blockcount", "nblk"]),
-    ("elements", &["elements", "nelements", "numelements", "nel", "numel"]),
-    ("cols", &["cols", "ncols", "numcols", "columns", "ne00", "k"]),
-    ("rows", &["rows", "nrows", "numrows", "ne01"]),
-];
-const IDS_NAMES: [&str; 3] = ["ids", "idx", "indices"];
-const OUTPUT_WORDS: [&str; 3] = ["dst", "out", "result"];
-const TABLE_WORDS: [&str; 4] = ["codebook", "grid", "lut", "table"];
+/// What a kernel that narrows its products may have, the widest first.
+const ARITHMETICS: [&str; 4] =
+    ["f16 x, f32 sum", "f16 x, f16 weights, f32 sum", "8-bit x, f32 sum", "f16 sum"];
 
-/// Displays as the manifest's text.
+/// One thing that a manifest must say, and what it might be.
+#[derive(Clone)]
+struct Choice {
+    place: Place,
+    /// The likeliest first.
+    candidates: Vec<String>,
+    /// Whether a name speaks for the first, so that it can stand without a trial.
+    is_named: bool,
+}
+
+/// Where a choice goes in the manifest.
+#[derive(Clone, PartialEq)]
+enum Place {
+    /// The item of the interface's binding at this position.
+    Bind(usize),
+    /// The formula of the interface's scalar at this position.
+    Set(usize),
+    /// The grid's line, in which `{C}` stands for the next choice.
+    Grid,
+    /// How many columns a workgroup takes.
+    Columns,
+    /// The OpenCL local size.
+    Local,
+    /// Whole lines about the operands, or none.
+    Lines,
+}
+
+/// A manifest for one operation, with a value for each of its choices.
+#[derive(Clone)]
 pub(crate) struct Draft<'a> {
     kernel: &'a Kernel,
     interface: &'a Interface,
     scheme: Option<&'static Scheme>,
-    op: Op,
+    /// `None` for a kernel that seems to do what cannot be checked.
+    op: Option<Op>,
+    choices: Vec<Choice>,
+    values: Vec<String>,
+    /// The kernel was right with these values on small cases.
+    is_tried: bool,
+    arithmetic: Option<&'static str>,
 }
 
 impl<'a> Draft<'a> {
-    pub fn new(
+    /// One for each operation that the kernel may have, the likeliest first. There is at least one.
+    pub fn all(
         kernel: &'a Kernel,
         interface: &'a Interface,
         scheme: Option<&'static Scheme>,
         op: Option<Op>,
-    ) -> Self {
+    ) -> Vec<Self> {
         let stem = kernel.path.file_stem().unwrap_or_default().to_string_lossy();
-        let names = bare(&format!("{} {stem}", interface.entry));
-        let quantised = schemes().iter().copied().filter(|scheme| scheme.is_quantised());
-        let named = quantised.filter(|scheme| names.contains(&bare(scheme.name)));
-        let ops = Op::of_kernels;
-        let named_op = ops().find(|op| op.facts().hints.iter().any(|hint| names.contains(hint)));
-        let bound_op = ops().find(|op| {
-            op.facts().operands.iter().any(|spec| named_input(interface, spec).is_some())
-        });
-        Self {
-            kernel,
-            interface,
-            // `tq1_0` holds `q1_0`.
-            scheme: scheme.or(named.max_by_key(|scheme| scheme.name.len())),
-            op: op.or(named_op).or(bound_op).unwrap_or(Op::DEFAULT),
-        }
+        let title = format!("{} {stem}", interface.entry);
+        let scheme =
+            scheme.or_else(|| names::scheme(&format!("{title} {}", kernel.defines.join(" "))));
+        let ops = match op {
+            Some(op) => vec![Some(op)],
+            None if names::is_quantiser(&title) => vec![None],
+            None => names::operations(&title, interface).into_iter().map(Some).collect(),
+        };
+        let draft = |op: Option<Op>| {
+            let guessed = op.unwrap_or(Op::DEFAULT);
+            let mut choices = buffers::choices(interface, guessed, scheme);
+            let scalars = names::choices(interface, guessed);
+            let has_batches = scalars
+                .iter()
+                .any(|choice| choice.is_named && choice.candidates[0].contains("ne2"));
+            choices.extend(grids::choices(interface, guessed, has_batches));
+            choices.extend(scalars);
+            let values = choices.iter().map(|choice| choice.candidates[0].clone()).collect();
+            Self {
+                kernel,
+                interface,
+                scheme,
+                op,
+                choices,
+                values,
+                is_tried: false,
+                arithmetic: None,
+            }
+        };
+        ops.into_iter().map(draft).collect()
     }
 
-    fn write_build(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    pub fn is_tried(&self) -> bool {
+        self.is_tried
+    }
+
+    /// Whether it names an operation and a scheme, without which nothing can be tried.
+    pub fn can_be_tried(&self) -> bool {
+        self.op.is_some() && self.scheme.is_some()
+    }
+
+    pub fn is_of_quantiser(&self) -> bool {
+        self.op.is_none()
+    }
+
+    /// Itself, and then the same with each narrower arithmetic that its operation can have.
+    pub fn arithmetics(&self) -> impl Iterator<Item = Self> {
+        let narrower = ARITHMETICS.into_iter().filter(|_| self.is_product()).map(Some);
+        [None].into_iter().chain(narrower).map(|arithmetic| Self { arithmetic, ..self.clone() })
+    }
+
+    /// The manifest for a trial. Its inputs are those that suit every arithmetic.
+    fn trial_text(&self) -> String {
+        let arithmetic = ARITHMETICS.last().copied().filter(|_| self.is_product());
+        Self { is_tried: true, arithmetic, ..self.clone() }.text()
+    }
+
+    pub fn text(&self) -> String {
+        let mut text = match self.is_tried {
+            true => "# How a host calls the kernel. Each guess is a value under which the kernel was right on small\n\
+                     # cases. Your host may pass another, so check them against it.\n",
+            false => "# How a host calls the kernel. Values are guessed from names: check each of them.\n",
+        }
+        .to_owned();
+        self.write_all(&mut text).expect("a string takes any text");
+        text
+    }
+
+    fn write_all(&self, f: &mut String) -> std::fmt::Result {
+        self.write_build(f)?;
+        let ops = Vec::from_iter(Op::ALL.iter().map(|op| op.name())).join(", ");
+        writeln!(f, "op = \"{}\" # {ops}", self.op.map_or(BLANK, Op::name))?;
+        let scheme = self.scheme.map_or(BLANK, |scheme| scheme.name);
+        writeln!(f, "scheme = \"{scheme}\" # `qconform schemes` lists them.")?;
+        if let Some(arithmetic) = self.arithmetic {
+            writeln!(f, "arithmetic = \"{arithmetic}\" # A guess: it fails with any wider one.")?;
+        }
+        for (choice, lines) in self.chosen().filter(|(choice, _)| choice.place == Place::Lines) {
+            for line in lines.lines() {
+                writeln!(f, "{line}{}", self.mark(choice, " # A guess."))?;
+            }
+        }
+        self.write_bind(f)?;
+        self.write_grid(f)?;
+        self.write_set(f)
+    }
+
+    fn write_build(&self, f: &mut String) -> std::fmt::Result {
         let Kernel { path, entry, defines, include, .. } = self.kernel;
         let literal = |text: &str| super::keys::literal(text).to_string();
         writeln!(
@@ -77,90 +184,113 @@ impl<'a> Draft<'a> {
             let folders: Vec<_> = include.iter().map(|to| quoted(&route(path, to))).collect();
             writeln!(f, "include = [{}]", folders.join(", "))?;
         }
+        if !self.interface.constants.is_empty() {
+            writeln!(
+                f,
+                "\n# The kernel's specialisation constants. Set those that your host sets."
+            )?;
+        }
+        for constant in &self.interface.constants {
+            let name = if constant.name == constant.key {
+                String::new()
+            } else {
+                format!(" # {}", constant.name.escape_debug())
+            };
+            let line = format!(
+                "spec.{} = {}{name}",
+                key(&constant.key),
+                constant.usual.as_deref().unwrap_or("\"?\"")
+            );
+            writeln!(
+                f,
+                "{}{}",
+                if constant.is_required { "" } else { "# " },
+                line.trim_end_matches(" # ")
+            )?;
+        }
+        if !self.interface.constants.is_empty() {
+            writeln!(f)?;
+        }
         Ok(())
     }
 
-    fn write_bind(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let bindings = &self.interface.bindings;
-        let is_data =
-            |binding: &&Binding| binding.kind == BindingKind::Storage && !self.has_scalars(binding);
-        let writable: Vec<_> = bindings.iter().filter(is_data).filter(|b| b.writable).collect();
-        let outputs: Vec<_> = match writable[..] {
-            [_] => writable,
-            _ => writable.into_iter().filter(|b| mentions(&b.name, &OUTPUT_WORDS)).collect(),
-        };
-        let inputs = self.op.facts().operands.iter().filter(|spec| spec.operand != DST);
-        let named = |binding: &Binding| {
-            inputs.clone().find(|&t| named_input(self.interface, t) == Some(binding.index))
-        };
-        let mut unnamed = inputs.clone().filter(|&t| named_input(self.interface, t).is_none());
-
+    fn write_bind(&self, f: &mut String) -> std::fmt::Result {
         writeln!(
             f,
             "\n# What each buffer holds: src, dst, x, ids, params, src.FIELD, table:NAME..."
         )?;
         writeln!(f, "bind = [")?;
         let mut next = 0;
-        for binding in bindings {
+        for (choice, item) in self.chosen() {
+            let Place::Bind(at) = choice.place else { continue };
+            let binding = &self.interface.bindings[at];
             for _ in std::mem::replace(&mut next, binding.index + 1)..binding.index {
                 writeln!(f, "  \"unused\",")?;
             }
-            let codebook = self.scheme.and_then(Scheme::codebook);
-            let item = match binding.kind {
-                BindingKind::Local => format!("local:{BLANK}"),
-                _ if mentions(&binding.name, &TABLE_WORDS) => {
-                    codebook.map_or(BLANK.to_owned(), |name| format!("table:{name}"))
-                }
-                _ if self.has_scalars(binding) => "params".to_owned(),
-                _ => match outputs[..] {
-                    [only] if only.index == binding.index => "dst",
-                    _ if outputs.is_empty() || outputs.iter().any(|b| b.index == binding.index) => {
-                        BLANK
-                    }
-                    _ => named(binding)
-                        .or_else(|| unnamed.next())
-                        .map_or(BLANK, |spec| spec.operand.name),
-                }
-                .to_owned(),
-            };
             let access = if binding.writable { "writable" } else { "read-only" };
-            let (index, name) = (binding.index, binding.name.escape_debug());
-            writeln!(f, "  {}, # {index}: `{name}`, {access}", quoted(&item))?;
+            let (index, name, mark) =
+                (binding.index, binding.name.escape_debug(), self.mark(choice, "; a guess"));
+            writeln!(f, "  {}, # {index}: `{name}`, {access}{mark}", quoted(item))?;
         }
-        writeln!(f, "]")
+        writeln!(f, "]")?;
+        for image in
+            self.interface.bindings.iter().filter(|binding| binding.kind == BindingKind::Image)
+        {
+            writeln!(
+                f,
+                "images.{} = \"{BLANK}\" # Its pixel, such as r32ui or rgba32f.",
+                key(&image.name)
+            )?;
+        }
+        Ok(())
     }
 
-    fn write_grid(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (each, threads) = self.op.facts().usual_grid.unwrap_or(("block", "blocks"));
-        writeln!(
-            f,
-            "\n# A guess: one invocation for each {each}. `groups` counts workgroups instead."
-        )?;
-        writeln!(f, "threads = \"{threads}\"")?;
+    fn write_grid(&self, f: &mut String) -> std::fmt::Result {
+        let value = |place| {
+            self.chosen().find(|(choice, _)| choice.place == place).map_or("", |(_, value)| value)
+        };
+        let grid = value(Place::Grid).replace("{C}", value(Place::Columns));
+        match self.is_tried {
+            true => {
+                writeln!(f, "\n# A guess. `threads` counts invocations, and `groups` workgroups.")?
+            }
+            false => {
+                let (each, _) = self.op.unwrap_or(Op::DEFAULT).facts().usual_grid;
+                writeln!(
+                    f,
+                    "\n# A guess: one invocation for each {each}. `groups` counts workgroups instead."
+                )?
+            }
+        }
+        writeln!(f, "{}", grids::tidied(&grid))?;
         match self.interface.local {
-            Some([x, y, z]) => {
-                writeln!(f, "# It is rounded up to the workgroup of {x} x {y} x {z}.")?
+            Some([x, y, z]) => writeln!(f, "# The kernel's workgroup is {x} x {y} x {z}.")?,
+            None if grid.starts_with("groups") => {
+                writeln!(f, "local = {} # A guess.", value(Place::Local))?
             }
             None => writeln!(f, "# local = 64 # If the host rounds the grid up to a local size.")?,
         }
-        writeln!(f, "\n# output = \"f16\" # If the result is not f32.")?;
+        if !self.is_tried {
+            writeln!(f, "\n# output = \"f16\" # If the result is not f32.")?;
+        }
         writeln!(f, "# multiple = {{ blocks = 64 }} # If the kernel takes only some shapes.")
     }
 
-    fn write_set(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let is_table = |scalar: &Scalar| {
-            let mut bindings = self.interface.bindings.iter();
-            bindings
-                .any(|b| scalar.home == Home::Binding(b.index) && mentions(&b.name, &TABLE_WORDS))
-        };
-        let mut keys = Vec::new();
-        for scalar in self.interface.scalars.iter().filter(|scalar| !is_table(scalar)) {
-            let key = if scalar.name.is_empty() {
-                format!("@{}", scalar.offset)
-            } else {
-                scalar.name.clone()
+    fn write_set(&self, f: &mut String) -> std::fmt::Result {
+        let mut is_first = true;
+        for (choice, value) in self.chosen() {
+            let Place::Set(at) = choice.place else { continue };
+            let scalar = &names::scalars(self.interface)[at];
+            let is_passed = |(choice, item): (&Choice, &str)| match (&choice.place, scalar.home) {
+                (Place::Bind(at), Home::Binding(index)) => {
+                    self.interface.bindings[*at].index != index || item == "params"
+                }
+                _ => true,
             };
-            if keys.is_empty() {
+            if !self.chosen().all(is_passed) {
+                continue;
+            }
+            if std::mem::take(&mut is_first) {
                 writeln!(
                     f,
                     "\n# A number or a formula for each scalar. Formulas can use blocks, elements, cols,"
@@ -171,79 +301,73 @@ impl<'a> Draft<'a> {
                 )?;
                 writeln!(f, "[set]")?;
             }
-            if keys.contains(&key) {
-                continue;
-            }
-            let name = bare(&scalar.name);
-            let value = match SCALAR_NAMES.iter().find(|(_, names)| names.contains(&&*name)) {
-                Some((formula, _)) => quoted(formula),
-                None if name.starts_with("pad") => "0".to_owned(),
-                None => quoted(BLANK),
-            };
             let letter = match scalar.kind {
                 ScalarKind::Unsigned => 'u',
                 ScalarKind::Signed => 'i',
                 ScalarKind::Float => 'f',
             };
-            let is_bare = key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-            let shown = if is_bare { key.clone() } else { quoted(&key) };
-            writeln!(f, "{shown} = {value} # {letter}{}", scalar.bytes * 8)?;
-            keys.push(key);
+            let shown = if value.parse::<f64>().is_ok() { value.to_owned() } else { quoted(value) };
+            let mark = self.mark(choice, "; a guess");
+            writeln!(f, "{} = {shown} # {letter}{}{mark}", key(&label(scalar)), scalar.bytes * 8)?;
         }
         Ok(())
     }
 
-    fn has_scalars(&self, binding: &Binding) -> bool {
-        self.interface.scalars.iter().any(|scalar| scalar.home == Home::Binding(binding.index))
+    /// Each choice with what is written for it.
+    fn chosen(&self) -> impl Iterator<Item = (&Choice, &str)> {
+        let written = |choice: &Choice| self.is_tried || choice.is_named;
+        self.choices
+            .iter()
+            .zip(&self.values)
+            .map(move |(choice, value)| (choice, if written(choice) { value } else { BLANK }))
+    }
+
+    /// `words`, if a choice rests on a trial and not on a name alone.
+    fn mark(&self, choice: &Choice, words: &'static str) -> &'static str {
+        if self.is_tried && (choice.candidates.len() > 1 || !choice.is_named) { words } else { "" }
+    }
+
+    fn is_product(&self) -> bool {
+        self.op.is_some_and(|op| op.holding(Holds::Activations).is_some())
     }
 }
 
-impl fmt::Display for Draft<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(
-            f,
-            "# How a host calls the kernel. Values are guessed from names: check each of them."
-        )?;
-        self.write_build(f)?;
-        writeln!(
-            f,
-            "op = \"{}\" # {}",
-            self.op.name(),
-            Vec::from_iter(Op::of_kernels().map(Op::name)).join(", ")
-        )?;
-        let scheme = self.scheme.map_or(BLANK, |scheme| scheme.name);
-        writeln!(f, "scheme = \"{scheme}\" # `qconform schemes` lists them.")?;
-        self.write_bind(f)?;
-        self.write_grid(f)?;
-        self.write_set(f)
+impl Choice {
+    fn new(
+        place: Place,
+        is_named: bool,
+        candidates: impl IntoIterator<Item = impl ToString>,
+    ) -> Self {
+        let mut distinct = Vec::new();
+        for candidate in candidates.into_iter().map(|candidate| candidate.to_string()) {
+            if !distinct.contains(&candidate) {
+                distinct.push(candidate);
+            }
+        }
+        Self { place, candidates: distinct, is_named }
     }
 }
 
-/// The binding whose name says that it holds these activations or indices.
-fn named_input(interface: &Interface, spec: &OperandSpec) -> Option<usize> {
-    let is_input = |binding: &&Binding| {
-        binding.kind == BindingKind::Storage
-            && !mentions(&binding.name, &OUTPUT_WORDS)
-            && !mentions(&binding.name, &TABLE_WORDS)
-            && !interface.scalars.iter().any(|scalar| scalar.home == Home::Binding(binding.index))
-    };
-    let inputs = || interface.bindings.iter().filter(is_input);
-    let called = |names: &[&str]| inputs().find(|binding| names.contains(&&*bare(&binding.name)));
-    let binding = match spec.holds {
-        Holds::Indices => called(&IDS_NAMES),
-        // Alone, or beside a `y`, `x` is often the weights.
-        Holds::Activations if inputs().count() > 1 && called(&["y"]).is_none() => called(&["x"]),
-        _ => None,
-    };
-    binding.map(|binding| binding.index)
+/// The scalar's name, or its offset where it has none.
+fn label(scalar: &Scalar) -> String {
+    if scalar.name.is_empty() { format!("@{}", scalar.offset) } else { scalar.name.clone() }
 }
 
+/// A name in lower case and without underscores.
 fn bare(name: &str) -> String {
     name.to_lowercase().replace(['_', '-'], "")
 }
 
 fn mentions(name: &str, words: &[&str]) -> bool {
     words.iter().any(|word| bare(name).contains(word))
+}
+
+fn key(name: &str) -> String {
+    if name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+        name.to_owned()
+    } else {
+        quoted(name)
+    }
 }
 
 fn quoted(text: &str) -> String {

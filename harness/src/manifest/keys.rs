@@ -13,7 +13,7 @@ use super::{FORMAT, build, call, known, schema};
 use crate::input_error::InputError;
 use crate::job::Job;
 use crate::op::Op;
-use crate::source::Language;
+use crate::source::{Kernel, Language};
 
 /// Makes the JSON Schema of a key's value.
 type Schema = fn() -> serde_json::Value;
@@ -119,23 +119,46 @@ pub(super) const JOB: &[Key<Job>] = &[
         table(json!({ "type": ["string", "integer"] }))
     }),
     Key {
-        read: |given, job| {
-            let help = "write it as a run prints it, such as \"8-bit x, f16 weights, f32 sum\"";
-            let limit = given
-                .node
-                .text()?
-                .parse()
-                .map_err(|why: String| given.node.error(why).help(help))?;
-            job.arithmetic = Some(limit);
-            Ok(())
-        },
-        ..Key::new("arithmetic", "The most that an engine's products may narrow", text)
+        read: arithmetic,
+        write: |job, _| job.arithmetic.map(|arithmetic| arithmetic.to_string().into()),
+        ..Key::new(
+            "arithmetic",
+            "What a product narrows; for an engine, the most that it may",
+            text,
+        )
     },
+    Key::new("step", "Kernels that are launched one after another", || {
+        list(object(OF_STEP.map(|key| (key, reference(key)))))
+    }),
     Key::new("exec", "A program that turns blocks into f32", text),
     Key::new("exec_args", "The program's arguments", || one_or_more(text())),
     Key::new("library", "A shared library with a decoder", text),
     Key::new("symbol", "The library's function", text),
 ];
+
+/// The keys that each step has for itself. All others hold for the whole job.
+pub(super) const OF_STEP: [&str; 13] = [
+    "kernel",
+    "entry",
+    "include",
+    "defines",
+    "options",
+    "spec",
+    "float_controls",
+    "images",
+    "bind",
+    "set",
+    "threads",
+    "groups",
+    "local",
+];
+
+fn arithmetic(given: &Given<'_>, job: &mut Job) -> Result<(), InputError> {
+    let help = "write it as a run prints it, such as \"8-bit x, f16 weights, f32 sum\"";
+    job.arithmetic =
+        Some(given.node.text()?.parse().map_err(|why: String| given.node.error(why).help(help))?);
+    Ok(())
+}
 
 /// The name, description and schema of every key, the top level's own first.
 pub(super) fn described() -> Vec<(&'static str, &'static str, Schema)> {
@@ -181,8 +204,8 @@ pub(super) fn read<T>(
     Ok(())
 }
 
-/// The manifest of a kernel's job, whose source is now the one `file` beside it.
-pub(crate) fn write(job: &Job, file: &str) -> String {
+/// The manifest of a kernel's job. The source of each of its steps is now one of `files`, beside it.
+pub(crate) fn write(job: &Job, files: &[String]) -> String {
     fn values<'a, T>(
         keys: &'a [Key<T>],
         of: &'a T,
@@ -190,12 +213,22 @@ pub(crate) fn write(job: &Job, file: &str) -> String {
     ) -> impl Iterator<Item = (String, Value)> + 'a {
         keys.iter().filter_map(|key| Some((key.name.to_owned(), (key.write)(of, scheme)?)))
     }
-    let mut table = toml::Table::from_iter([("kernel".to_owned(), file.into())]);
+    let of_step = |(at, (kernel, file)): (usize, (&Kernel, &String))| {
+        let mut table = toml::Table::from_iter([("kernel".to_owned(), file.as_str().into())]);
+        table.extend(values(build::KEYS, kernel, job.scheme));
+        table.extend(
+            job.calls().nth(at).into_iter().flat_map(|call| values(call::KEYS, call, job.scheme)),
+        );
+        table
+    };
+    let mut steps: Vec<_> = job.kernels().zip(files).enumerate().map(of_step).collect();
+    let mut table = steps.last().cloned().unwrap_or_default();
+    if steps.len() > 1 {
+        table.retain(|key, _| !OF_STEP.contains(&key));
+        steps.iter_mut().for_each(|step| step.retain(|key, _| OF_STEP.contains(&key)));
+        table.insert("step".to_owned(), steps.into());
+    }
     table.extend(values(TOP, job, job.scheme).chain(values(JOB, job, job.scheme)));
-    table.extend(
-        job.kernel().into_iter().flat_map(|kernel| values(build::KEYS, kernel, job.scheme)),
-    );
-    table.extend(job.call.iter().flat_map(|call| values(call::KEYS, call, job.scheme)));
     table.to_string()
 }
 

@@ -24,6 +24,7 @@ pub(super) struct Node<'a> {
 }
 
 /// A table's entries, in the order of the file.
+#[derive(Clone)]
 pub(super) struct Table<'a> {
     pub entries: Vec<Node<'a>>,
     pub place: Place,

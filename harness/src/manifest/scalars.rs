@@ -17,7 +17,7 @@ pub(super) fn read(
     let mut set = BTreeMap::new();
     for table in variant.each("set") {
         // Variants may share a table of which each kernel declares only a part.
-        let is_own = variant.own.as_ref().is_none_or(|own| {
+        let is_own = variant.step.as_ref().or(variant.own.as_ref()).is_none_or(|own| {
             own.get("set").is_some_and(|own| own.key_place() == table.key_place())
         });
         for entry in table.entries()? {
@@ -64,13 +64,12 @@ fn name(entry: &Node<'_>) -> Result<String, InputError> {
 /// Refuses a name that occurs in no source. Only reflection can tell whether one that does occur
 /// is a scalar; this check needs no driver, and holds even when a run selects some of the jobs.
 pub(super) fn check_names(jobs: &[Job]) -> Result<(), InputError> {
-    let settings = jobs.iter().flat_map(|job| &job.call).flat_map(|call| &call.set);
+    let settings = jobs.iter().flat_map(Job::calls).flat_map(|call| &call.set);
     let mut unseen: BTreeMap<_, _> =
         settings.map(|(name, setting)| (source::leading_name(name), setting)).collect();
     unseen.remove("");
     let mut words = BTreeSet::new();
-    for job in jobs {
-        let Some(kernel) = job.kernel() else { continue };
+    for kernel in jobs.iter().flat_map(Job::kernels) {
         if unseen.is_empty() {
             break;
         }

@@ -30,16 +30,13 @@ pub(super) fn read(
     };
     let refuse = |names: &[&str]| refuse_node(names.iter().find_map(|name| variant.get(name)));
     if given.key != "ggml" {
-        refuse(&["env", "arithmetic"])?;
+        refuse(&["env"])?;
     }
     if given.key == "kernel" {
         refuse(&["exec_args", "symbol"])?;
-        if scope.op.facts().usual_grid.is_none() {
-            let message = format!("`{}` can be checked only in a whole engine", scope.op.name());
-            return Err(given.key_error(message).help("name a built one with `ggml`"));
-        }
         return kernel(given, variant, scope, options).map(SubjectSpec::Kernel);
     }
+    refuse(&["step"])?;
     refuse_node(
         keys::first_given(build::KEYS, variant).or(keys::first_given(call::KEYS, variant)),
     )?;
@@ -48,6 +45,7 @@ pub(super) fn read(
         let folder = existing(given, given.text()?, "folder", Path::is_dir)?;
         return Ok(SubjectSpec::Engine(Engine { folder, env: environment(variant)? }));
     }
+    refuse(&["arithmetic"])?;
     if scope.op != Op::DEFAULT {
         refuse(&["op"])?;
     }

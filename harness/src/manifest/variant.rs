@@ -5,29 +5,35 @@ use toml::de::DeValue;
 
 use super::node::{Node, Table};
 use super::scope::{Scope, Tag};
-use super::{Options, call, identified, is_one_of_all, keys, plain_job, subject};
+use super::{Options, call, identified, is_one_of_all, keys, plain_job, subject, whole};
+use crate::case::Holds;
 use crate::input_error::{InputError, Place};
-use crate::job::Job;
+use crate::job::{Job, Step};
 use crate::op::Op;
 
 const MAX_TAG_BYTES: usize = 256;
+const MAX_STEPS: usize = 8;
 
 /// A manifest without variants is one variant, with nothing of its own.
 pub(super) struct Variant<'a> {
     top: &'a Table<'a>,
     pub own: Option<Table<'a>>,
+    /// The `[[step]]` that is laid over both in turn.
+    pub step: Option<Table<'a>>,
 }
 
 impl<'a> Variant<'a> {
     pub fn all(top: &'a Table<'a>) -> Result<Vec<Self>, InputError> {
-        let Some(variants) = top.get("variant") else { return Ok(vec![Self { top, own: None }]) };
+        let Some(variants) = top.get("variant") else {
+            return Ok(vec![Self { top, own: None, step: None }]);
+        };
         let variant = |own: Table<'a>| {
             if let Some(entry) = keys::TOP.iter().find_map(|key| own.get(key.name)) {
                 let message = format!("`{}` belongs at the top of the manifest", entry.key);
                 return Err(entry.key_error(message));
             }
             own.allow_only(keys::of_variant())?;
-            Ok(Self { top, own: Some(own) })
+            Ok(Self { top, own: Some(own), step: None })
         };
         variants.tables()?.into_iter().map(variant).collect()
     }
@@ -73,7 +79,11 @@ impl<'a> Variant<'a> {
                     .help(format!("move it above the line that opens `{outer}`"));
             }
         }
-        let whole = if self.own.is_some() { "variant" } else { "manifest" };
+        let whole = match (&self.step, &self.own) {
+            (Some(_), _) => "step",
+            (_, Some(_)) => "variant",
+            _ => "manifest",
+        };
         InputError::new(format!("this {whole} has no `{key}`"), Some(self.place()))
             .help(format!("add a line such as `{key} = {example}`"))
     }
@@ -106,7 +116,11 @@ impl<'a> Variant<'a> {
             given.value().as_str().is_some_and(|word| word.eq_ignore_ascii_case("all"))
         };
         if self.get("scheme").map_or(is_engine, is_all) {
-            let all = takes().filter(|scheme| is_engine || is_one_of_all(scheme));
+            // A product's kernel is written for quantised weights, unless it names others.
+            let is_product = op.holding(Holds::Activations).is_some();
+            let is_meant =
+                |scheme: &&Scheme| is_one_of_all(scheme) && (scheme.is_quantised() || !is_product);
+            let all = takes().filter(|scheme| is_engine || is_meant(scheme));
             return Ok(all.map(|scheme| scope(scheme, None)).collect());
         }
         let given = self.get("scheme").ok_or_else(|| self.missing("scheme", "\"q4_0\""))?;
@@ -134,8 +148,57 @@ impl<'a> Variant<'a> {
     }
 
     pub fn job(&self, scope: &Scope, options: &Options) -> Result<Job, InputError> {
-        let mut job = plain_job(subject::read(self, scope, options)?, scope.scheme);
+        let mut steps = self.steps()?;
+        let last = steps.pop();
+        let mut job = last.as_ref().unwrap_or(self).job_of_one(scope, options)?;
+        for step in steps {
+            let of_step = step.job_of_one(scope, options)?;
+            if of_step.kind() != job.kind() {
+                let message = format!(
+                    "this step runs on {}, and the last on {}",
+                    of_step.kind().name(),
+                    job.kind().name()
+                );
+                return Err(InputError::new(message, Some(step.place())));
+            }
+            job.earlier.extend(
+                of_step
+                    .kernel()
+                    .cloned()
+                    .zip(of_step.call)
+                    .map(|(kernel, call)| Step { kernel, call }),
+            );
+        }
         job.place = Some(self.place().clone());
+        whole::check(self, &job)?;
+        Ok(identified(job))
+    }
+
+    /// The variant with each of its steps laid over it.
+    fn steps(&self) -> Result<Vec<Self>, InputError> {
+        let Some(steps) = self.get("step") else { return Ok(Vec::new()) };
+        let tables = steps.tables()?;
+        if tables.len() > MAX_STEPS {
+            return Err(steps.key_error(format!("a job may have at most {MAX_STEPS} steps")));
+        }
+        let step = |step: Table<'a>| {
+            let is_of_job = |entry: &&Node<'_>| {
+                !keys::OF_STEP.contains(&&*entry.key) && keys::names().any(|key| key == entry.key)
+            };
+            if let Some(entry) = step.entries.iter().find(is_of_job) {
+                let message =
+                    format!("`{}` holds for the whole job, and not for one step", entry.key);
+                return Err(entry.key_error(message).help("move it above the first step"));
+            }
+            step.allow_only(keys::OF_STEP.into_iter())?;
+            Ok(Self { top: self.top, own: self.own.clone(), step: Some(step) })
+        };
+        tables.into_iter().map(step).collect()
+    }
+
+    /// The job as if this were its only step.
+    fn job_of_one(&self, scope: &Scope, options: &Options) -> Result<Job, InputError> {
+        let mut job = plain_job(subject::read(self, scope, options)?, scope.scheme);
         job.op = scope.op;
         let language = job.kernel().map(|kernel| kernel.language);
         if language.is_some() {
@@ -145,15 +208,15 @@ impl<'a> Variant<'a> {
         if let Some(Tag::Number(tag)) = scope.tag {
             job.tag = Some(tag);
         }
-        Ok(identified(job))
+        Ok(job)
     }
 
     fn place(&self) -> &Place {
-        &self.own.as_ref().unwrap_or(self.top).place
+        &self.step.as_ref().or(self.own.as_ref()).unwrap_or(self.top).place
     }
 
     fn layers(&self) -> impl Iterator<Item = &Table<'a>> {
-        [self.top].into_iter().chain(&self.own)
+        [self.top].into_iter().chain(&self.own).chain(&self.step)
     }
 }
 

@@ -6,7 +6,7 @@ use qconform_reference::internal::{Precision, Terms};
 use qconform_reference::judge::Part;
 use qconform_reference::{Output, Scheme};
 
-use super::{Allowance, Op, Paths, Yields};
+use super::{Allowance, Op, Paths, Yields, activations};
 use crate::case::{Case, Holds, Operand, OperandSpec, SRC, Shape, ShapeConstraints};
 
 /// An operation on a scheme, with the types and shapes that a subject takes.
@@ -16,8 +16,10 @@ pub(crate) struct Contract {
     pub constraints: ShapeConstraints,
     pub allowance: Allowance,
     pub output: Output,
-    /// The type in which activations are passed.
-    pub activations: Output,
+    /// The scheme in which activations are passed.
+    pub activations: &'static Scheme,
+    /// Those of the operation's optional inputs that the subject takes.
+    pub optional_inputs: Vec<Operand>,
     /// The subject computes in f16 on purpose.
     pub f16_precision: bool,
     pub keeps_f16_subnormals: bool,
@@ -27,7 +29,7 @@ pub(crate) struct Contract {
     pub parts: Vec<(Part, usize)>,
     /// The scheme's fields that both the source and an output of blocks hold, by index.
     pub carried_fields: Vec<usize>,
-    /// What the subject's products narrow, if that is found out and not declared.
+    /// What the subject narrows, if it gets the inputs of a matrix product.
     pub paths: Option<Paths>,
     /// In f32 and in f16.
     terms: [OnceLock<Terms>; 2],
@@ -43,7 +45,8 @@ impl Contract {
             constraints: ShapeConstraints::new(facts.operands, facts.own_extents, scheme.block_len),
             allowance,
             output: Output::F32,
-            activations: Output::F32,
+            activations: activations::schemes()[0],
+            optional_inputs: Vec::new(),
             f16_precision: false,
             keeps_f16_subnormals: false,
             block_stride: scheme.block_bytes,
@@ -70,9 +73,28 @@ impl Contract {
         specs.next().expect("every operand belongs to an operation")
     }
 
-    /// An operand's extents, in items.
+    /// An operand's extents. Those of blocks count blocks, and all others count numbers.
     pub fn extents(&self, operand: Operand, shape: &Shape) -> [usize; 4] {
         (self.spec(operand).extents)(shape, self.cols(shape))
+    }
+
+    /// The same in the items of a buffer, which for activations may be blocks.
+    pub fn items(&self, operand: Operand, shape: &Shape) -> [usize; 4] {
+        let mut extents = self.extents(operand, shape);
+        if self.spec(operand).holds == Holds::Activations {
+            extents[0] /= self.activations.block_len;
+        }
+        extents
+    }
+
+    /// The float type in which activations are passed; `None` for blocks.
+    pub fn activation_type(&self) -> Option<Output> {
+        activations::float_type(self.activations)
+    }
+
+    /// The inputs other than the blocks.
+    pub fn other_inputs(&self) -> impl Iterator<Item = &'static OperandSpec> {
+        self.op.other_inputs().chain(self.optional_inputs.iter().map(|&operand| self.spec(operand)))
     }
 
     /// The size of one block or element of an operand.
@@ -80,7 +102,8 @@ impl Contract {
         match self.spec(operand).holds {
             Holds::Blocks => self.block_stride,
             Holds::Results => self.output.bytes(),
-            Holds::Activations => self.activations.bytes(),
+            Holds::Activations => self.activations.block_bytes,
+            Holds::Addends => size_of::<f32>(),
             Holds::Indices | Holds::Experts => size_of::<i32>(),
         }
     }
@@ -138,7 +161,7 @@ impl Contract {
             let period = spec.holds.bound(&shape).unwrap_or(1);
             (spec.operand, (0..period as u32).cycle().take(count).collect())
         };
-        Case { blocks, inputs: self.op.other_inputs().map(values).collect(), ..Case::empty(shape) }
+        Case { blocks, inputs: self.other_inputs().map(values).collect(), ..Case::empty(shape) }
     }
 
     /// As [`Self::case`], but row `r` is block `r` throughout.

@@ -17,7 +17,7 @@ const FACTS: Facts = Facts {
     own_extents: None,
     yields: Yields::Elements,
     hints: &[],
-    usual_grid: Some(("block", "blocks")),
+    usual_grid: ("block", "blocks"),
     ggml_function: Some("ggml_cast"),
 };
 

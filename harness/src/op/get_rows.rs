@@ -37,7 +37,7 @@ const FACTS: Facts = Facts {
     }),
     yields: Yields::Elements,
     hints: &["getrows", "gather"],
-    usual_grid: Some(("index", "ids.ne0")),
+    usual_grid: ("index", "ids.ne0"),
     ggml_function: Some("ggml_get_rows"),
 };
 /// How many kinds of order [`order_ids`] has.

@@ -12,7 +12,7 @@ use qconform_vectors::matvec::Style;
 use self::inputs::Inputs;
 use super::{
     Contract, Difference, Differences, Draw, Explanation, Facts, Misreading, Op, Operation,
-    Planner, Recipe, Run, Series, Yields, judge,
+    Planner, Recipe, Run, Series, Yields, judge, product,
 };
 use crate::case::{Case, Exactness, Holds, Operand, OperandSpec};
 use crate::stop::Stop;
@@ -33,8 +33,8 @@ pub(super) const FACTS: Facts = Facts {
     ],
     own_extents: None,
     yields: Yields::Sums,
-    hints: &["matvec", "mulmv", "gemv"],
-    usual_grid: Some(("row", "rows")),
+    hints: &["mulmatvec", "matvec", "mulmv", "gemv", "qmv", "mmv"],
+    usual_grid: ("row", "rows"),
     ggml_function: Some("ggml_mul_mat"),
 };
 
@@ -44,7 +44,11 @@ impl Operation for MatVec {
     }
 
     fn takes(&self, scheme: &Scheme) -> bool {
-        scheme.is_quantised()
+        product::MAT_VEC.takes(scheme)
+    }
+
+    fn optional_inputs(&self) -> &'static [OperandSpec] {
+        product::MAT_VEC.optional_inputs()
     }
 
     fn compare(
@@ -87,8 +91,8 @@ impl Operation for MatVec {
         Explanation { formula, has_column: hot.is_some() }
     }
 
-    fn with_unknown_arithmetic(&self) -> Option<Op> {
-        Some(Op(&super::product::MAT_VEC))
+    fn as_product(&self) -> Option<Op> {
+        Some(Op(&product::MAT_VEC))
     }
 
     fn plan(&self, planner: &mut Planner<'_>) -> Result<(), Stop> {

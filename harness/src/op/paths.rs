@@ -1,4 +1,5 @@
-//! What an engine's products narrow. That changes with the shape, so it is found for each shape.
+//! What a subject's products narrow. In an engine that changes with the shape, so it is found for
+//! each shape. A kernel's manifest declares it for all.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, OnceLock};
@@ -15,6 +16,8 @@ use crate::sync::lock;
 pub(crate) struct Paths {
     /// The narrowest that the manifest accepts, if it says.
     pub limit: Option<Arithmetic>,
+    /// That of every shape which has not been probed. With this, none needs to be.
+    pub(super) declared: Option<Arithmetic>,
     found: Mutex<BTreeMap<Shape, Arithmetic>>,
     /// The shapes whose arithmetic holds only while every expert has all of the tokens or none.
     pub(super) needs_even_experts: Mutex<BTreeSet<Shape>>,
@@ -28,8 +31,21 @@ impl Paths {
         Self { limit, ..Self::default() }
     }
 
+    pub fn declared(arithmetic: Arithmetic) -> Self {
+        Self { declared: Some(arithmetic), ..Self::default() }
+    }
+
+    /// Whether shapes are probed, and so are launched several times before their first case.
+    pub fn are_probed(&self) -> bool {
+        self.declared.is_none()
+    }
+
     pub(super) fn get(&self, shape: &Shape) -> Option<Arithmetic> {
-        lock(&self.found).get(shape).copied()
+        lock(&self.found).get(shape).copied().or(self.declared)
+    }
+
+    pub(super) fn remove(&self, shape: &Shape) {
+        lock(&self.found).remove(shape);
     }
 
     pub(super) fn insert(&self, shape: Shape, arithmetic: Arithmetic) {

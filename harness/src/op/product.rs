@@ -1,9 +1,10 @@
-//! Matrix products on a subject that may narrow its arithmetic: `mat_mul`, `mat_mul_id`, and
-//! `mat_vec` on an engine. They differ only in which matrix and which activations make a column of
+//! Matrix products in any arithmetic: `mat_mul`, `mat_mul_id`, and a `mat_vec` that needs more than
+//! its own module offers. They differ only in which matrix and which activations make a column of
 //! the output.
 
 mod inputs;
 mod judge;
+mod kernel_plan;
 mod plan;
 mod probe;
 mod shapes;
@@ -13,16 +14,15 @@ mod tests;
 use qconform_reference::Scheme;
 use qconform_reference::internal::Arithmetic;
 use qconform_reports::internal::terminal::plural;
-use qconform_vectors::internal::ProductPurpose;
 
 pub(super) use self::probe::Head;
 use super::get_rows::IDS;
 use super::mat_vec::{self, X};
 use super::{
-    Capacity, Contract, Difference, Differences, Draw, Explanation, Facts, Operation, Planner,
+    Capacity, Contract, Difference, Differences, Draw, Explanation, Facts, Op, Operation, Planner,
     Series, Yields,
 };
-use crate::case::{Case, Holds, OperandSpec, OwnExtents, Shape, Var};
+use crate::case::{Case, Holds, Operand, OperandSpec, OwnExtents, Shape, Var};
 use crate::stop::Stop;
 
 pub(super) struct Product {
@@ -32,7 +32,7 @@ pub(super) struct Product {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
-    /// Each matrix has one column of its own.
+    /// As `Matrix`, with one column in each batch.
     Vector,
     /// A shape's own extents are the columns of a batch, and how many batches share one matrix
     /// along `ne2` and along `ne3`.
@@ -42,35 +42,60 @@ enum Kind {
     Experts,
 }
 
-pub(super) const MAT_VEC: Product = Product { facts: &mat_vec::FACTS, kind: Kind::Vector };
+/// One number for each row, or for each row of each expert, that is added to its sums.
+const BIAS: Operand = Operand { slot: 4, name: "bias" };
+/// One number for each output, that is added to it.
+const RESIDUAL: Operand = Operand { slot: 5, name: "residual" };
+
+const BATCHED: &[OperandSpec] = &[
+    OperandSpec::SRC,
+    OperandSpec::results(|shape, _| in_batches(shape.rows, shape)),
+    OperandSpec {
+        operand: X,
+        holds: Holds::Activations,
+        extents: |shape, cols| in_batches(cols, shape),
+    },
+];
+
+const COLUMNS: OwnExtents = OwnExtents {
+    variables: [Var::Extent(X, 1), Var::Extent(X, 2), Var::Extent(X, 3)],
+    names: ["the number of columns", "the broadcast along ne2", "the broadcast along ne3"],
+    plural: "columns of x",
+    fit: |shape, broadcasts| {
+        if !broadcasts {
+            shape.own = [shape.own[0], 1, 1];
+        }
+    },
+    words: |[n, r2, r3]| {
+        let shared = if r2 * r3 > 1 { format!(", broadcast {r2} x {r3}") } else { String::new() };
+        format!("{n} {}{shared}", plural(n, "column"))
+    },
+};
+
+pub(super) const MAT_VEC: Product = Product {
+    kind: Kind::Vector,
+    facts: &Facts {
+        operands: BATCHED,
+        own_extents: Some(&OwnExtents {
+            fit: |shape, broadcasts| {
+                (COLUMNS.fit)(shape, broadcasts);
+                shape.own[0] = 1;
+            },
+            ..COLUMNS
+        }),
+        ..mat_vec::FACTS
+    },
+};
 
 pub(super) const MAT_MUL: Product = Product {
     kind: Kind::Matrix,
     facts: &Facts {
         name: "mat_mul",
-        operands: &[
-            OperandSpec::SRC,
-            OperandSpec::results(|shape, _| in_batches(shape.rows, shape)),
-            OperandSpec {
-                operand: X,
-                holds: Holds::Activations,
-                extents: |shape, cols| in_batches(cols, shape),
-            },
-        ],
-        own_extents: Some(&OwnExtents {
-            variables: [Var::Extent(X, 1), Var::Extent(X, 2), Var::Extent(X, 3)],
-            names: ["the number of columns", "the broadcast along ne2", "the broadcast along ne3"],
-            plural: "columns of x",
-            fit: |_, _| {},
-            words: |[n, r2, r3]| {
-                let shared =
-                    if r2 * r3 > 1 { format!(", broadcast {r2} x {r3}") } else { String::new() };
-                format!("{n} {}{shared}", plural(n, "column"))
-            },
-        }),
+        operands: BATCHED,
+        own_extents: Some(&COLUMNS),
         yields: Yields::Sums,
-        hints: &[],
-        usual_grid: None,
+        hints: &["matmul", "mulmat", "mulmm", "gemm", "qmm", "mmq"],
+        usual_grid: ("output", "rows, x.ne1"),
         ggml_function: Some("ggml_mul_mat"),
     },
 };
@@ -97,9 +122,9 @@ pub(super) const MAT_MUL_ID: Product = Product {
             variables: [Var::Extent(IDS, 1), Var::Extent(IDS, 0), Var::Extent(X, 1)],
             names: ["the number of tokens", "the number of experts for a token", "x.ne1"],
             plural: "tokens",
-            fit: |shape, _| {
-                (shape.ne3, shape.own[1]) = (1, shape.own[1].min(shape.ne2));
-                shape.own[2] = if shape.own[2] == 1 { 1 } else { shape.own[1] };
+            fit: |shape, broadcasts| {
+                (shape.ne2, shape.ne3) = (shape.ne2.max(shape.own[1]), 1);
+                shape.own[2] = if shape.own[2] == 1 && broadcasts { 1 } else { shape.own[1] };
             },
             words: |[tokens, used, x_rows]| {
                 let apart = if x_rows > 1 { ", each with its own x" } else { "" };
@@ -111,8 +136,8 @@ pub(super) const MAT_MUL_ID: Product = Product {
             },
         }),
         yields: Yields::Sums,
-        hints: &[],
-        usual_grid: None,
+        hints: &["matmulid", "mulmatid", "mulmvid", "mulmmid", "moe", "expert"],
+        usual_grid: ("output", "rows, ids.ne0, ids.ne1"),
         ggml_function: Some("ggml_mul_mat_id"),
     },
 };
@@ -126,8 +151,7 @@ impl Product {
     fn factors(&self, case: &Case, column: usize) -> (usize, usize) {
         let Shape { ne2, own: [first, second, third], .. } = case.shape;
         match self.kind {
-            Kind::Vector => (column, column),
-            Kind::Matrix => {
+            Kind::Vector | Kind::Matrix => {
                 let (i2, i3) = (column / first % (ne2 * second), column / first / (ne2 * second));
                 (i2 / second + ne2 * (i3 / third), column)
             }
@@ -137,11 +161,27 @@ impl Product {
             ),
         }
     }
+
+    /// What is added to the sum of a row in a column of the output.
+    fn addend(&self, case: &Case, column: usize, row: usize) -> f32 {
+        let of = |operand, number: usize| {
+            case.inputs
+                .get(&operand)
+                .map_or(0.0, |all| f32::from_bits(all[number * case.shape.rows + row]))
+        };
+        let expert = if self.kind == Kind::Experts { self.factors(case, column).0 } else { 0 };
+        of(BIAS, expert) + of(RESIDUAL, column)
+    }
 }
 
 /// The arithmetic of a shape that has been prepared.
 fn arithmetic(contract: &Contract, shape: &Shape) -> Arithmetic {
     contract.paths.as_ref().and_then(|paths| paths.get(shape)).unwrap_or_default()
+}
+
+/// Whether the subject is a kernel, whose manifest gives its arithmetic.
+fn is_declared(contract: &Contract) -> bool {
+    contract.paths.as_ref().is_some_and(|paths| !paths.are_probed())
 }
 
 impl Operation for Product {
@@ -151,6 +191,32 @@ impl Operation for Product {
 
     fn takes(&self, scheme: &Scheme) -> bool {
         scheme.values()[0].scale_format().is_some()
+    }
+
+    fn optional_inputs(&self) -> &'static [OperandSpec] {
+        const fn addends(
+            operand: Operand,
+            extents: fn(&Shape, usize) -> [usize; 4],
+        ) -> OperandSpec {
+            OperandSpec { operand, holds: Holds::Addends, extents }
+        }
+        const OF_EXPERTS: [OperandSpec; 2] = [
+            addends(BIAS, |shape, _| [shape.rows, shape.ne2, 1, 1]),
+            addends(RESIDUAL, MAT_MUL_ID.facts.operands[1].extents),
+        ];
+        const OF_MATRICES: [OperandSpec; 2] = [
+            addends(BIAS, |shape, _| [shape.rows, 1, 1, 1]),
+            addends(RESIDUAL, BATCHED[1].extents),
+        ];
+        if self.kind == Kind::Experts { &OF_EXPERTS } else { &OF_MATRICES }
+    }
+
+    fn as_product(&self) -> Option<Op> {
+        Some(Op(match self.kind {
+            Kind::Vector => &MAT_VEC,
+            Kind::Matrix => &MAT_MUL,
+            Kind::Experts => &MAT_MUL_ID,
+        }))
     }
 
     fn compare(
@@ -172,11 +238,17 @@ impl Operation for Product {
     }
 
     fn plan(&self, planner: &mut Planner<'_>) -> Result<(), Stop> {
-        plan::generated(self.kind, planner)
+        match is_declared(planner.contract) {
+            true => kernel_plan::generated(self.kind, planner),
+            false => plan::generated(self.kind, planner),
+        }
     }
 
     fn plan_real_sizes(&self, planner: &mut Planner<'_>) -> Result<(), Stop> {
-        plan::real_sizes(self.kind, planner)
+        match is_declared(planner.contract) {
+            true => kernel_plan::real_sizes(self.kind, planner),
+            false => plan::real_sizes(self.kind, planner),
+        }
     }
 
     fn plan_tensor(&self, planner: &mut Planner<'_>, tensor: &Series) -> Result<(), Stop> {
@@ -184,10 +256,27 @@ impl Operation for Product {
     }
 
     fn complete_case(&self, draw: &mut Draw<'_>, _: bool) {
-        inputs::make_exact(draw, ProductPurpose::Shape);
+        inputs::make_usual(draw);
     }
 
-    fn left_out(&self, _: &Contract) -> Vec<&'static str> {
-        vec!["activations and scales were such that no f16 could overflow"]
+    fn other_arithmetic(
+        &self,
+        subject: &dyn Capacity,
+        series: &Series,
+        index: u64,
+    ) -> Result<Option<String>, Stop> {
+        probe::other_arithmetic(subject, series, index)
+    }
+
+    fn left_out(&self, contract: &Contract) -> Vec<&'static str> {
+        let is_narrow = contract
+            .paths
+            .as_ref()
+            .is_none_or(|paths| paths.declared != Some(Arithmetic::default()));
+        let phrases = [
+            (is_narrow, "activations and scales were such that no f16 could overflow"),
+            (self.kind == Kind::Vector && is_declared(contract), "x had one column only"),
+        ];
+        phrases.into_iter().filter_map(|(holds, phrase)| holds.then_some(phrase)).collect()
     }
 }

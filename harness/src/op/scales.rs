@@ -15,7 +15,7 @@ const FACTS: Facts = Facts {
     own_extents: None,
     yields: Yields::Groups,
     hints: &[],
-    usual_grid: Some(("block", "blocks")),
+    usual_grid: ("block", "blocks"),
     ggml_function: None,
 };
 

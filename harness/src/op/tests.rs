@@ -40,7 +40,7 @@ impl Operation for RowSum {
             own_extents: None,
             yields: Yields::Sums,
             hints: &[],
-            usual_grid: Some(("row", "rows")),
+            usual_grid: ("row", "rows"),
             ggml_function: None,
         }
     }

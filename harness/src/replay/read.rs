@@ -13,7 +13,6 @@ use super::{BLOCKS, MANIFEST, RECORD, input_file};
 use crate::case::Case;
 use crate::input_error::InputError;
 use crate::job::Job;
-use crate::op::Op;
 use crate::source::{self, Language};
 use crate::{file, manifest};
 
@@ -83,31 +82,21 @@ impl Folder {
                 None,
             )
         };
-        if let Some(key) = ["exec", "library", "ggml", "include", "variant", "known"]
-            .iter()
-            .find(|key| keys.contains_key(**key))
-        {
-            return Err(outside(&format!("has the key `{key}`")));
-        }
-        let name = keys.get("kernel").and_then(toml::Value::as_str).unwrap_or_default();
-        if name.contains(['/', '\\', ':', '{']) {
-            return Err(outside(&format!(
-                "names the kernel `{name}`, which is not a file beside it"
-            )));
-        }
-        let kernel = self.path.join(name);
-        size(&kernel)?;
-        if Language::of(&kernel) != Some(Language::Spirv) {
-            let text = file::read_text(&kernel).map_err(|cause| damaged(&kernel, cause))?;
-            if let Some(line) = source::first_inclusion(&text) {
-                let message = format!(
-                    "{}:{line} includes another file; a replay folder must stand alone",
-                    kernel.display()
-                );
-                return Err(InputError::new(message, None));
+        let steps = keys.get("step").and_then(toml::Value::as_array).into_iter().flatten();
+        for keys in steps.filter_map(toml::Value::as_table).chain([&keys]) {
+            let foreign = ["exec", "library", "ggml", "include", "variant", "known"];
+            if let Some(key) = foreign.iter().find(|key| keys.contains_key(**key)) {
+                return Err(outside(&format!("has the key `{key}`")));
             }
+            // Without one, it has steps or is refused as any such manifest is.
+            let Some(name) = keys.get("kernel").and_then(toml::Value::as_str) else { continue };
+            if name.contains(['/', '\\', ':', '{']) {
+                return Err(outside(&format!(
+                    "names the kernel `{name}`, which is not a file beside it"
+                )));
+            }
+            check_alone(&self.path.join(name))?;
         }
-
         let jobs = manifest::load(&file, &manifest::Options::default())?;
         let Ok([job]) = <[Job; 1]>::try_from(jobs) else {
             return Err(damaged(&file, "it must describe one job"));
@@ -118,7 +107,7 @@ impl Folder {
                 format!("its scheme is {}, and that of {RECORD} is {}", job.scheme, self.scheme),
             ));
         }
-        if let Some(kernel) = job.kernel() {
+        for kernel in job.kernels() {
             // OpenCL takes options and macros as one line, which it splits at spaces.
             let mut words = kernel.options.iter().flat_map(|option| option.split_whitespace());
             let mut tails =
@@ -144,8 +133,9 @@ impl Folder {
         Ok(Job { place: None, ..job })
     }
 
-    /// The saved case, for an operation; `None` if the whole job is to be run.
-    pub fn case(&self, op: Op) -> Result<Option<Case>, InputError> {
+    /// The saved case, for a job; `None` if the whole job is to be run.
+    pub fn case(&self, job: &Job) -> Result<Option<Case>, InputError> {
+        let op = job.checked_op();
         let Some(case) = &self.record.case else { return Ok(None) };
         let shape = case.shape(op).map_err(|cause| damaged(&self.path.join(RECORD), cause))?;
         let input = |name: &str, bytes: usize| {
@@ -163,7 +153,8 @@ impl Folder {
             arithmetic.map_err(|cause: String| damaged(&self.path.join(RECORD), cause))?;
         let blocks = input(BLOCKS, shape.blocks() * self.scheme.block_bytes)?;
         let mut case = Case { blocks, exactness: case.exactness, arithmetic, ..Case::empty(shape) };
-        for spec in op.other_inputs() {
+        let optional = job.optional_inputs().into_iter().filter_map(|operand| op.spec(operand));
+        for spec in op.other_inputs().chain(optional) {
             let (name, extents) = (
                 input_file(spec.operand),
                 (spec.extents)(&shape, shape.row_blocks * self.scheme.block_len),
@@ -182,6 +173,21 @@ impl Folder {
         }
         Ok(Some(case))
     }
+}
+
+/// Refuses a kernel that is not the folder's own, or that includes another file.
+fn check_alone(kernel: &Path) -> Result<(), InputError> {
+    size(kernel)?;
+    if Language::of(kernel) == Some(Language::Spirv) {
+        return Ok(());
+    }
+    let text = file::read_text(kernel).map_err(|cause| damaged(kernel, cause))?;
+    let Some(line) = source::first_inclusion(&text) else { return Ok(()) };
+    let message = format!(
+        "{}:{line} includes another file; a replay folder must stand alone",
+        kernel.display()
+    );
+    Err(InputError::new(message, None))
 }
 
 /// The size of a file that is the folder's own.

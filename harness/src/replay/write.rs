@@ -14,7 +14,7 @@ use crate::check::Settings;
 use crate::job::{Job, SubjectSpec};
 use crate::manifest;
 use crate::op::Difference;
-use crate::source::{Code, Source};
+use crate::source::{Code, Kernel, Source};
 use crate::stop::Stop;
 use crate::subject::{BuiltSubject, Poison};
 
@@ -91,31 +91,28 @@ impl Draft {
     ) -> Option<Self> {
         let (mut files, mut command) = (Vec::new(), Vec::new());
         match &job.subject {
-            SubjectSpec::Kernel(kernel) => {
-                let name =
-                    format!("kernel.{}", kernel.path.extension()?.to_ascii_lowercase().display());
-                let code = Source::load(kernel).ok()?.code;
-                // A manifest may not set a name that its kernel's text lacks.
-                let is_spelt = |key: &str| match &code {
-                    Code::Text(text) => {
-                        let word = crate::source::leading_name(key);
-                        let mut words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
-                        text.contains("##")
-                            || words.any(|found| found == word)
-                            || kernel.defines.iter().any(|define| define.contains(word))
+            SubjectSpec::Kernel(_) => {
+                let (mut saved, mut names) = (job.clone(), Vec::new());
+                let mut calls =
+                    saved.earlier.iter_mut().map(|step| &mut step.call).chain(&mut saved.call);
+                for (number, kernel) in (1..).zip(job.kernels()) {
+                    let stem = if job.earlier.is_empty() {
+                        "kernel".to_owned()
+                    } else {
+                        format!("step-{number}")
+                    };
+                    let name = format!(
+                        "{stem}.{}",
+                        kernel.path.extension()?.to_ascii_lowercase().display()
+                    );
+                    let code = Source::load(kernel).ok()?.code;
+                    if let Some(call) = calls.next() {
+                        call.set.retain(|key, _| used(key) && is_spelt(key, kernel, &code));
                     }
-                    Code::Spirv(_) => true,
-                };
-                let mut job = job.clone();
-                job.call
-                    .iter_mut()
-                    .for_each(|call| call.set.retain(|key, _| used(key) && is_spelt(key)));
-                let text = manifest::write(&job, &name);
-                files.push((MANIFEST.to_owned(), text.into_bytes()));
-                files.push(match code {
-                    Code::Text(text) => (name, text.into_bytes()),
-                    Code::Spirv(bytes) => (name, bytes),
-                });
+                    names.push(name.clone());
+                    files.push((name, code.bytes().to_vec()));
+                }
+                files.push((MANIFEST.to_owned(), manifest::write(&saved, &names).into_bytes()));
             }
             SubjectSpec::Exec { program, args } => {
                 command = [vec![program.display().to_string()], args.clone()].concat()
@@ -136,7 +133,7 @@ impl Draft {
             scheme: job.scheme.name.to_owned(),
             backend: job.kind().name().to_owned(),
             op: job.engine().map(|_| job.op.name().to_owned()),
-            arithmetic: job.arithmetic.map(|limit| limit.to_string()),
+            arithmetic: job.engine().and(job.arithmetic).map(|limit| limit.to_string()),
             command,
             verdict: result.verdict.to_string(),
             diagnosis: result.diagnosis.clone(),
@@ -263,6 +260,16 @@ impl Draft {
             }
         }
     }
+}
+
+/// Whether a key of `set` occurs in a kernel. A manifest may not set a name that does not.
+fn is_spelt(key: &str, kernel: &Kernel, code: &Code) -> bool {
+    let Code::Text(text) = code else { return true };
+    let word = crate::source::leading_name(key);
+    let mut words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
+    text.contains("##")
+        || words.any(|found| found == word)
+        || kernel.defines.iter().any(|define| define.contains(word))
 }
 
 /// A folder name that is safe on every system, and needs no quotes in a shell.

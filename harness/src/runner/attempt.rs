@@ -100,7 +100,7 @@ impl OpenWorker {
 
         let kind = task.job.kind();
         // A verdict that outlives its worker cannot say which keys were used, so none is doubted.
-        let keys = || task.job.call.iter().flat_map(|call| call.set.keys().cloned());
+        let keys = || task.job.calls().flat_map(|call| call.set.keys().cloned());
         let mut last_shape = None;
         let (mut checked, printed) = match (answer, interim) {
             (Ok(answer), _) => answer,

@@ -63,23 +63,25 @@ impl IdleWorkers {
         Ok(Ok(devices))
     }
 
-    /// Runs the probes, and keeps what they find for later runs. Returns a note on any that were
-    /// left out.
-    fn probe(&self, backend: Backend, device: &mut Device) -> Result<Option<String>> {
+    /// Runs the probes, and keeps what they find for later runs. Returns the rest of the answer, with
+    /// its omission as a note.
+    fn probe(&self, backend: Backend, device: &mut Device) -> Result<Probed> {
         let which = format!("{} on {}", device.name, device.backend);
         let probed = self.open_backend(backend, device)?.ask(&Request::Probe);
-        let Probed { probes, omission } = probed.map_err(|stop| {
+        let probed: Probed = probed.map_err(|stop| {
             let (remedy, why) = (canary::remedy(backend.properties().own_language), reason(stop));
             Error::new(format!("cannot probe {which}, so nothing is judged there; {remedy}\n{why}"))
         })?;
-        device.probes = probes;
-        if omission.is_none()
+        device.probes = probed.probes.clone();
+        if probed.omission.is_none()
             && device.probes != Probes::default()
             && let (Some(path), Ok(json)) = (probe_file(device), serde_json::to_vec(&device.probes))
         {
             let _ = write_atomic(&path, &json);
         }
-        Ok(omission.map(|why| format!("the f16 type of {which} was not probed: {why}")))
+        let omission =
+            probed.omission.map(|why| format!("the f16 type of {which} was not probed: {why}"));
+        Ok(Probed { omission, ..probed })
     }
 }
 
@@ -117,15 +119,24 @@ pub(crate) struct Survey {
     pub notes: Vec<String>,
 }
 
+/// What a device says that it offers, as labelled words.
+pub(crate) type Abilities = Vec<(String, String)>;
+
 /// Lists every device of the backends, and probes each anew.
-pub(crate) fn survey(backends: &[Backend]) -> Vec<Survey> {
+pub(crate) fn survey(backends: &[Backend]) -> Vec<(Survey, Vec<Abilities>)> {
     let idle = IdleWorkers::default();
     each(backends, |backend| {
         let mut devices = idle.list(backend).unwrap_or_else(|error| Err(error.to_string()));
-        let probed = devices.iter_mut().flatten().map(|device| idle.probe(backend, device));
-        let notes =
-            probed.filter_map(|it| it.unwrap_or_else(|error| Some(error.to_string()))).collect();
-        Survey { backend: SubjectKind::Kernel(backend), devices, notes }
+        let (mut notes, mut abilities) = (Vec::new(), Vec::new());
+        for device in devices.iter_mut().flatten() {
+            let (note, offered) = match idle.probe(backend, device) {
+                Ok(probed) => (probed.omission, probed.abilities),
+                Err(error) => (Some(error.to_string()), Vec::new()),
+            };
+            notes.extend(note);
+            abilities.push(offered);
+        }
+        (Survey { backend: SubjectKind::Kernel(backend), devices, notes }, abilities)
     })
 }
 
@@ -163,7 +174,7 @@ pub(super) fn assign<'a>(
                     device.probes = probes;
                     Ok(())
                 }
-                None => idle.probe(backend, device).map(|note| notes.extend(note)),
+                None => idle.probe(backend, device).map(|probed| notes.extend(probed.omission)),
             };
             probed.map_err(|error| lock(&unprobed).push(error.to_string())).is_ok()
         };

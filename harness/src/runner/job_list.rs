@@ -101,7 +101,11 @@ impl JobList {
                 | SubjectSpec::Exec { program: path, .. }
                 | SubjectSpec::Library { path, .. } => (path, &[][..]),
             };
-            job.place.iter().map(|place| &place.file).chain([path]).chain(include)
+            let earlier = job
+                .earlier
+                .iter()
+                .flat_map(|step| step.kernel.include.iter().chain([&step.kernel.path]));
+            job.place.iter().map(|place| &place.file).chain([path]).chain(include).chain(earlier)
         });
         of_jobs.chain(self.model.iter().map(|model| &model.path)).map(PathBuf::as_path)
     }
@@ -214,7 +218,7 @@ pub(super) fn globs(flag: &str, patterns: &[String]) -> Result<GlobSet> {
 /// or its library, or its program with the arguments that name files.
 pub(crate) fn files_of(job: &Job) -> Vec<PathBuf> {
     let mut files = match &job.subject {
-        SubjectSpec::Kernel(kernel) => source::dependencies(kernel),
+        SubjectSpec::Kernel(_) => job.kernels().flat_map(source::dependencies).collect(),
         SubjectSpec::Library { path, .. } => vec![path.clone()],
         SubjectSpec::Engine(engine) => engine.files(),
         SubjectSpec::Exec { program, args } => {

@@ -81,7 +81,8 @@ impl Record {
         record.files.write_for_ci(&record.run, false)?;
 
         // A kernel under test may itself lie in an old replay folder.
-        let kernels = job_list.jobs.iter().filter_map(|job| Some(job.kernel()?.path.clone()));
+        let kernels =
+            job_list.jobs.iter().flat_map(|job| job.kernels().map(|kernel| kernel.path.clone()));
         let replays = record.run.results.iter().filter_map(|result| result.replay.as_ref());
         record.spared =
             Some(replays.map(|replay| options.out.join(replay)).chain(kernels).collect());

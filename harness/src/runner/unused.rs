@@ -36,7 +36,8 @@ impl Uses {
         for jobs in built.values() {
             let mut settled: BTreeSet<&String> =
                 jobs.iter().flat_map(|job| &self.0[&job.id]).collect();
-            for (name, setting) in jobs.iter().flat_map(|job| &job.call).flat_map(|call| &call.set)
+            for (name, setting) in
+                jobs.iter().flat_map(|job| job.calls()).flat_map(|call| &call.set)
             {
                 if name != "*" && settled.insert(name) {
                     let message = format!("no kernel of this manifest has a scalar `{name}`");

@@ -22,6 +22,8 @@ pub(crate) struct Kernel {
     pub spec: BTreeMap<String, Placed<Setting>>,
     pub subgroup: Option<u32>,
     pub float_controls: Vec<FloatControl>,
+    /// The pixel of each OpenCL image argument, by the argument's name.
+    pub images: BTreeMap<String, Pixel>,
 }
 
 impl Kernel {
@@ -37,6 +39,7 @@ impl Kernel {
             spec: BTreeMap::new(),
             subgroup: None,
             float_controls: Vec::new(),
+            images: BTreeMap::new(),
         }
     }
 }
@@ -56,6 +59,44 @@ pub(crate) enum FloatMode {
     SignedZeroInfNanPreserve,
     RoundingModeRte,
     RoundingModeRtz,
+}
+
+/// What one place of an image holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Pixel {
+    pub channels: usize,
+    /// In one channel.
+    pub bits: usize,
+    pub kind: PixelKind,
+}
+
+/// How the channels of a pixel are read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum PixelKind {
+    Float,
+    Signed,
+    Unsigned,
+}
+
+impl Pixel {
+    pub fn all() -> impl Iterator<Item = Self> {
+        let kinds = [PixelKind::Float, PixelKind::Signed, PixelKind::Unsigned];
+        let of_size = move |channels, bits| kinds.map(|kind| Self { channels, bits, kind });
+        let all = [1, 2, 4]
+            .into_iter()
+            .flat_map(move |channels| [8, 16, 32].map(|bits| of_size(channels, bits)));
+        all.flatten().filter(|pixel| (pixel.bits, pixel.kind) != (8, PixelKind::Float))
+    }
+
+    /// Its name in GLSL, such as `rgba16f` or `r32ui`.
+    pub fn name(self) -> String {
+        let kind = ["f", "i", "ui"][self.kind as usize];
+        format!("{}{}{kind}", &"rgba"[..self.channels], self.bits)
+    }
+
+    pub fn bytes(self) -> usize {
+        self.channels * self.bits / 8
+    }
 }
 
 /// What a kernel is written in.

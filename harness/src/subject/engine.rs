@@ -41,7 +41,7 @@ pub(super) fn build<'a>(
     limit: Option<Arithmetic>,
     clock: &'a Clock<'a>,
 ) -> BuiltSubject<'a> {
-    let op = op.with_unknown_arithmetic().unwrap_or(op);
+    let op = op.as_product().unwrap_or(op);
     let mut contract = Contract::new(op, scheme, allowance);
     contract.paths = (contract.yields() == Yields::Sums).then(|| Paths::new(limit));
     if scheme.name == Output::I32.name() {
@@ -49,7 +49,8 @@ pub(super) fn build<'a>(
         contract.output = Output::I32;
     }
     let constraints = &mut contract.constraints;
-    constraints.broadcasts = false;
+    // ggml shares weights among batches, but never row indices.
+    constraints.broadcasts = op.holding(Holds::Indices).is_none();
     constraints.mentioned.extend([Var::Rows, Var::Cols, Var::Ne2, Var::Ne3]);
     constraints.mentioned.extend(op.facts().own_extents.iter().flat_map(|own| own.variables));
     for operand in op.facts().operands.iter().map(|spec| spec.operand) {

@@ -61,7 +61,7 @@ pub(super) fn guard_word(subject: &BuiltSubject<'_>, region: &Region) -> u32 {
     let buffer = region.buffer as u32;
     match region.item {
         Item::Operand(operand) if subject.spec(operand).holds.is_index() => 0,
-        Item::Unused => 0,
+        Item::Unused | Item::Counts => 0,
         _ => subject.storage.guard.unwrap_or(u32::MAX - buffer % 4 - ((buffer / 4 % 4) << 16)),
     }
 }
@@ -83,7 +83,7 @@ pub(super) fn strays(
         let (start, end) = (region.view.offset, region.view.end());
         let is_first = index == 0 || layout.regions[index - 1].buffer != region.buffer;
         let next = layout.regions.get(index + 1).filter(|next| next.buffer == region.buffer);
-        let within = if region.item.is_output() {
+        let within = if region.item.is_written() {
             let gaps = region.view.gaps().filter_map(changed);
             (Side::Between, gaps.reduce(|first, last| first.start..last.end))
         } else {

@@ -1,4 +1,4 @@
-//! A kernel on a backend, called as its manifest says.
+//! Kernels on a backend, called as their manifest says. A job has one, or several as its steps.
 
 mod binding;
 mod constraints;
@@ -6,6 +6,8 @@ mod dispatch;
 mod plain;
 mod scalars;
 mod scrub;
+mod step;
+mod wrong_step;
 
 use std::collections::BTreeMap;
 use std::mem;
@@ -14,110 +16,114 @@ use num_integer::lcm;
 use qconform_reference::Output;
 use qconform_reports::Probes;
 use qconform_reports::internal::JobRecord;
-use xxhash_rust::xxh3::xxh3_64;
 
-use self::scrub::Scrubber;
+use self::step::BuiltKernel;
 use super::layout::Tail;
 use super::{BuiltSubject, Lane, Layout, Storage, Subject};
-use crate::backend::{
-    self, BindingKind, Buffer, Build, Device, Interface, Launch, LoopWitness, Program,
-};
-use crate::case::Var;
+use crate::backend::{self, BindingKind, Buffer, Device};
+use crate::case::{Case, Var};
 use crate::clock::Clock;
-use crate::job::{Call, Job};
+use crate::job::{Item, Job};
 use crate::op::{Characteristics, Contract};
-use crate::source::{Kernel, Source};
 use crate::stop::{Failure, Stop};
 
 /// No device takes a larger workgroup, and guards and shapes are sized by it.
 const MAX_WORKGROUP: usize = 1 << 16;
 
-struct BuiltKernel<'a> {
+/// The kernels of a job, in the order of their launches.
+struct Kernels<'a> {
     job: &'a Job,
-    program: Box<dyn Program + 'a>,
-    /// A digest of the code with its includes.
-    source_digest: u64,
-    call: Call,
-    /// The key of `set` for each of the interface's scalars.
-    keys: Vec<Option<String>>,
-    subgroup: Option<u32>,
-    /// An error if the kernel may need one and the device cannot build it.
-    scrubber: Option<Result<Scrubber<'a>, Failure>>,
-    /// As the scrubber, on a driver that ends long loops.
-    witness: Option<Result<LoopWitness<'a>, Failure>>,
+    steps: Vec<BuiltKernel<'a>>,
     clock: &'a Clock<'a>,
 }
 
-/// Builds the kernel and holds its manifest against it. `contract` starts one for a type of output.
+/// Builds the kernels and holds the manifest against them. `contract` starts one for a type of output.
 pub(super) fn build<'a>(
     job: &'a Job,
-    kernel: &Kernel,
     device: &'a dyn Device,
     probes: &Probes,
     contract: impl Fn(Output) -> Contract,
     clock: &'a Clock<'a>,
 ) -> Result<BuiltSubject<'a>, Stop> {
-    let limits = device.limits();
-    let source =
-        clock.build(|| Source::load(kernel)).map_err(|error| Failure::Build(error.to_string()))?;
-    let spec = dispatch::specialisation(job, kernel, kernel.subgroup.or(limits.subgroup))?;
-    let build = Build { kernel, source: &source, spec };
-    let program = clock.build(|| device.build(&build))?;
-    let interface = program.interface();
-    let call = job.call.clone().map_or_else(|| plain::call(interface, job, kernel), Ok)?;
-    binding::validate(kernel, &call, interface)?;
-    let keys = scalars::keys(interface, &call)?;
-    let mut contract = contract(call.output);
+    let calls = job.calls().map(Some).chain([None]);
+    let built = job
+        .kernels()
+        .zip(calls)
+        .map(|(kernel, call)| BuiltKernel::new(job, kernel, call, device, probes, clock));
+    let mut steps = built.collect::<Result<Vec<_>, _>>()?;
+    let storage = storage(&mut steps);
+    let (last, limits) = (&steps[steps.len() - 1], device.limits());
+
+    let mut contract = contract(last.call.output);
     contract.keeps_f16_subnormals = probes.f16_subnormals == Some(true);
-    constraints::read(&mut contract, job, &call, interface, &keys)?;
+    constraints::read(&mut contract, job, &steps)?;
     let characteristics = Characteristics {
         buffer_bytes: limits.buffer_bytes,
         groups: limits.groups,
         is_gpu: limits.is_gpu,
-        subgroup: kernel.subgroup.or(interface.subgroup).or(limits.subgroup),
+        subgroup: last.subgroup,
         loop_cap: probes.loop_cap,
-        has_wide_grid: call.grid.value.formulas().len() > 1,
+        has_wide_grid: steps.iter().all(|step| step.call.grid.value.formulas().len() > 1),
         lacks_block_count: job.call.is_none() && contract.constraints.multiple(Var::Blocks) > 1,
         ..Characteristics::HOST
     };
-    let storage = storage(&call, interface);
-    let code = Box::new(BuiltKernel {
-        job,
-        source_digest: xxh3_64(source.code.bytes()),
-        subgroup: characteristics.subgroup,
-        witness: probes.loop_cap.map(|_| clock.build(|| LoopWitness::build(device, &build))),
-        scrubber: clock.build(|| Scrubber::of(device, &build, interface)),
-        program,
-        call,
-        keys,
-        clock,
-    });
+    let code = Box::new(Kernels { job, steps, clock });
     let mut subject = BuiltSubject { contract, characteristics, storage, clock, code };
+
     // What the smallest shape cannot pass to the kernel, no shape can.
-    match Layout::new(&subject, &subject.constraints.matrix(1, 1)) {
-        Err(Stop::Unfit(error)) => Err(error.into()),
-        layout => {
-            if let Some(local) = layout?.dispatch.local {
-                let invocations =
-                    local.iter().fold(1_usize, |all, &size| all.saturating_mul(size as usize));
-                subject.characteristics.workgroup = invocations.min(MAX_WORKGROUP);
-            }
-            Ok(subject)
-        }
+    let layout = match Layout::new(&subject, &subject.constraints.matrix(1, 1)) {
+        Err(Stop::Unfit(error)) => return Err(error.into()),
+        layout => layout?,
+    };
+    let invocations = |local: [u32; 3]| {
+        local.iter().fold(1_usize, |all, &size| all.saturating_mul(size as usize))
+    };
+    if let Some(most) =
+        layout.dispatches().filter_map(|dispatch| dispatch.local).map(invocations).max()
+    {
+        subject.characteristics.workgroup = most.min(MAX_WORKGROUP);
     }
+    Ok(subject)
 }
 
-fn storage(call: &Call, interface: &Interface) -> Storage {
-    let tail = |index| match interface.bindings.iter().find(|binding| binding.index == index) {
-        Some(binding) if binding.length_queried || binding.kind == BindingKind::Uniform => {
-            let step = lcm(binding.element_bytes.max(1) as usize, 4);
-            Tail { has_guard: false, step, least_bytes: binding.min_bytes as usize }
+/// The buffers of all steps, each of which is told its own. Those that hold the same data are one.
+fn storage(steps: &mut [BuiltKernel<'_>]) -> Storage {
+    let mut buffers: Vec<(Vec<Item>, Tail)> = Vec::new();
+    for step in steps.iter_mut() {
+        let earlier = buffers.len();
+        for (index, items) in step.call.bind.value.iter().enumerate() {
+            let tail = match step
+                .program
+                .interface()
+                .bindings
+                .iter()
+                .find(|binding| binding.index == index)
+            {
+                Some(binding) if binding.length_queried || binding.kind == BindingKind::Uniform => {
+                    let step = lcm(binding.element_bytes.max(1) as usize, 4);
+                    Tail { has_guard: false, step, least_bytes: binding.min_bytes as usize }
+                }
+                Some(binding) => Tail { least_bytes: binding.min_bytes as usize, ..Tail::GUARDED },
+                None => Tail::GUARDED,
+            };
+            let is_data = !matches!(items[..], [Item::Params | Item::Local(_) | Item::Unused]);
+            let is_shared =
+                |at: &usize| is_data && buffers[*at].0 == *items && !step.buffers.contains(at);
+            let at = (0..earlier).find(is_shared).unwrap_or(buffers.len());
+            match buffers.get_mut(at) {
+                // A kernel that measures the buffer decides how it ends.
+                Some((_, shared)) => {
+                    let least_bytes = shared.least_bytes.max(tail.least_bytes);
+                    *shared = Tail { least_bytes, ..if shared.has_guard { tail } else { *shared } };
+                }
+                None => buffers.push((items.clone(), tail)),
+            }
+            step.buffers.push(at);
         }
-        Some(binding) => Tail { least_bytes: binding.min_bytes as usize, ..Tail::GUARDED },
-        None => Tail::GUARDED,
-    };
+    }
+    let call = &steps[0].call;
     Storage {
-        buffers: call.bind.value.iter().cloned().zip((0..).map(tail)).collect(),
+        buffers,
         zeroed: call.zeroed,
         padding: call.padding.clone(),
         field_offsets: call.field_offsets.clone(),
@@ -125,81 +131,63 @@ fn storage(call: &Call, interface: &Interface) -> Storage {
     }
 }
 
-impl BuiltKernel<'_> {
-    /// What the backend is asked to do.
-    fn launch<'b>(&self, layout: &Layout, buffers: Vec<Buffer<'b>>) -> Launch<'b> {
-        let given = self.call.local.as_ref().map_or(1, |local| local.value.len());
-        let fixed = self
-            .program
-            .interface()
-            .local
-            .and_then(|local| local.iter().rposition(|&size| size > 1));
-        let dimensions =
-            self.call.grid.value.formulas().len().max(given).max(fixed.map_or(1, |last| last + 1));
-        let super::Dispatch { scalars, threads, local, .. } = layout.dispatch.clone();
-        Launch { buffers, scalars, threads, dimensions, local }
-    }
-}
-
-impl Subject for BuiltKernel<'_> {
+impl Subject for Kernels<'_> {
     fn lane(&self) -> Result<Box<dyn Lane + '_>, Stop> {
-        Ok(Box::new(KernelLane { kernel: self, lane: self.program.lane()? }))
+        let lanes = self.steps.iter().map(|step| step.program.lane()).collect::<Result<_, _>>()?;
+        Ok(Box::new(KernelLane { steps: &self.steps, lanes, passed: Vec::new() }))
     }
 
     fn complete(&self, contract: &Contract, layout: &mut Layout) -> Result<(), Stop> {
-        self.evaluate(contract, layout)
+        for step in &self.steps {
+            let dispatch = step.evaluate(contract, layout)?;
+            layout.earlier.push(dispatch);
+        }
+        layout.dispatch = layout.earlier.pop().expect("a job has a step");
+        Ok(())
     }
 
     fn forget(&self, layout: &Layout) -> Result<(), Stop> {
-        match &self.scrubber {
-            Some(Ok(scrubber)) if layout.dispatch.group_count() <= scrub::MAX_GROUPS => {
-                Ok(self.clock.launch(|| scrubber.run())?)
-            }
-            _ => Ok(()),
+        let first = layout.earlier.first().unwrap_or(&layout.dispatch);
+        match self.steps[0].scrubber(first) {
+            Some(scrubber) => Ok(self.clock.launch(|| scrubber.run())?),
+            None => Ok(()),
         }
     }
 
     fn was_cut_short(
         &self,
         layout: &Layout,
-        buffers: Vec<Buffer<'_>>,
+        mut buffers: Vec<Buffer<'_>>,
     ) -> Option<Result<bool, Stop>> {
-        let witness = self.witness.as_ref()?.as_ref().ok()?;
-        Some(
-            self.clock
-                .launch(|| witness.was_cut_short(&self.launch(layout, buffers)))
-                .map_err(Stop::from),
-        )
+        let witnesses = self.steps.iter().map(|step| step.witness.as_ref()?.as_ref().ok());
+        let witnesses: Vec<_> = witnesses.collect::<Option<_>>()?;
+        let witnessed = || -> Result<bool, Failure> {
+            for (at, (step, dispatch)) in self.steps.iter().zip(layout.dispatches()).enumerate() {
+                let is_last = at == layout.earlier.len();
+                let own = if at == 0 && is_last {
+                    mem::take(&mut buffers)
+                } else {
+                    step.own_buffers(&buffers)
+                };
+                if witnesses[at].was_cut_short(&step.launch(dispatch, own))? {
+                    return Ok(true);
+                }
+                if !is_last {
+                    step.pass_on(&mut *step.program.lane()?, dispatch, &mut buffers)?;
+                }
+            }
+            Ok(false)
+        };
+        Some(self.clock.launch(witnessed).map_err(Stop::from))
     }
 
     fn describe(&self, result: &mut JobRecord) {
-        let interface = self.program.interface();
-        result.entry.clone_from(&interface.entry);
-        result.source = Some(format!("{:016x}", self.source_digest));
-        result.log = self.program.log().to_owned();
-        result.notes = self.program.notes().to_vec();
-        if let Some(Err(why)) = &self.scrubber {
-            result.not_run.push(format!("poisoning of workgroup memory: {why}"));
-        }
-        if let Some(Err(why)) = &self.witness {
-            result
-                .not_run
-                .push(format!("the check for endless loops, which this driver ends: {why}"));
-        }
-        for binding in interface.bindings.iter().filter(|binding| binding.length_queried) {
-            if let Some(item) =
-                self.call.bind.value[binding.index].last().filter(|item| item.operand().is_some())
-            {
-                let (label, what) = (
-                    item.label(self.job.scheme),
-                    if item.is_output() { "writes" } else { "reads" },
-                );
-                result.not_run.push(format!(
-                    "overruns of {label} went unchecked: the kernel queries the buffer's length, \
-                     so no guard can catch {what} behind it"
-                ));
-            }
-        }
+        self.steps.iter().for_each(|step| step.describe(result));
+        let digest = self
+            .steps
+            .iter()
+            .fold(0, |digest: u64, step| digest.rotate_left(1) ^ step.source_digest);
+        result.source = Some(format!("{digest:016x}"));
     }
 
     fn left_out(&self, contract: &Contract) -> Option<String> {
@@ -209,12 +197,21 @@ impl Subject for BuiltKernel<'_> {
     }
 
     fn used_keys(&self) -> Vec<String> {
-        self.keys.iter().flatten().cloned().collect()
+        self.steps.iter().flat_map(BuiltKernel::used_keys).cloned().collect()
+    }
+
+    fn wrong_step(&self, subject: &BuiltSubject<'_>, case: &Case) -> Result<Option<String>, Stop> {
+        if self.job.earlier.is_empty() {
+            Ok(None)
+        } else {
+            wrong_step::find(&self.steps, subject, case)
+        }
     }
 
     fn named_scalars(&self, layout: &Layout) -> BTreeMap<String, u64> {
+        let last = &self.steps[self.steps.len() - 1];
         let all =
-            self.program.interface().scalars.iter().zip(&layout.dispatch.scalars).zip(&self.keys);
+            last.program.interface().scalars.iter().zip(&layout.dispatch.scalars).zip(&last.keys);
         all.filter(|(_, key)| key.is_some())
             .map(|((scalar, bits), _)| (scalars::label(scalar), *bits))
             .collect()
@@ -222,15 +219,28 @@ impl Subject for BuiltKernel<'_> {
 }
 
 struct KernelLane<'a> {
-    kernel: &'a BuiltKernel<'a>,
-    lane: Box<dyn backend::Lane + Send + 'a>,
+    steps: &'a [BuiltKernel<'a>],
+    lanes: Vec<Box<dyn backend::Lane + Send + 'a>>,
+    /// What each buffer held after the last of several steps.
+    passed: Vec<Vec<u8>>,
 }
 
 impl Lane for KernelLane<'_> {
     fn run(&mut self, layout: &Layout, buffers: &mut Vec<Buffer<'_>>) -> Result<Vec<&[u8]>, Stop> {
-        let launch = self.kernel.launch(layout, mem::take(buffers));
-        let after = self.lane.run(&launch);
-        *buffers = launch.buffers;
-        Ok(after?)
+        if let [only] = self.steps {
+            let launch = only.launch(&layout.dispatch, mem::take(buffers));
+            let after = self.lanes[0].run(&launch);
+            *buffers = launch.buffers;
+            return Ok(after?);
+        }
+        let mut passed = buffers.clone();
+        for (at, (step, dispatch)) in self.steps.iter().zip(layout.dispatches()).enumerate() {
+            if let Some(scrubber) = step.scrubber(dispatch).filter(|_| at > 0) {
+                scrubber.run()?;
+            }
+            step.pass_on(&mut *self.lanes[at], dispatch, &mut passed)?;
+        }
+        self.passed = passed.iter().map(Buffer::image).collect();
+        Ok(self.passed.iter().map(Vec::as_slice).collect())
     }
 }

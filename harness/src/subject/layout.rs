@@ -7,7 +7,9 @@ use qconform_reference::table;
 
 use super::{BuiltSubject, View};
 use crate::case::{DST, Operand, SLOTS, SRC, Shape, Var};
-use crate::job::Item;
+use crate::formula::Formula;
+use crate::input_error::InputError;
+use crate::job::{Form, Item, Passed};
 use crate::op::{Contract, Yields};
 use crate::stop::Stop;
 
@@ -49,13 +51,18 @@ pub(crate) struct Layout {
     pub regions: Vec<Region>,
     /// By the operand's slot. An operand that is split into planes has the view of whole blocks.
     pub views: [View; SLOTS],
+    /// That of the last step.
     pub dispatch: Dispatch,
+    /// Those of the steps before it.
+    pub earlier: Vec<Dispatch>,
 }
 
 /// A kernel's scalars and grid. Any other subject is one invocation with no scalars.
 #[derive(Clone, Debug)]
 pub(crate) struct Dispatch {
     pub scalars: Vec<u64>,
+    /// The scalars of each buffer that the kernel declares as an open array, by its binding.
+    pub arrays: BTreeMap<usize, Vec<u8>>,
     pub threads: [u64; 3],
     pub local: Option<[u32; 3]>,
     /// Invocations before rounding up.
@@ -95,19 +102,26 @@ impl Tail {
 
 impl Layout {
     pub(super) fn new(subject: &BuiltSubject<'_>, shape: &Shape) -> Result<Self, Stop> {
-        let dispatch = Dispatch { scalars: Vec::new(), threads: [1; 3], local: None, wanted: 1 };
+        let dispatch = Dispatch {
+            scalars: Vec::new(),
+            arrays: BTreeMap::new(),
+            threads: [1; 3],
+            local: None,
+            wanted: 1,
+        };
         let mut layout = Self {
             shape: *shape,
             sizes: Vec::new(),
             regions: Vec::new(),
             views: Default::default(),
             dispatch,
+            earlier: Vec::new(),
         };
         for operand in subject.constraints.operands() {
             layout.views[operand.slot] = view_alone(subject, shape, operand);
         }
         for (items, tail) in &subject.storage.buffers {
-            let size = layout.place(subject, items, *tail);
+            let size = layout.place(subject, items, *tail)?;
             layout.sizes.push(size);
         }
         subject.code.complete(subject, &mut layout)?;
@@ -115,7 +129,12 @@ impl Layout {
     }
 
     /// Places the items of the next buffer, and returns its size.
-    fn place(&mut self, subject: &BuiltSubject<'_>, items: &[Item], tail: Tail) -> usize {
+    fn place(
+        &mut self,
+        subject: &BuiltSubject<'_>,
+        items: &[Item],
+        tail: Tail,
+    ) -> Result<usize, Stop> {
         let (mut end, mut guard) = (0, 0);
         for item in items {
             let behind = |view: View| View { offset: end + view.offset, ..view };
@@ -126,8 +145,18 @@ impl Layout {
                     view.offset += usize::next_multiple_of(end + guard, step);
                     *view
                 }
-                Item::Plane { of, field, .. } => {
-                    behind(self.views[of.slot].with_item(subject.scheme.fields[*field].size))
+                Item::Plane { of, .. } | Item::Activations { of, form: Form::Plane { .. }, .. } => {
+                    behind(
+                        self.views[of.slot]
+                            .with_item(item.plane(subject.scheme).map_or(0, |(bytes, _)| bytes)),
+                    )
+                }
+                Item::Activations { of, .. } => View::contiguous(
+                    end + self.views[of.slot].offset,
+                    self.dense_bytes(subject, item)?,
+                ),
+                Item::Counts | Item::Named { .. } => {
+                    View::contiguous(end, self.dense_bytes(subject, item)?)
                 }
                 Item::Scales { per } | Item::Mins { per } => {
                     let dst = self.views[DST.slot];
@@ -136,7 +165,7 @@ impl Layout {
                 }
                 Item::Table(name) => View::contiguous(end, table(name).map_or(0, <[u8]>::len)),
                 Item::Unused => View::contiguous(end, UNUSED_BYTES),
-                Item::Params | Item::Local(_) => return 0,
+                Item::Params | Item::Local(_) => return Ok(0),
             };
             let promised =
                 item.operand().and_then(|operand| subject.storage.padding.get(operand.name));
@@ -150,9 +179,72 @@ impl Layout {
                 padding,
             });
         }
-        (end + if tail.has_guard { guard } else { 0 })
+        Ok((end + if tail.has_guard { guard } else { 0 })
             .next_multiple_of(tail.step)
-            .max(tail.least_bytes)
+            .max(tail.least_bytes))
+    }
+
+    /// The size of a named buffer, or of an input without gaps.
+    fn dense_bytes(&self, subject: &BuiltSubject<'_>, item: &Item) -> Result<usize, Stop> {
+        let numbers = |of| subject.extents(of, &self.shape).iter().product::<usize>();
+        let plane = item.content().plane(subject.scheme).map(|(bytes, _)| bytes);
+        Ok(match item.content() {
+            Item::Activations { of, scheme, form } => {
+                let group = if let Form::Groups(blocks) = form { *blocks } else { 1 };
+                (numbers(*of) / scheme.block_len).next_multiple_of(group)
+                    * plane.unwrap_or(scheme.block_bytes)
+            }
+            Item::Counts => self.shape.ne2 * size_of::<i32>(),
+            Item::Named { name, holds } => {
+                let count =
+                    holds.formula().map_or(Ok(1), |formula| self.count(subject, name, formula))?;
+                count
+                    .saturating_mul(if matches!(**holds, Passed::Parts(_)) {
+                        numbers(DST) * size_of::<f32>()
+                    } else {
+                        1
+                    })
+                    .min(usize::MAX / 4)
+            }
+            _ => self.shape.blocks() * plane.unwrap_or(subject.block_stride),
+        })
+    }
+
+    fn count(&self, contract: &Contract, name: &str, formula: &Formula) -> Result<usize, Stop> {
+        let unfit = |why| {
+            Stop::Unfit(InputError::new(format!("the size of the buffer `{name}`: {why}"), None))
+        };
+        let value =
+            formula.eval(&|var| self.value(contract, var)).map_err(|error| unfit(error.message))?;
+        usize::try_from(value)
+            .ok()
+            .filter(|&count| count > 0)
+            .ok_or_else(|| unfit(format!("`{formula}` is {value}")))
+    }
+
+    /// The value of a variable, unless it depends on the manifest or the device.
+    pub fn value(&self, contract: &Contract, var: Var) -> Option<i64> {
+        let (shape, views) = (&self.shape, &self.views);
+        let value = match var {
+            Var::BlockLen => contract.scheme.block_len,
+            Var::BlockBytes => contract.scheme.block_bytes,
+            Var::Blocks => shape.blocks(),
+            Var::Elements => shape.blocks() * contract.scheme.block_len,
+            Var::Cols => contract.cols(shape),
+            Var::Rows => shape.rows,
+            Var::Ne2 => shape.ne2,
+            Var::Ne3 => shape.ne3,
+            Var::Extent(operand, dimension) => views[operand.slot].extents[dimension],
+            Var::Offset(operand) => views[operand.slot].offset,
+            Var::Stride(operand, dimension) => views[operand.slot].strides[dimension],
+            Var::Tag | Var::Subgroup => return None,
+        };
+        value.try_into().ok()
+    }
+
+    /// That of every step, in order.
+    pub fn dispatches(&self) -> impl Iterator<Item = &Dispatch> {
+        self.earlier.iter().chain([&self.dispatch])
     }
 }
 
@@ -171,7 +263,7 @@ impl Dispatch {
 
 /// An operand as if it had a buffer to itself.
 fn view_alone(subject: &BuiltSubject<'_>, shape: &Shape, operand: Operand) -> View {
-    let (constraints, extents) = (&subject.constraints, subject.extents(operand, shape));
+    let (constraints, extents) = (&subject.constraints, subject.items(operand, shape));
     let (item, slack) = (subject.item_bytes(operand), shape.slack(operand));
     let step =
         |var| lcm(item, if constraints.mentions(var) { constraints.multiple(var) } else { 1 });
@@ -194,6 +286,7 @@ fn guard_bytes(subject: &BuiltSubject<'_>, shape: &Shape, item: &Item, view: &Vi
         Some(SRC | DST) if subject.ignores_rows() => view.dense_bytes() / shape.blocks(),
         Some(DST) if subject.yields() == Yields::Sums => view.strides[0],
         Some(SRC | DST) => view.strides[1],
+        None if item.is_written() => subject.scheme.block_bytes.max(view.item.isqrt()),
         _ => view.item.min(4),
     };
     (2 * subject.characteristics.workgroup * by_invocation)

@@ -1,7 +1,8 @@
-//! Between plain blocks and the forms in which kernels take them: padded blocks and planes.
+//! Between plain blocks and the forms in which kernels take them: padded blocks, groups and planes.
 
 use std::borrow::Cow;
 
+use half::f16;
 use qconform_reference::{Scheme, layout};
 
 use super::BuiltSubject;
@@ -46,6 +47,20 @@ fn is_plain(subject: &BuiltSubject<'_>) -> bool {
             .all(|(field, &at)| field.offset == at)
 }
 
+/// Blocks of 8-bit activations in groups of `count`: first what precedes the codes in each, then the
+/// rest of each. Blocks of zeros fill the last group.
+pub(super) fn grouped(scheme: &Scheme, mut blocks: Vec<u8>, count: usize) -> Vec<u8> {
+    let (size, codes) = (scheme.block_bytes, scheme.field("qs").map_or(0, |field| field.offset));
+    blocks.resize(blocks.len().next_multiple_of(count * size), 0);
+    let mut all = Vec::with_capacity(blocks.len());
+    for group in blocks.chunks(count * size) {
+        for part in [0..codes, codes..size] {
+            group.chunks(size).for_each(|block| all.extend_from_slice(&block[part.clone()]));
+        }
+    }
+    all
+}
+
 /// One field of every block, reordered.
 pub(crate) struct Plane<'a> {
     pub scheme: &'a Scheme,
@@ -62,6 +77,12 @@ impl Plane<'_> {
         let from = (&blocks[field.offset..], self.scheme.block_bytes);
         layout::copy_strided(field.size, from, (&mut plane, field.size));
         self.steps.iter().fold(plane, |plane, step| match *step {
+            Reorder::Widen => plane
+                .as_chunks()
+                .0
+                .iter()
+                .flat_map(|&bytes| f16::from_le_bytes(bytes).to_f32().to_le_bytes())
+                .collect(),
             Reorder::Unshuffle { bits, run } => layout::unshuffle(&plane, bits, run),
             Reorder::Transpose { unit, tile } => {
                 self.by_tile(&plane, unit, tile, layout::transpose)
@@ -72,6 +93,12 @@ impl Plane<'_> {
     /// Puts `plane` back into `blocks`.
     pub fn join(&self, plane: Cow<'_, [u8]>, blocks: &mut [u8]) {
         let plane = self.steps.iter().rev().fold(plane, |plane, step| match *step {
+            Reorder::Widen => plane
+                .as_chunks()
+                .0
+                .iter()
+                .flat_map(|&bytes| f16::from_f32(f32::from_le_bytes(bytes)).to_le_bytes())
+                .collect(),
             Reorder::Unshuffle { bits, run } => layout::shuffle(&plane, bits, run).into(),
             Reorder::Transpose { unit, tile } => {
                 self.by_tile(&plane, unit, tile, layout::untranspose).into()

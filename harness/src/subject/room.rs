@@ -84,6 +84,8 @@ fn host_bytes(subject: &BuiltSubject<'_>, layout: &Layout) -> u64 {
             }
         }
     };
+    // Each step has buffers of its own, and the host keeps what it passes on.
+    let copies = |items: &[Item]| copies(items) + 2 * layout.earlier.len() as u64;
     let buffers = layout.sizes.iter().zip(&subject.storage.buffers);
     buffers.map(|(&size, (items, _))| size as u64 * copies(items)).sum()
 }

@@ -2,15 +2,16 @@
 
 use std::borrow::Cow;
 
-use qconform_reference::{Output, table};
+use qconform_reference::{Scheme, table};
 
 use super::guards::guard_word;
-use super::packing::{pad, unpad};
+use super::packing::{grouped, pad, unpad};
 use super::view::filled;
 use super::{BuiltSubject, Layout, Plane, Poison, Region};
 use crate::backend::Buffer;
-use crate::case::{Case, Holds};
-use crate::job::Item;
+use crate::case::{Case, Holds, Shape};
+use crate::job::{Form, Item, Passed};
+use crate::op::activations;
 
 impl BuiltSubject<'_> {
     /// What each buffer holds at the start of a launch.
@@ -34,10 +35,10 @@ impl BuiltSubject<'_> {
         let regions: Vec<_> =
             layout.regions.iter().filter(|region| region.buffer == buffer).collect();
         let around = |region: &Region| {
-            if region.item.is_output() { poison.word(buffer) } else { guard_word(self, region) }
+            if region.item.is_written() { poison.word(buffer) } else { guard_word(self, region) }
         };
         // The fill is written on the device, so it should be what the largest part needs: the output.
-        let main = regions.iter().find(|region| region.item.is_output()).or(regions.first());
+        let main = regions.iter().find(|region| region.item.is_written()).or(regions.first());
         let fill = main.map_or(0, |region| around(region));
 
         let mut patches = Vec::new();
@@ -59,23 +60,46 @@ impl BuiltSubject<'_> {
 
     /// An item's bytes without gaps, or `None` where the fill stands.
     fn content<'a>(&self, case: &'a Case, region: &Region) -> Option<Cow<'a, [u8]>> {
-        if region.item.is_output() {
-            return self.storage.zeroed.then(|| vec![0; region.view.dense_bytes()].into());
-        }
-        Some(match region.item {
+        let is_zeroed = match &region.item {
+            Item::Named { holds, .. } => matches!(**holds, Passed::Bytes { is_zeroed: true, .. }),
+            item if item.is_output() => self.storage.zeroed,
+            input => return self.input_bytes(case, input, activations::encode),
+        };
+        is_zeroed.then(|| vec![0; region.view.dense_bytes()].into())
+    }
+
+    /// The bytes of an input without gaps. `encode` puts activations into a scheme.
+    pub(super) fn input_bytes<'a>(
+        &self,
+        case: &'a Case,
+        item: &Item,
+        encode: impl Fn(&Scheme, &'a [f32]) -> Cow<'a, [u8]>,
+    ) -> Option<Cow<'a, [u8]>> {
+        Some(match *item {
             Item::Operand(operand) => match self.spec(operand).holds {
                 Holds::Blocks => pad(self, &case.blocks),
-                Holds::Activations if self.activations == Output::F16 => case
-                    .get(operand)
-                    .iter()
-                    .flat_map(|x| half::f16::from_f32(*x).to_le_bytes())
-                    .collect(),
+                Holds::Activations => encode(self.activations, case.get(operand)),
                 _ => case.get(operand).into(),
             },
             Item::Plane { field, ref steps, .. } => {
                 Plane { scheme: self.scheme, field, steps, shape: &case.shape }
                     .split(&case.blocks)
                     .into()
+            }
+            Item::Activations { of, scheme, form: Form::Groups(count) } => {
+                grouped(scheme, encode(scheme, case.get(of)).into_owned(), count).into()
+            }
+            Item::Activations { of, scheme, form: Form::Plane { field, ref steps } } => {
+                let [cols, rows, ne2, ne3] = self.extents(of, &case.shape);
+                let shape = &Shape { ne2, ne3, ..Shape::matrix(cols / scheme.block_len, rows) };
+                Plane { scheme, field, steps, shape }.split(&encode(scheme, case.get(of))).into()
+            }
+            Item::Counts => {
+                let mut counts = vec![0_i32; case.shape.ne2];
+                case.get::<u32>(self.op.holding(Holds::Experts)?)
+                    .iter()
+                    .for_each(|&id| counts[id as usize] += 1);
+                counts.iter().flat_map(|count| count.to_le_bytes()).collect()
             }
             Item::Table(ref name) => table(name)?.into(),
             _ => return None,

@@ -48,6 +48,8 @@ pub(crate) enum Request {
     Canary(Language),
     /// Answered with `Interface`.
     Reflect(Box<Kernel>),
+    /// Answered with `Score`.
+    Trial(Box<Job>),
     /// Saves one launch of a job that ended its worker, and makes it again. Answered with `()`.
     Relaunch {
         job: Box<Job>,

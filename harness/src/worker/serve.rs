@@ -14,7 +14,7 @@ use serde::Serialize;
 use super::heartbeat::Heartbeat;
 use super::protocol::{self, ARGUMENTS, END_OF_LOG, GREETING, HEARTBEAT, Message, Request};
 use super::{GRACE, os};
-use crate::backend::{self, Build, Device, Interface};
+use crate::backend::{self, Build, Device, Interface, Number, lacking_constant};
 use crate::checker;
 use crate::clock::{Event, Phase};
 use crate::ggml;
@@ -23,6 +23,7 @@ use crate::probe::{self, canary};
 use crate::source::{Kernel, Source};
 use crate::subject::{OpenDevice, engine_refusal};
 use crate::sync::lock;
+use crate::trial;
 
 /// The exit code of a worker whose own code panicked.
 const PANICKED: i32 = 101;
@@ -147,6 +148,9 @@ impl Server {
                 );
                 self.answer(Ok(()));
             }
+            (Request::Trial(job), open) => {
+                self.answer(Ok(trial::score(&job, open.as_ref(), &on_event)))
+            }
             (Request::ListEngine(folder), _) => self.answer(ggml::list(&folder).map_err(refusal)),
             (Request::OpenEngine(folder, device), _) => {
                 let opened = ggml::open(&folder, &device).map_err(refusal);
@@ -193,9 +197,16 @@ fn write(replies: &Mutex<File>, bytes: &[u8]) {
 }
 
 fn reflect(kernel: &Kernel, device: &dyn Device) -> Result<Interface, InputError> {
-    let build =
-        Build { kernel, source: &Source::load(kernel).map_err(refusal)?, spec: BTreeMap::new() };
-    Ok(device.build(&build).map_err(refusal)?.interface().clone())
+    let source = Source::load(kernel).map_err(refusal)?;
+    let mut build = Build { kernel, source: &source, spec: BTreeMap::new() };
+    loop {
+        let built = device.build(&build);
+        let lacking = built.as_ref().err().and_then(lacking_constant);
+        // Any value will do for a look at the interface.
+        if lacking.is_none_or(|name| build.spec.insert(name.to_owned(), Number::Int(1)).is_some()) {
+            return Ok(built.map_err(refusal)?.interface().clone());
+        }
+    }
 }
 
 fn refusal(why: impl ToString) -> InputError {

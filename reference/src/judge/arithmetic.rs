@@ -154,6 +154,7 @@ pub struct NarrowDot<'a> {
     /// For each block's activations, the sum of what narrowing can move them by.
     errors: Vec<f64>,
     scheme: &'static Scheme,
+    output: Output,
 }
 
 impl<'a> NarrowDot<'a> {
@@ -163,6 +164,7 @@ impl<'a> NarrowDot<'a> {
         terms: [Terms; 2],
         arithmetic: Arithmetic,
         x: &'a [f32],
+        output: Output,
     ) -> Self {
         let errors = arithmetic
             .x
@@ -171,7 +173,7 @@ impl<'a> NarrowDot<'a> {
             .map(|block| block.iter().sum())
             .collect();
         let own = terms[usize::from(arithmetic.precision() == Precision::F16)];
-        Self { dot: BoundedDot::new(own, x, Output::F32), terms: terms[1], errors, scheme }
+        Self { dot: BoundedDot::new(own, x, output), terms: terms[1], errors, scheme, output }
     }
 
     /// The true sum, the most that the arithmetic can move it, and the finding on `actual`.
@@ -186,7 +188,7 @@ impl<'a> NarrowDot<'a> {
         let error = sum.error + (1.0 + self.dot.growth()) * moved;
         let finding = match sum.finding {
             Finding::Unjudged => Finding::Unjudged,
-            _ if is_within(sum.exact, error, Output::F32, actual) => Finding::Exact,
+            _ if is_within(sum.exact, error, self.output, actual) => Finding::Exact,
             finding => finding,
         };
         (sum.exact, error, finding)

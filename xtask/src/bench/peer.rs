@@ -29,16 +29,18 @@ pub(super) fn budgets(runs: &Runs<'_>) -> Result<()> {
         "ggml's CPU back end, with its repacked weights.",
         &["Run", "Seconds", "Peak MiB", "Goal"],
     );
+    // The manifest's known failures would have a quick run sweep the default profile for their digests.
+    let mut quick = ours(runs, &setup::ggml(), runs.scratch);
+    quick.args(["--scheme=q4_k", "--profile=quick"]);
     let rows = [
-        ("Everything, default profile", &[][..], "90 s, 2,048 MiB"),
-        ("Q4_K, quick profile", &["--scheme=q4_k", "--profile=quick"], "1 s"),
+        ("Everything, default profile", engine::check(&runs.binary, &runs.scratch.join("engine"))?, "90 s, 2,048 MiB"),
+        ("Q4_K, quick profile", quick, "1 s"),
     ];
-    for (name, flags, goal) in rows {
-        let measured =
-            measure(engine::check(&runs.binary, &runs.scratch.join("engine"))?.args(flags))?;
+    for (name, mut command, goal) in rows {
+        let measured = measure(&mut command)?;
         ensure!(
-            measured.output.status.success(),
-            "the run failed:\n{}",
+            matches!(measured.output.status.code(), Some(0 | 1)),
+            "the run judged too little:\n{}",
             String::from_utf8_lossy(&measured.output.stdout)
         );
         println!(

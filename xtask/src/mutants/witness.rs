@@ -31,6 +31,10 @@ const RULES: &[(&str, &[&str], &[&str])] = &[
     ("dequant", &[], &["dequant/q4_0", "dequant/f16"]),
     ("get_rows", &[], &["get_rows/q4_0", "get_rows/f16"]),
     ("mat_vec", &[], &["mat_vec/q4_0"]),
+    ("mat_vec_q8", &[], &["mat_vec_q8/q4_1", "mat_vec_q8/iq1_s"]),
+    ("tile", &[], &["mat_mul/q4_0"]),
+    ("mat_mul", &[], &["mat_mul/q4_0"]),
+    ("mat_mul_id", &[], &["mat_mul_id/q4_0"]),
     ("narrow", &["narrow_f16", "store_f16"], &["convert_to_f16/f32"]),
     ("narrow", &[], &["convert_to_bf16/f32"]),
     ("convert", &["convert_to_bf16"], &["convert_to_bf16/f16"]),
@@ -75,6 +79,7 @@ impl Witness {
         match self.name.split('_').next() {
             Some("repack" | "restore") => "repack",
             Some("convert" | "view") => "dequant",
+            _ if self.name == "mat_vec_q8" => "mat_vec",
             _ => self.name,
         }
     }

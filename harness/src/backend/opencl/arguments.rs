@@ -1,13 +1,16 @@
 //! Reflects the arguments of an OpenCL kernel.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use opencl3::kernel::{
-    CL_KERNEL_ARG_ADDRESS_CONSTANT, CL_KERNEL_ARG_ADDRESS_LOCAL, CL_KERNEL_ARG_TYPE_CONST, Kernel,
+    CL_KERNEL_ARG_ACCESS_READ_ONLY, CL_KERNEL_ARG_ADDRESS_CONSTANT, CL_KERNEL_ARG_ADDRESS_LOCAL,
+    CL_KERNEL_ARG_TYPE_CONST, Kernel,
 };
 
 use crate::backend::shape::Shape;
 use crate::backend::{Binding, BindingKind, Failure, Home, Interface, ScalarKind};
+use crate::source::Pixel;
 
 /// How many `typedef`s are followed from one name.
 const LONGEST_CHAIN: usize = 8;
@@ -18,12 +21,21 @@ pub(super) enum Argument {
         binding: usize,
         local: bool,
     },
+    /// It counts among the pointers. A kernel that is only being reflected has no `pixel`.
+    Image {
+        binding: usize,
+        pixel: Option<Pixel>,
+    },
     Value {
         bytes: usize,
     },
 }
 
-pub(super) fn reflect(kernel: &Kernel, text: &str) -> Result<(Vec<Argument>, Interface), Failure> {
+pub(super) fn reflect(
+    kernel: &Kernel,
+    text: &str,
+    images: &BTreeMap<String, Pixel>,
+) -> Result<(Vec<Argument>, Interface), Failure> {
     let mut interface = Interface::default();
     let mut arguments = Vec::new();
     for number in 0..kernel.num_args()? {
@@ -42,6 +54,22 @@ pub(super) fn reflect(kernel: &Kernel, text: &str) -> Result<(Vec<Argument>, Int
                 length_queried: false,
                 min_bytes: 4,
                 element_bytes: 4,
+                open_array: None,
+            });
+        } else if type_name.ends_with("image1d_buffer_t") {
+            let index = interface.bindings.len();
+            arguments.push(Argument::Image { binding: index, pixel: images.get(&name).copied() });
+            interface.bindings.push(Binding {
+                index,
+                name,
+                kind: BindingKind::Image,
+                writable: kernel.get_arg_access_qualifier(number)?
+                    != CL_KERNEL_ARG_ACCESS_READ_ONLY,
+                length_queried: false,
+                // The largest pixel.
+                min_bytes: 16,
+                element_bytes: 4,
+                open_array: None,
             });
         } else {
             let aliases =
@@ -49,7 +77,8 @@ pub(super) fn reflect(kernel: &Kernel, text: &str) -> Result<(Vec<Argument>, Int
             let shape = aliases.take(LONGEST_CHAIN).find_map(|name| builtin(&name));
             let shape = shape.ok_or_else(|| {
                 Failure::Usage(format!(
-                    "argument `{name}` has type `{type_name}`; only pointers, scalars and vectors \
+                    "argument `{name}` has type `{type_name}`; only pointers, scalars, vectors and \
+                     `image1d_buffer_t` \
                      can be passed"
                 ))
             })?;

@@ -16,7 +16,7 @@ use opencl3::memory::{
 use opencl3::types::{CL_NON_BLOCKING, cl_mem};
 
 use super::arguments::Argument;
-use super::{Entry, Opencl, reported};
+use super::{Entry, Opencl, image, reported};
 use crate::backend::content::{self, Content, Piece};
 use crate::backend::devices::Transfer;
 use crate::backend::session::{Dispatch, within};
@@ -78,7 +78,8 @@ impl Workspace {
         }
         let memories: Vec<cl_mem> = slots.iter().map(|slot| slot.bound()).collect();
         // Even if the kernel is refused, the buffers must come back to the host.
-        let enqueued = enqueue(queue, entry, dispatch, &memories).map(|event| events.extend(event));
+        let enqueued =
+            enqueue(opencl, queue, entry, dispatch, &memories).map(|event| events.extend(event));
         for (slot, content) in slots.iter_mut().zip(contents) {
             slot.fetch(content.returned, events)?;
         }
@@ -121,6 +122,7 @@ fn check_limits(opencl: &Opencl, entry: &Entry, dispatch: &Dispatch<'_>) -> Resu
 }
 
 fn enqueue(
+    opencl: &Opencl,
     queue: &CommandQueue,
     entry: &Entry,
     dispatch: &Dispatch<'_>,
@@ -129,12 +131,22 @@ fn enqueue(
     let launch = dispatch.launch;
 
     let kernel = lock(&entry.kernel);
+    // The queue keeps an image for as long as the kernel needs it.
+    let mut images = Vec::new();
     for (number, argument) in entry.arguments.iter().enumerate() {
-        let value;
+        let (value, handle);
         let (bytes, pointer) = match *argument {
             Argument::Value { bytes } => {
                 value = dispatch.scalars(Home::Argument(number), bytes);
                 (bytes, value.as_ptr().cast())
+            }
+            Argument::Image { binding, pixel } => {
+                let (bytes, pixel) =
+                    (dispatch.contents[binding].bytes, pixel.unwrap_or(image::ANY_PIXEL));
+                let image = image::over(&opencl.context, memories[binding], bytes, pixel)?;
+                handle = image.get();
+                images.push(image);
+                (size_of::<cl_mem>(), ptr::from_ref(&handle).cast())
             }
             Argument::Pointer { binding, local } => match local_bytes(&launch.buffers[binding]) {
                 Some(bytes) if local => (bytes.max(1), ptr::null()),

@@ -9,7 +9,7 @@ use rspirv::spirv::Capability;
 use super::gpu::Physical;
 use super::spirv::Module;
 use super::subgroups::Subgroups;
-use crate::backend::Failure;
+use crate::backend::{Failure, size_range, yes_or_no};
 use crate::source::{FloatControl, FloatMode};
 
 /// An extension that compute kernels can use.
@@ -264,7 +264,16 @@ impl Request {
             // This is `computeFullSubgroups`.
             can_fill: flags(SIZE_CONTROL).is_some_and(|flags| flags[1] != 0),
         };
-        Features { lacking, float_controls: float_controls(&floats), subgroups }
+        let has = |kind| flags(kind).is_some_and(|flags| flags[0] != 0);
+        let has_dot_products = has(Type::PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES);
+        let has_matrices = has(Type::PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR);
+        Features {
+            lacking,
+            float_controls: float_controls(&floats),
+            subgroups,
+            has_dot_products,
+            has_matrices,
+        }
     }
 }
 
@@ -296,9 +305,18 @@ pub(super) struct Features {
     lacking: Vec<(Capability, String)>,
     float_controls: Vec<FloatControl>,
     pub subgroups: Subgroups,
+    has_dot_products: bool,
+    has_matrices: bool,
 }
 
 impl Features {
+    pub fn abilities(&self) -> Vec<(&'static str, String)> {
+        vec![
+            ("subgroup sizes", size_range(self.subgroups.sizes.0, self.subgroups.sizes.1)),
+            ("integer dot products", yes_or_no(self.has_dot_products)),
+            ("cooperative matrices", yes_or_no(self.has_matrices)),
+        ]
+    }
     pub fn offers(&self, control: FloatControl) -> bool {
         self.float_controls.contains(&control)
     }

@@ -123,6 +123,26 @@ impl<'m> Index<'m> {
         let constants: Vec<_> = (self.globals())
             .filter_map(|(id, it)| Some((id, it, self.number((id, None), Decoration::SpecId)?)))
             .collect();
+        for &(id, constant, spec_id) in &constants {
+            let kind = constant.result_type.and_then(|kind| self.declared.get(&kind));
+            let bits = Value::of(constant, 64, &self.values).and_then(|value| value.bits());
+            let usual = bits.filter(|_| kind.is_none_or(|kind| kind.class.opcode != Op::TypeFloat));
+            reflection.interface.constants.push(crate::backend::Constant {
+                key: spec_id.to_string(),
+                name: self.name((id, None)).to_owned(),
+                usual: usual.map(|bits| bits.to_string()),
+                is_required: false,
+            });
+        }
+        reflection.interface.constants.sort_by_key(|constant| constant.key.parse::<usize>().ok());
+        reflection.interface.constants.dedup_by(|later, first| {
+            // A constant and the workgroup size can share an id, and only the constant has a name.
+            let is_same = later.key == first.key;
+            if is_same && first.name.is_empty() {
+                std::mem::swap(later, first);
+            }
+            is_same
+        });
         for (key, &value) in spec {
             let mut found = false;
             for &(id, constant, spec_id) in &constants {

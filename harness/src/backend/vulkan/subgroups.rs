@@ -1,7 +1,7 @@
 //! Chooses what a pipeline asks of its subgroups.
 
-use crate::backend::Failure;
 use crate::backend::session::within;
+use crate::backend::{Failure, size_range};
 
 /// What a device offers.
 #[derive(Clone, Copy)]
@@ -33,7 +33,7 @@ impl Subgroups {
     ) -> Result<Demand, Failure> {
         let (size, (least, most)) = (wanted.unwrap_or(self.usual), self.sizes);
         if !size.is_power_of_two() || !(least..=most).contains(&size) {
-            let has = if least == most { least.to_string() } else { format!("{least} to {most}") };
+            let has = size_range(least, most);
             return Err(Failure::Unsupported(format!(
                 "needs subgroups of {size}; the device has {has}"
             )));

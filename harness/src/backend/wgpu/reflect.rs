@@ -12,7 +12,9 @@ use naga::{
 
 use super::{COMPILER, unimplemented};
 use crate::backend::shape::{Member, Shape, Variable, choose_entry, unbindable};
-use crate::backend::{BindingKind, Build, Failure, Home, Interface, Number, ScalarKind, log};
+use crate::backend::{
+    BindingKind, Build, Constant, Failure, Home, Interface, Number, ScalarKind, log, needs_constant,
+};
 use crate::source::Source;
 
 #[derive(Default)]
@@ -53,9 +55,7 @@ pub(super) fn kernel(build: &Build<'_>) -> Result<Reflection, Failure> {
     let entry = Some((ShaderStage::Compute, name));
     let (special, _) = process_overrides(&module, &info, entry, &reflection.constants).map_err(
         |error| match error {
-            PipelineConstantError::MissingValue(name) => {
-                Failure::Usage(format!("the override `{name}` needs a value in `spec`"))
-            }
+            PipelineConstantError::MissingValue(name) => needs_constant(&name),
             error => {
                 let message = causes(&error);
                 refusal(&message, format!("{}: {message}", source.files[0].display()))
@@ -65,6 +65,8 @@ pub(super) fn kernel(build: &Build<'_>) -> Result<Reflection, Failure> {
     let entry = special.entry_points.iter().find(|entry| entry.name == name);
     reflection.interface.local = entry.map(|entry| entry.workgroup_size);
     reflection.interface.entry = name.into();
+    reflection.interface.constants =
+        module.overrides.iter().map(|(_, declared)| described(&module, declared)).collect();
     Ok(reflection)
 }
 
@@ -106,6 +108,18 @@ fn report<'a>(
         return format!("{}: error: {message}", source.files[0].display());
     }
     lines.join("\n")
+}
+
+fn described(module: &Module, declared: &naga::Override) -> Constant {
+    let name = declared.name.clone().unwrap_or_default();
+    let usual = declared.init.and_then(|init| match module.global_expressions[init] {
+        Expression::Literal(naga::Literal::U32(value)) => Some(value.to_string()),
+        Expression::Literal(naga::Literal::I32(value)) => Some(value.to_string()),
+        Expression::Literal(naga::Literal::F32(value)) => Some(format!("{value:?}")),
+        Expression::Literal(naga::Literal::Bool(value)) => Some(value.to_string()),
+        _ => None,
+    });
+    Constant { key: name.clone(), name, usual, is_required: declared.init.is_none() }
 }
 
 fn constants(module: &Module, build: &Build<'_>) -> Result<PipelineConstants, Failure> {

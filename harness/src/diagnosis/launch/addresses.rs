@@ -117,7 +117,7 @@ impl Sample {
             let holds =
                 |region: &Region| region.item.operand().map(|operand| subject.spec(operand).holds);
             let has_numbers = |region: &&Region| {
-                !region.item.is_output() && holds(region).is_some_and(|holds| !holds.is_index())
+                !region.item.is_written() && holds(region).is_some_and(|holds| !holds.is_index())
             };
             for region in layout.regions.iter().filter(has_numbers) {
                 for stretch in surroundings(layout, region).into_iter().flat_map(|side| side.1) {
@@ -194,10 +194,15 @@ impl Sample {
                     }
                     continue;
                 }
-                _ if subject.spec(operand).holds == Holds::Experts => return None,
+                _ if matches!(subject.spec(operand).holds, Holds::Experts | Holds::Addends) => {
+                    return None;
+                }
                 _ if subject.spec(operand).holds == Holds::Activations => {
                     let number = |item: Option<&[u8]>| {
-                        Some(subject.activations.to_f64(subject.activations.read(item?, 0)) as f32)
+                        let kind = subject
+                            .activation_type()
+                            .filter(|_| region.item == Item::Operand(operand))?;
+                        Some(kind.to_f64(kind.read(item?, 0)) as f32)
                     };
                     case.set(operand, items.map(number).collect::<Option<_>>()?);
                     continue;

@@ -41,7 +41,7 @@ pub(in crate::diagnosis) fn changed_x(
     experiments: &mut Experiments<'_>,
 ) -> Result<Option<(String, Case)>, Stop> {
     let subject = experiments.subject;
-    if subject.activations != Output::F32 || subject.f16_precision {
+    if subject.activation_type() != Some(Output::F32) || subject.f16_precision {
         return Ok(None);
     }
     let dense = experiments.case(subject.constraints.matrix(1, ROWS), Recipe::usual(), 0)?;

@@ -159,11 +159,11 @@ pub(super) fn add_awkward_values(draw: &mut Draw<'_>) {
 pub(super) fn powers(contract: &Contract) -> RangeInclusive<i32> {
     let must_keep =
         contract.keeps_f16_subnormals && !contract.allowance.always.contains(Deviation::F16Flush);
-    match (contract.activations, contract.output) {
+    match (contract.activation_type(), contract.output) {
         // Scales run from 2^-10 to 2^3, and a weight's unit may be an eighth of its scale.
         _ if contract.f16_precision => -1..=1,
-        (Output::F16, _) if must_keep => -24..=15,
-        (Output::F16, _) => -14..=15,
+        (Some(Output::F16), _) if must_keep => -24..=15,
+        (Some(Output::F16), _) => -14..=15,
         (_, Output::F16) => -24..=24,
         // There is room at both ends for a kernel that scales `x` by 4,096 in place of a shift.
         _ => -96..=80,
@@ -181,7 +181,7 @@ pub(super) fn request(contract: &Contract, shape: Shape) -> Request {
         cols: shape.row_blocks * scheme.block_len,
         rows: shape.rows,
         batches: shape.batches(),
-        f16_x: contract.activations == Output::F16,
+        f16_x: contract.activation_type() == Some(Output::F16),
         f16_arithmetic: contract.f16_precision,
     }
 }

@@ -190,7 +190,7 @@ fn live_blocks(planner: &mut Planner<'_>) -> Result<(), Stop> {
     add_live(planner, "full scales in short rows", 3 * SHORT, Showing::Mantissas)?;
     add_live(planner, "full scales in long rows", LONG, Showing::Mantissas)?;
     add_live(planner, "every column of a long row", LONG, Showing::Columns)?;
-    if planner.contract.activations == Output::F32 {
+    if planner.contract.activation_type() == Some(Output::F32) {
         let cols = LOW_BITS_BLOCKS * planner.contract.scheme.block_len;
         planner.add_matrices(
             "x of 24 bits",

@@ -3,7 +3,7 @@
 use qconform_reference::internal::{
     CUT_SUMS, CutSums, GROUPS, NarrowDot, Precision, Width, exact_dots,
 };
-use qconform_reference::{Finding, Output, fast};
+use qconform_reference::{Deviation, Finding, Output, Scheme, fast};
 
 use super::{Product, X};
 use crate::case::{Case, DST, Exactness};
@@ -39,8 +39,15 @@ pub(super) fn compare(
     for (matrix, (blocks, columns)) in
         matrices.enumerate().filter(|(_, (_, columns))| !columns.is_empty())
     {
-        let judge =
-            Judge { contract, case, output, first_row: matrix * shape.rows, blocks, columns };
+        let judge = Judge {
+            product,
+            contract,
+            case,
+            output,
+            first_row: matrix * shape.rows,
+            blocks,
+            columns,
+        };
         match case.exactness {
             Exactness::Ordinary => judge.bounded(&mut found),
             _ => judge.exact(&mut found),
@@ -53,6 +60,7 @@ pub(super) fn compare(
 
 /// The judge of one matrix.
 struct Judge<'a> {
+    product: &'a Product,
     contract: &'a Contract,
     case: &'a Case,
     output: &'a [u8],
@@ -68,6 +76,7 @@ impl Judge<'_> {
             (self.contract.scheme, &self.case.shape, self.contract.cols(&self.case.shape));
         let row_bytes = shape.row_blocks * scheme.block_bytes;
         let cut = CutSums::of(scheme).filter(|_| self.case.arithmetic.x == Width::Q8(GROUPS[0]));
+        let has_addends = !self.contract.optional_inputs.is_empty();
         let tile_rows = TILE_ELEMENTS.div_ceil(cols).min(shape.rows);
         let (mut weights, mut sums) = (vec![0.0; tile_rows * cols], vec![0.0; tile_rows]);
         for (tile, blocks) in self.blocks.chunks(tile_rows * row_bytes).enumerate() {
@@ -78,35 +87,41 @@ impl Judge<'_> {
                 for (row, (weights, &sum)) in
                     (tile * tile_rows..).zip(weights.chunks(cols).zip(&sums))
                 {
-                    let actual = f32::from_bits(self.actual(column, row));
-                    if actual == sum || self.is_sum_of_narrowed(weights, x, actual) {
-                        continue;
+                    let actual = self.actual(column, row);
+                    let addend =
+                        if has_addends { self.product.addend(self.case, column, row) } else { 0.0 };
+                    let judge = |sum: f32| stored(self.contract.output, sum + addend, actual);
+                    let mut finding = judge(sum);
+                    if finding == Finding::Wrong {
+                        let is_right = |sum: f32| matches!(judge(sum), Finding::Exact);
+                        let blocks = &self.blocks[row * row_bytes..][..row_bytes];
+                        if self.sums_of_narrowed(weights, x).any(is_right) {
+                            continue;
+                        } else if cut
+                            .iter()
+                            .flat_map(|cut| cut.dots(blocks, weights, x))
+                            .any(is_right)
+                        {
+                            finding = Finding::Deviates(CUT_SUMS);
+                        }
                     }
-                    let blocks = &self.blocks[row * row_bytes..][..row_bytes];
-                    let finding = match cut
-                        .as_ref()
-                        .is_some_and(|cut| cut.dots(blocks, weights, x).contains(&actual))
-                    {
-                        true => Finding::Deviates(CUT_SUMS),
-                        false => Finding::Wrong,
-                    };
-                    found.push(self.difference(column, row, sum, finding));
+                    if finding != Finding::Exact {
+                        found.push(self.difference(column, row, sum + addend, finding));
+                    }
                 }
             }
         }
     }
 
     /// A path that narrows its weights may round them to the nearest, with ties either way, or towards zero.
-    fn is_sum_of_narrowed(&self, weights: &[f32], x: &[f32], actual: f32) -> bool {
+    fn sums_of_narrowed(&self, weights: &[f32], x: &[f32]) -> impl Iterator<Item = f32> {
         let width = self.case.arithmetic.weights;
-        let sum = |narrow: fn(Width, f32) -> f32| {
+        let sum = move |narrow: fn(Width, f32) -> f32| {
             let terms = weights.iter().zip(x).filter(|(_, x)| **x != 0.0);
             terms.map(|(weight, x)| narrow(width, *weight) * x).sum::<f32>()
         };
-        width != Width::F32
-            && [Width::nearest, Width::nearest_away, Width::truncated]
-                .into_iter()
-                .any(|narrow| actual == sum(narrow))
+        let ways = [Width::nearest, Width::nearest_away, Width::truncated];
+        ways.into_iter().filter(move |_| width != Width::F32).map(sum)
     }
 
     fn bounded(&self, found: &mut Vec<Difference>) {
@@ -123,14 +138,14 @@ impl Judge<'_> {
     }
 
     fn actual(&self, column: usize, row: usize) -> u32 {
-        Output::F32.read(self.output, column * self.case.shape.rows + row)
+        self.contract.output.read(self.output, column * self.case.shape.rows + row)
     }
 
     fn difference(&self, column: usize, row: usize, expected: f32, finding: Finding) -> Difference {
         Difference {
             index: column * self.case.shape.rows + row,
             source: (self.first_row + row) * self.contract.cols(&self.case.shape),
-            expected: expected.to_bits(),
+            expected: self.contract.output.nearest(expected.into()),
             actual: self.actual(column, row),
             finding,
         }
@@ -139,7 +154,21 @@ impl Judge<'_> {
 
 fn narrow_dot<'a>(contract: &Contract, case: &Case, x: &'a [f32]) -> NarrowDot<'a> {
     let terms = [Precision::F32, Precision::F16].map(|precision| contract.terms_in(precision));
-    NarrowDot::new(contract.scheme, terms, case.arithmetic, x)
+    NarrowDot::new(contract.scheme, terms, case.arithmetic, x, contract.output)
+}
+
+/// The finding on the bits of an output whose exact sum is known. A zero may have either sign.
+#[inline]
+fn stored(kind: Output, sum: f32, actual: u32) -> Finding {
+    if kind == Output::F32 {
+        return if f32::from_bits(actual) == sum { Finding::Exact } else { Finding::Wrong };
+    }
+    let plain = Scheme::named(Output::F32.name()).expect("it is in the registry");
+    match qconform_reference::judge::element(plain, &sum.to_le_bytes(), 0, kind, actual) {
+        _ if kind.to_f64(kind.nearest(sum.into())).is_infinite() => Finding::Unjudged,
+        Finding::Deviates(set) if set == Deviation::ZeroSign.into() => Finding::Exact,
+        finding => finding,
+    }
 }
 
 pub(super) fn explain(
@@ -166,6 +195,8 @@ pub(super) fn explain(
         ),
         _ => format!("a sum of {} products, exact in any order", picked.len()),
     };
+    let addend = product.addend(case, column, difference.index % case.shape.rows);
+    let sum = if addend == 0.0 { sum } else { format!("{sum}, plus {addend:?}") };
     Explanation {
         formula: format!("{sum}, in column {column} of the output, with {}", case.arithmetic),
         has_column: false,

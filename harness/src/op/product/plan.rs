@@ -3,22 +3,22 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use qconform_reference::Deviation;
 use qconform_reference::internal::{Arithmetic, Width};
+use qconform_reference::{Deviation, Output};
 use qconform_vectors::SuiteKind;
 use qconform_vectors::internal::{ProductPurpose, has_f16_subnormals, scale_count};
 
 use super::inputs::{make_exact, ordinary};
 use super::shapes::{TILE_ROWS, large, paths, shape, small, views};
-use super::{Kind, arithmetic};
-use crate::case::Shape;
+use super::{Kind, arithmetic, is_declared};
+use crate::case::{Holds, Shape};
 use crate::op::{Digest, Planner, Purpose, Recipe, Series};
 use crate::stop::Stop;
 
 /// Rows in a case that is about its values, a whole tile of any kernel.
-const VALUE_ROWS: usize = 128;
+pub(super) const VALUE_ROWS: usize = 128;
 /// The row length of a case that is about its values. Every block fits it, and a sum over it has room for any payload.
-const VALUE_COLS: usize = 256;
+pub(super) const VALUE_COLS: usize = 256;
 /// Non-zero activations in a sparse ordinary case. The bound grows with their number.
 const SPARSE: usize = 4;
 
@@ -85,7 +85,7 @@ pub(super) fn tensor(kind: Kind, planner: &mut Planner<'_>, series: &Series) -> 
 }
 
 /// Every kind of value, in one shape. Returns its arithmetic, if the subject takes that shape.
-fn values(planner: &mut Planner<'_>, shape: Shape) -> Result<Option<Arithmetic>, Stop> {
+pub(super) fn values(planner: &mut Planner<'_>, shape: Shape) -> Result<Option<Arithmetic>, Stop> {
     let (contract, shape) = (planner.contract, planner.contract.constraints.legal(shape));
     let words = contract.constraints.words(&shape);
     let name = |what: &str| format!("{what} in {words}");
@@ -94,7 +94,7 @@ fn values(planner: &mut Planner<'_>, shape: Shape) -> Result<Option<Arithmetic>,
     }
     contract.op.prepare(planner.subject, &shape)?;
     let (arithmetic, n) = (arithmetic(contract, &shape), shape.own[0]);
-    let exact = |purpose| Recipe::new(move |draw| make_exact(draw, purpose));
+
     for (suite, kind, _) in planner.suites().into_iter().filter(|_| contract.scheme.is_quantised())
     {
         let mut purposes = match (kind, arithmetic.sum) {
@@ -129,6 +129,19 @@ fn values(planner: &mut Planner<'_>, shape: Shape) -> Result<Option<Arithmetic>,
             add(planner, Series { name: name(what), shape, seed, recipe, ..suite.clone() })?;
         }
     }
+    scales_and_activations(planner, shape)?;
+    Ok(Some(arithmetic))
+}
+
+pub(super) fn exact(purpose: ProductPurpose) -> Recipe {
+    Recipe::new(move |draw| _ = make_exact(draw, purpose))
+}
+
+/// Every kind of scale and of activation over random payloads, in a shape that has been prepared.
+pub(super) fn scales_and_activations(planner: &mut Planner<'_>, shape: Shape) -> Result<(), Stop> {
+    let (contract, n) = (planner.contract, shape.own[0]);
+    let (arithmetic, words) = (arithmetic(contract, &shape), contract.constraints.words(&shape));
+    let name = |what: &str| format!("{what} in {words}");
     let may_flush = contract.allowance.always.contains(Deviation::F16Flush);
     let bits = |scale| ("every bit of a scale", ProductPurpose::ScaleBits(scale), 4);
     let mut kinds: Vec<_> = (0..scale_count(contract.scheme)).map(bits).collect();
@@ -137,7 +150,10 @@ fn values(planner: &mut Planner<'_>, shape: Shape) -> Result<Option<Arithmetic>,
         [-10, -5, 4]
             .map(|power| ("small and large activations", ProductPurpose::Magnitude(power), 1)),
     );
-    if matches!(arithmetic.x, Width::Q8(_)) {
+    // Neither bf16 nor blocks can pass a number between the points.
+    if matches!(arithmetic.x, Width::Q8(_))
+        && matches!(contract.activation_type(), Some(Output::F32 | Output::F16))
+    {
         kinds.push(("activations off the 8-bit grid", ProductPurpose::OffGrid, 2));
     }
     if has_f16_subnormals(contract.scheme) && !may_flush {
@@ -149,10 +165,11 @@ fn values(planner: &mut Planner<'_>, shape: Shape) -> Result<Option<Arithmetic>,
         add(planner, planner.own_blocks(&name(what), exact(purpose)).repeating(shape, cases))?;
     }
     for (what, nonzero) in [("sparse ordinary inputs", SPARSE), ("ordinary inputs", usize::MAX)] {
-        match arithmetic.sum {
-            Width::Bf16 => {
-                planner.plan.skipped.add("no bound is derived for a bf16 sum", "ordinary inputs")
-            }
+        match (arithmetic.weights, arithmetic.sum) {
+            (Width::Bf16, _) | (_, Width::Bf16) => planner
+                .plan
+                .skipped
+                .add("no bound is derived for bf16 arithmetic", "ordinary inputs"),
             _ => add(
                 planner,
                 planner
@@ -161,21 +178,26 @@ fn values(planner: &mut Planner<'_>, shape: Shape) -> Result<Option<Arithmetic>,
             )?,
         }
     }
-    Ok(Some(arithmetic))
+    Ok(())
 }
 
 /// Adds shapes that are tried one after another, and only while all else has passed.
-fn add_last(planner: &mut Planner<'_>, shapes: Vec<Shape>) -> Result<(), Stop> {
+pub(super) fn add_last(planner: &mut Planner<'_>, shapes: Vec<Shape>) -> Result<(), Stop> {
     shapes.into_iter().try_for_each(|shape| add_shape(planner, shape, Purpose::RealSize))
 }
 
 /// Adds one case. Repacked weights must be whole tiles, and often one matrix, so a shape that is
 /// refused is listed, and then tried like that.
-fn add_shape(planner: &mut Planner<'_>, wanted: Shape, purpose: Purpose) -> Result<(), Stop> {
+pub(super) fn add_shape(
+    planner: &mut Planner<'_>,
+    wanted: Shape,
+    purpose: Purpose,
+) -> Result<(), Stop> {
     let constraints = &planner.contract.constraints;
     let tiled = Shape { rows: wanted.rows.next_multiple_of(TILE_ROWS), ..wanted };
     let shared =
         Shape { ne2: 1, ne3: 1, own: [wanted.own[0], wanted.ne2 * wanted.own[1], 1], ..tiled };
+    let shared = if planner.contract.op.holding(Holds::Experts).is_some() { tiled } else { shared };
     let shapes = [wanted, tiled, shared].map(|shape| constraints.legal(shape));
     let taken = shapes.into_iter().find(|shape| planner.refusal(shape).is_none());
     for shape in [shapes[0]].into_iter().chain(taken) {
@@ -189,13 +211,18 @@ fn add_shape(planner: &mut Planner<'_>, wanted: Shape, purpose: Purpose) -> Resu
 }
 
 /// Adds a series, or lists it if the subject does not take its shape.
-fn add(planner: &mut Planner<'_>, series: Series) -> Result<(), Stop> {
+pub(super) fn add(planner: &mut Planner<'_>, series: Series) -> Result<(), Stop> {
     let Some(stop) = planner.refusal(&series.shape) else {
         // A probe could end the job, so the sweep makes those of the last cases only once it is there.
         if !series.purpose.is_optional() {
             planner.contract.op.prepare(planner.subject, &series.shape)?;
         }
-        planner.plan.series.push(Series { digest: Digest::Unportable, ..series });
+        // An engine's wrong values differ from path to path, and not every device takes the largest sizes.
+        let is_portable = is_declared(planner.contract)
+            && series.recipe.is_portable
+            && !series.purpose.is_optional();
+        let digest = if is_portable { Digest::Second } else { Digest::Unportable };
+        planner.plan.series.push(Series { digest, ..series });
         return Ok(());
     };
     if series.purpose.is_optional() && series.shape.is_tight() {

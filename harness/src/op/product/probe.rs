@@ -14,7 +14,7 @@ use qconform_vectors::varied;
 
 use super::X;
 use crate::case::{Holds, Shape};
-use crate::op::{Capacity, Contract, Paths};
+use crate::op::{Capacity, Contract, Paths, Series};
 use crate::stop::{Failure, Stop};
 use crate::sync::lock;
 
@@ -59,6 +59,54 @@ pub(super) fn prepare(subject: &dyn Capacity, shape: &Shape) -> Result<(), Stop>
         .into()),
         _ => Ok(()),
     }
+}
+
+/// Probes a kernel that has failed a case. If it narrows more than its manifest says, and the case
+/// is right once it is made for that arithmetic, returns the sentence that tells so.
+pub(super) fn other_arithmetic(
+    subject: &dyn Capacity,
+    series: &Series,
+    index: u64,
+) -> Result<Option<String>, Stop> {
+    let (contract, shape) = (subject.contract(), series.shape);
+    let Some((paths, declared)) =
+        contract.paths.as_ref().and_then(|paths| Some((paths, paths.declared?)))
+    else {
+        return Ok(None);
+    };
+    if contract.output != Output::F32 {
+        return Ok(None);
+    }
+    let probe = Probe {
+        subject,
+        contract,
+        paths,
+        shape,
+        cols: contract.cols(&shape).min(HEAD),
+        has_lone_expert: false,
+    };
+    let found = match contract.activation_type() {
+        Some(_) => probe.arithmetic()?,
+        None => {
+            let (weights, sum) =
+                probe.weights_and_sum(Width::Q8(contract.activations.block_len))?;
+            Arithmetic { weights, sum, ..declared }
+        }
+    };
+    if found.is_within(declared) {
+        return Ok(None);
+    }
+    paths.insert(shape, found);
+    let case = series.case(contract, index);
+    paths.remove(&shape);
+    let case = case?;
+    let is_right = contract.mismatches(&case, &subject.output(&case)?).is_empty();
+    Ok(is_right.then(|| {
+        format!(
+            "how: the first case that failed is right for \"{found}\", and the kernel was checked for \
+             \"{declared}\"; if it narrows on purpose, say so in `arithmetic`"
+        )
+    }))
 }
 
 #[derive(Clone, Copy)]

@@ -16,14 +16,14 @@ const ROWS: [usize; 26] = [
 /// Row lengths in elements, besides every short one.
 const LENGTHS: [usize; 11] = [480, 512, 768, 1024, 1280, 1792, 2048, 2304, 3840, 4096, 4352];
 /// The row lengths of a plain type, which has no blocks to round them to.
-const PLAIN_LENGTHS: [usize; 10] = [15, 16, 17, 31, 32, 33, 63, 64, 65, 127];
+pub(super) const PLAIN_LENGTHS: [usize; 10] = [15, 16, 17, 31, 32, 33, 63, 64, 65, 127];
 /// Counts of columns that take different kernels in some engine. Every kind of value is sent in each.
 const PATH_COLUMNS: [usize; 6] = [2, 4, 8, 9, 33, 128];
 /// Experts, and how many of them a token uses, as in published mixtures.
 const MIXTURES: [(usize, usize); 8] =
     [(1, 1), (2, 1), (8, 2), (32, 4), (33, 6), (128, 8), (256, 8), (512, 10)];
 /// A row length that 16 bits do not hold.
-const PAST_16_BITS: usize = 65_536 + 256;
+pub(super) const PAST_16_BITS: usize = 65_536 + 256;
 /// A gap of this many items keeps every stride as aligned as a real view's.
 const GAP: usize = 8;
 /// Any layout of repacked weights takes a multiple of this many rows.
@@ -80,7 +80,7 @@ pub(super) fn small(kind: Kind, contract: &Contract, is_quick: bool) -> Vec<Shap
 }
 
 /// The two extents of the matrices, and the last two of the operation's own.
-fn batches(kind: Kind) -> Vec<(usize, usize, [usize; 2])> {
+pub(super) fn batches(kind: Kind) -> Vec<(usize, usize, [usize; 2])> {
     match kind {
         Kind::Experts => MIXTURES
             .into_iter()

@@ -30,18 +30,29 @@ pub(super) fn validate(
         let Some(items) = bind.get(binding.index) else {
             return Err(error(format!("`bind` has no item for {what}")));
         };
+        if binding.kind == BindingKind::Image && !kernel.images.contains_key(&binding.name) {
+            let help = format!(
+                "give the one that the host uses, such as `images = {{ {} = \"r32ui\" }}`",
+                binding.name
+            );
+            return Err(error(format!("{what} is an image, and its pixel is not given")).help(help));
+        }
         if let Some(problem) = mismatch(binding, items) {
             return Err(error(format!("{what} {problem}")));
         }
     }
+    let arrays = scalars::open_arrays(interface, call);
     let has_scalars = |index| interface.scalars.iter().any(|it| it.home == Home::Binding(index));
-    let mut empty = interface.bindings.iter().filter(|it| !has_scalars(it.index));
+    let mut empty = interface.bindings.iter().filter(|it| {
+        !has_scalars(it.index) && arrays.iter().all(|array| array.binding != it.index)
+    });
     if let Some(Binding { index, name, .. }) = empty.find(|it| bind[it.index] == [Item::Params])
         && let Some(key) = untaken(call, interface)
     {
         return Err(error(format!(
             "binding {index} (`{name}`) gets `params` but declares no scalars, so `{key}` in `set` \
-             would be lost; give it a type of fixed size with at most 1,024 scalars, or bind `unused`"
+             would be lost; give it a type of fixed size with at most 1,024 scalars, set the items of \
+             an open array from `NAME[0]` on, or bind `unused`"
         )));
     }
     Ok(())
@@ -50,7 +61,9 @@ pub(super) fn validate(
 /// A key of `set` that can be for none of the kernel's scalars.
 fn untaken<'a>(call: &'a Call, interface: &Interface) -> Option<&'a String> {
     let keys = scalars::keys(interface, call).ok()?;
-    call.set.keys().find(|&key| !keys.iter().flatten().any(|taken| taken == key))
+    let arrays = scalars::open_arrays(interface, call);
+    let taken = keys.iter().flatten().chain(arrays.iter().flat_map(|array| &array.keys));
+    call.set.keys().find(|&key| !taken.clone().any(|taken| taken == key))
 }
 
 fn mismatch(binding: &Binding, items: &[Item]) -> Option<&'static str> {

@@ -3,25 +3,24 @@
 use num_integer::lcm;
 use qconform_reference::judge::Part;
 
-use crate::backend::Interface;
+use super::step::BuiltKernel;
 use crate::case::{DST, Holds, Operand, SRC, Shape, Var};
-use crate::formula::{self, Setting};
+use crate::formula::{self, Formula};
 use crate::input_error::InputError;
-use crate::job::{Call, Item, Job, Reorder};
-use crate::op::{Contract, Yields};
+use crate::job::{Call, Form, Item, Job, Reorder};
+use crate::op::{Contract, Paths, Yields};
 
 /// Far above what a buffer holds, and far below where the sizes of a shape could overflow.
 const MAX_MULTIPLES: u64 = 1 << 40;
 
-/// Fills in the contract. `keys` are the keys of `set` that the kernel takes.
+/// Fills in the contract.
 pub(super) fn read(
     contract: &mut Contract,
     job: &Job,
-    call: &Call,
-    interface: &Interface,
-    keys: &[Option<String>],
+    steps: &[BuiltKernel<'_>],
 ) -> Result<(), InputError> {
-    let items = || call.bind.value.iter().flatten();
+    let call = &steps[0].call;
+    let items = || steps.iter().flat_map(|step| step.call.bind.value.iter().flatten());
     (contract.output, contract.activations) = (call.output, call.activations);
     (contract.f16_precision, contract.block_stride) = (call.f16_precision, call.block_stride);
     contract.parts.extend(items().filter_map(|item| match *item {
@@ -37,13 +36,12 @@ pub(super) fn read(
     };
     contract.carried_fields.retain(|&field| holds(SRC, field) && holds(DST, field));
 
-    let set = keys.iter().flatten().filter_map(|key| match &call.set[key].value {
-        Setting::Formula(formula) => Some(formula),
-        Setting::Float(_) => None,
-    });
-    let formulas = call.grid.value.formulas().iter().chain(set);
     let constraints = &mut contract.constraints;
-    constraints.mentioned = formulas.flat_map(|formula| formula.variables()).collect();
+    for step in steps {
+        let set = step.used_keys().filter_map(|key| step.call.set[key].value.formula());
+        let formulas = step.call.grid.value.formulas().iter().chain(set);
+        constraints.mentioned.extend(formulas.flat_map(Formula::variables));
+    }
     constraints.broadcasts = call.broadcast;
     constraints.permutable.retain(|_| call.permuted);
     for (name, &of) in &call.multiple {
@@ -52,24 +50,29 @@ pub(super) fn read(
             of as usize,
         );
     }
-    for (buffer, items) in call.bind.value.iter().enumerate() {
-        let queried = interface
-            .bindings
-            .iter()
-            .find(|binding| binding.index == buffer && binding.length_queried);
-        let word = queried.map_or(1, |binding| lcm(binding.element_bytes.max(1) as usize, 4));
-        for (position, item) in items.iter().enumerate() {
-            if let Item::Operand(operand) = *item
-                && position > 0
-                && !contract.constraints.mentions(Var::Offset(operand))
-            {
-                let message = format!(
-                    "`{operand}` is not first in its buffer, and the kernel is not told where it starts"
-                );
-                let help = format!("pass `{operand}.offset` in `set`");
-                return Err(InputError::new(message, call.bind.place.as_ref()).help(help));
+    if contract.op.as_product().is_some() && contract.constraints.own_extents.is_some() {
+        product(contract, job, call);
+    }
+    for BuiltKernel { call, program, .. } in steps {
+        for (buffer, items) in call.bind.value.iter().enumerate() {
+            let mut bindings = program.interface().bindings.iter();
+            let queried =
+                bindings.find(|binding| binding.index == buffer && binding.length_queried);
+            let word = queried.map_or(1, |binding| lcm(binding.element_bytes.max(1) as usize, 4));
+            for (position, item) in items.iter().enumerate() {
+                if let Item::Operand(operand) = *item
+                    && position > 0
+                    && !contract.constraints.mentions(Var::Offset(operand))
+                {
+                    let message = format!(
+                        "`{operand}` is not first in its buffer, and the kernel is not told where it starts"
+                    );
+                    let help = format!("pass `{operand}.offset` in `set`");
+                    return Err(InputError::new(message, call.bind.place.as_ref()).help(help));
+                }
+                add_implied(contract, item.content(), word);
+                add_implied_by_activations(contract, item);
             }
-            add_implied(contract, item, word);
         }
     }
     if coarseness(contract) > MAX_MULTIPLES {
@@ -78,6 +81,52 @@ pub(super) fn read(
         return Err(InputError::new(message, job.place.as_ref()).help(limit));
     }
     Ok(())
+}
+
+/// What a matrix product adds to a contract.
+fn product(contract: &mut Contract, job: &Job, call: &Call) {
+    // Its arithmetic says all that `precision` does.
+    contract.f16_precision = false;
+    contract.paths = Some(Paths::declared(job.declared_arithmetic()));
+    contract.optional_inputs = job.optional_inputs();
+    let constraints = &mut contract.constraints;
+    contract.optional_inputs.iter().for_each(|&operand| constraints.add_operand(operand));
+    constraints.require(Var::Cols, call.activations.block_len);
+    let first = constraints.own_extents.map(|own| own.variables[0].to_string());
+    if let Some(&most) = first.and_then(|name| call.maximum.get(&name)) {
+        constraints.max_own = most as usize;
+    }
+    // A kernel need not be told how many experts there are.
+    if contract.op.holding(Holds::Experts).is_some() {
+        constraints.mentioned.insert(Var::Ne2);
+    }
+}
+
+/// Activations in groups or transposed have no gaps.
+fn add_implied_by_activations(contract: &mut Contract, item: &Item) {
+    let Item::Activations { of, scheme, form } = item.content() else { return };
+    let constraints = &mut contract.constraints;
+    constraints.require(Var::Cols, scheme.block_len);
+    let mut is_dense = matches!(form, Form::Groups(_));
+    if let Form::Groups(blocks) = form
+        && item.operand().is_some()
+    {
+        constraints.require(Var::Offset(*of), blocks * scheme.block_bytes);
+    }
+    let (bytes, steps) = item.content().plane(scheme).unwrap_or((1, &[]));
+    for step in steps {
+        if let Reorder::Transpose { unit, tile } = *step {
+            constraints.require(Var::Extent(*of, 1), tile.unwrap_or(1));
+            constraints.require(Var::Cols, lcm(bytes, unit) / bytes * scheme.block_len);
+            is_dense = true;
+        }
+    }
+    // What a step makes of them leaves their own strides free.
+    if is_dense && item.operand().is_some() {
+        constraints
+            .mentioned
+            .retain(|var| !matches!(var, Var::Stride(operand, _) if operand == of));
+    }
 }
 
 /// How many times larger, at most, the multiples make an operand.
@@ -97,10 +146,7 @@ fn coarseness(contract: &Contract) -> u64 {
 fn add_implied(contract: &mut Contract, item: &Item, word: usize) {
     let Some(operand @ (SRC | DST)) = item.operand() else { return };
     let whole = contract.item_bytes(operand);
-    let (bytes, steps) = match item {
-        Item::Plane { field, steps, .. } => (contract.scheme.fields[*field].size, &steps[..]),
-        _ => (whole, &[][..]),
-    };
+    let (bytes, steps) = item.plane(contract.scheme).unwrap_or((whole, &[]));
     // The count that grows with the operand's items, and by how much for each.
     let (along, elements) = match (contract.spec(operand).holds, contract.yields()) {
         (Holds::Blocks, _) => (Var::Cols, contract.scheme.block_len),
@@ -147,6 +193,11 @@ pub(super) fn unmentioned(contract: &Contract) -> impl Iterator<Item = Var> + '_
         [Var::Offset(operand)].into_iter().chain(dimensions.map(move |d| Var::Stride(operand, d)))
     };
     let operands = contract.op.facts().operands.iter().map(|spec| spec.operand);
-    let all = [Var::Ne2, Var::Ne3].into_iter().chain(operands.flat_map(of_operand));
+    let own = contract.constraints.own_extents.filter(|_| contract.paths.is_some());
+    let own = own.into_iter().flat_map(|own| own.variables.into_iter().skip(1));
+    let batches = [Var::Ne2]
+        .into_iter()
+        .chain(contract.op.holding(Holds::Experts).is_none().then_some(Var::Ne3));
+    let all = batches.chain(own).chain(operands.flat_map(of_operand));
     all.filter(|var| !contract.constraints.mentions(*var))
 }

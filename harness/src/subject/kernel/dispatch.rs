@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{BuiltKernel, scalars};
-use crate::backend::Number;
-use crate::case::Var;
+use super::scalars;
+use super::step::BuiltKernel;
+use crate::backend::{BindingKind, Number, Scalar};
+use crate::case::{DST, Var};
 use crate::formula::{self, Formula};
 use crate::input_error::{InputError, Place};
 use crate::job::{Grid, Item, Job};
@@ -20,54 +21,68 @@ const MAX_THREADS_PER_ELEMENT: u64 = 1 << 10;
 type Variables<'a> = dyn Fn(Var) -> Option<i64> + 'a;
 
 impl BuiltKernel<'_> {
-    pub(super) fn evaluate(&self, contract: &Contract, layout: &mut Layout) -> Result<(), Stop> {
-        let (call, shape, views) = (&self.call, layout.shape, layout.views);
-        let variables = |var| {
-            let value = match var {
-                Var::Blocks => shape.blocks(),
-                Var::Elements => shape.blocks() * contract.scheme.block_len,
-                Var::Cols => contract.cols(&shape),
-                Var::Rows => shape.rows,
-                Var::Ne2 => shape.ne2,
-                Var::Ne3 => shape.ne3,
-                Var::Extent(operand, dimension) => views[operand.slot].extents[dimension],
-                Var::Offset(operand) => views[operand.slot].offset,
-                Var::Stride(operand, dimension) => views[operand.slot].strides[dimension],
-                Var::BlockLen | Var::BlockBytes | Var::Tag | Var::Subgroup => {
-                    return constant(self.job, self.subgroup, var);
-                }
-            };
-            value.try_into().ok()
-        };
+    /// The scalars and the grid of its launch. It also sizes its local memory in `layout`.
+    pub(super) fn evaluate(
+        &self,
+        contract: &Contract,
+        layout: &mut Layout,
+    ) -> Result<Dispatch, Stop> {
+        let (call, mut sizes) = (&self.call, std::mem::take(&mut layout.sizes));
+        let variables =
+            |var| layout.value(contract, var).or_else(|| constant(self.job, self.subgroup, var));
         for (name, &most) in &call.maximum {
             if formula::variable(name).and_then(variables).is_some_and(|value| value as u64 > most)
             {
                 return Err(Stop::Limit(format!("the manifest's maximum of `{name}` is {most}")));
             }
         }
-
-        for (size, items) in layout.sizes.iter_mut().zip(&call.bind.value) {
+        for (&buffer, items) in self.buffers.iter().zip(&call.bind.value) {
             if let [Item::Local(bytes)] = &items[..] {
-                *size = positive(bytes, call.bind.place.as_ref(), &variables)? as usize;
+                sizes[buffer] = positive(bytes, call.bind.place.as_ref(), &variables)? as usize;
             }
         }
-        let mut values = Vec::new();
-        for (scalar, key) in self.program.interface().scalars.iter().zip(&self.keys) {
-            values.push(match key {
-                Some(key) => {
-                    let setting = &call.set[key];
-                    let number = scalars::number(setting, &variables)?;
-                    let unfit = |why| Stop::Unfit(InputError::new(why, setting.place.as_ref()));
-                    scalars::encode(scalar, number).map_err(unfit)?
-                }
-                None => 0,
-            });
+        let interface = self.program.interface();
+        for binding in &interface.bindings {
+            let pixels = self
+                .kernel
+                .images
+                .get(&binding.name)
+                .map(|pixel| sizes[self.buffers[binding.index]] / pixel.bytes());
+            if binding.kind == BindingKind::Image && pixels > Some(self.image_pixels as usize) {
+                return Err(Stop::Limit(format!(
+                    "an image holds at most {} pixels",
+                    self.image_pixels
+                )));
+            }
+        }
+
+        let bits = |scalar: &Scalar, key: &String| {
+            let setting = &call.set[key];
+            let number = scalars::number(setting, &variables)?;
+            scalars::encode(scalar, number)
+                .map_err(|why| Stop::Unfit(InputError::new(why, setting.place.as_ref())))
+        };
+        let keyed = interface.scalars.iter().zip(&self.keys);
+        let scalars =
+            keyed.map(|(scalar, key)| key.as_ref().map_or(Ok(0), |key| bits(scalar, key)));
+        let scalars = scalars.collect::<Result<_, _>>()?;
+        let mut arrays = BTreeMap::<_, Vec<u8>>::new();
+        for array in &self.arrays {
+            for key in &array.keys {
+                let bytes = bits(&array.item, key)?.to_le_bytes();
+                arrays.entry(array.binding).or_default().extend(&bytes[..array.item.bytes]);
+            }
         }
         let local = self.local_size(&variables)?;
-        let (threads, wanted) =
-            self.grid(contract.decoded_elements(&shape) as u64, local, &variables)?;
-        layout.dispatch = Dispatch { scalars: values, threads, local, wanted };
-        Ok(())
+        let outputs = contract.extents(DST, &layout.shape).iter().product::<usize>();
+        let work = contract.decoded_elements(&layout.shape).max(if contract.paths.is_some() {
+            outputs
+        } else {
+            0
+        });
+        let (threads, wanted) = self.grid(work as u64, local, &variables)?;
+        layout.sizes = sizes;
+        Ok(Dispatch { scalars, arrays, threads, local, wanted })
     }
 
     fn local_size(&self, variables: &Variables<'_>) -> Result<Option<[u32; 3]>, Stop> {

@@ -72,7 +72,9 @@ fn extra_buffers(
         let item = match index {
             0 | 1 if binding.kind == BindingKind::Storage => continue,
             COUNT_BINDING if has_scalars => Item::Params,
-            _ if index == codebook_binding && binding.kind != BindingKind::Local => {
+            _ if index == codebook_binding
+                && matches!(binding.kind, BindingKind::Storage | BindingKind::Uniform) =>
+            {
                 codebook.clone()
             }
             _ => return Err(format!("nothing is meant for binding {index} (`{name}`)")),

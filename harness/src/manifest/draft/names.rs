@@ -1,0 +1,322 @@
+//! What the names of a kernel and of its scalars tell.
+
+use qconform_reference::{Scheme, schemes};
+
+use super::buffers::{TABLE_WORDS, holds_open_scalars, named_input};
+use super::{Choice, Place, bare, label, mentions};
+use crate::backend::{Home, Interface, Scalar, ScalarKind};
+use crate::case::{DST, Holds, Operand, SRC};
+use crate::op::{Op, Yields};
+
+/// Items that an open array of scalars is taken to have.
+const OPEN_SCALARS: usize = 6;
+
+// Names are in lower case and without underscores.
+const BLOCKS: [&str; 6] = ["blocks", "nblocks", "numblocks", "blockcount", "nblk", "nb"];
+const ELEMENTS: [&str; 6] = ["elements", "nelements", "numelements", "nel", "numel", "total"];
+const COLS: [&str; 11] = [
+    "cols",
+    "ncols",
+    "numcols",
+    "columns",
+    "k",
+    "kdim",
+    "infeatures",
+    "indim",
+    "nin",
+    "ncolsx",
+    "incols",
+];
+const ROWS: [&str; 9] =
+    ["rows", "nrows", "numrows", "outfeatures", "outdim", "nout", "nrowsx", "outrows", "m"];
+const COLUMNS: [&str; 10] = [
+    "n",
+    "batch",
+    "batchsize",
+    "tokens",
+    "ntokens",
+    "numtokens",
+    "seqlen",
+    "seq",
+    "ncolsy",
+    "nnopadding",
+];
+const ROW_BLOCKS: [&str; 5] = ["blocksperrow", "rowblocks", "nblocksperrow", "bpr", "kblocks"];
+/// Parts of the names of scalars that a plain launch leaves at zero.
+const ZEROS: [&str; 9] =
+    ["pad", "off", "base", "first", "start", "flag", "hoist", "unused", "reserved"];
+/// The masks that ggml's OpenCL kernels take as arguments, where the name is not their value.
+const MASKS: [(&str, u8); 4] = [("d6", 0x3f), ("d4", 0x0f), ("hi2", 0xc0), ("lsb8", 0xff)];
+
+/// The scheme that a kernel's names mention first. Others are often those of its activations.
+pub(super) fn scheme(names: &str) -> Option<&'static Scheme> {
+    let quantised = schemes().iter().copied().filter(|scheme| scheme.is_quantised());
+    let found =
+        quantised.filter_map(|scheme| Some((bare(names).find(&bare(scheme.name))?, scheme)));
+    let first = found
+        .min_by_key(|(at, scheme)| (*at, usize::MAX - scheme.name.len()))
+        .map(|(_, scheme)| scheme);
+    first.or_else(|| names.split(['_', ' ']).find_map(|word| Scheme::named(&format!("{word}_0"))))
+}
+
+/// Whether a kernel's name says that it turns floats into blocks.
+pub(super) fn is_quantiser(title: &str) -> bool {
+    let name = bare(title);
+    let is_other = Op::ALL.iter().any(|op| op.facts().hints.iter().any(|hint| name.contains(hint)));
+    let is_decoder =
+        mentions(&name, &["dequant", "unquant", "fromquant", "quantized", "quantised"]);
+    !is_other
+        && !is_decoder
+        && mentions(
+            &name,
+            &[
+                "quantize", "quantise", "toquant", "setrows", "f32toq", "f16toq", "cpyf32q",
+                "encode",
+            ],
+        )
+}
+
+/// The operations that a kernel may have, the likeliest first.
+pub(super) fn operations(title: &str, interface: &Interface) -> Vec<Op> {
+    let is_bound = |op: &Op, holds: Holds| {
+        op.facts()
+            .operands
+            .iter()
+            .any(|spec| spec.holds == holds && named_input(interface, spec).is_some())
+    };
+    let is_product = |op: &Op| op.holding(Holds::Activations).is_some();
+    // `mul_mat_vec` also holds the hint `mul_mat`, so the longest hint decides.
+    let longest = |op: Op| {
+        op.facts()
+            .hints
+            .iter()
+            .filter(|hint| bare(title).contains(*hint))
+            .map(|hint| hint.len())
+            .max()
+    };
+    let all = || Op::ALL.iter().copied();
+    let named = all()
+        .rev()
+        .filter_map(|op| Some((longest(op)?, op)))
+        .max_by_key(|(length, _)| *length)
+        .map(|(_, op)| op);
+    let bound =
+        || all().find(|op| is_bound(op, Holds::Indices) || is_bound(op, Holds::Activations));
+    let first = named.or_else(bound).unwrap_or(Op::DEFAULT);
+    if !is_product(&first) {
+        return vec![first];
+    }
+    // Many a kernel that is called a mat-vec takes several columns, and the other way round.
+    let has = |names: &[&str]| {
+        interface.scalars.iter().any(|scalar| names.contains(&&*bare(&scalar.name)))
+    };
+    let has_columns =
+        has(&["ne1", "ne11"]) || has(&COLUMNS[1..]) || (has(&["n"]) && has(&["m"]) && has(&["k"]));
+    let counts = interface.scalars.iter().filter(|scalar| !mentions(&scalar.name, &ZEROS)).count();
+    let mut products: Vec<_> = all().filter(is_product).collect();
+    products.sort_by_key(|op| match (op.holding(Holds::Experts), op.facts().own_extents) {
+        (Some(_), _) if *op == first || is_bound(op, Holds::Experts) => 0,
+        (Some(_), _) => 4,
+        (_, Some(_)) if has_columns || (*op == first && counts > 2) => 1,
+        (_, Some(_)) => 3,
+        _ => 2,
+    });
+    products
+}
+
+/// The formula of each of an operand's extents, with those of blocks in elements.
+pub(super) fn extents(op: Op, operand: Operand) -> [&'static str; 4] {
+    let (is_sum, has_own) = (op.facts().yields == Yields::Sums, op.facts().own_extents.is_some());
+    let columns = if has_own { "x.ne1" } else { "1" };
+    match (op.spec(operand).map(|spec| spec.holds), op.holding(Holds::Experts).is_some()) {
+        (Some(Holds::Activations), true) => ["cols", "x.ne1", "ids.ne1", "1"],
+        (Some(Holds::Activations), _) => ["cols", columns, "x.ne2", "x.ne3"],
+        (Some(Holds::Experts), _) => ["ids.ne0", "ids.ne1", "1", "1"],
+        (Some(Holds::Indices), _) => ["ids.ne0", "ids.ne1", "ids.ne2", "1"],
+        (Some(Holds::Results), true) => ["rows", "ids.ne0", "ids.ne1", "1"],
+        (Some(Holds::Results), _) if is_sum => ["rows", columns, "x.ne2", "x.ne3"],
+        (Some(Holds::Results), _) if has_own => ["cols", "ids.ne0", "ne2", "ne3"],
+        _ => ["cols", "rows", "ne2", "ne3"],
+    }
+}
+
+/// The scalars that need a value, each name once.
+pub(super) fn scalars(interface: &Interface) -> Vec<Scalar> {
+    let is_table = |scalar: &Scalar| {
+        interface.bindings.iter().any(|binding| {
+            scalar.home == Home::Binding(binding.index) && mentions(&binding.name, &TABLE_WORDS)
+        })
+    };
+    let arrays = interface
+        .bindings
+        .iter()
+        .filter(|binding| holds_open_scalars(binding))
+        .filter_map(|binding| binding.open_array.as_ref());
+    let items = arrays.flat_map(|item| {
+        (0..OPEN_SCALARS).map(|at| Scalar { name: format!("{}[{at}]", item.name), ..item.clone() })
+    });
+    let mut distinct: Vec<Scalar> = Vec::new();
+    for scalar in interface.scalars.iter().filter(|scalar| !is_table(scalar)).cloned().chain(items)
+    {
+        if distinct.iter().all(|other| label(other) != label(&scalar)) {
+            distinct.push(scalar);
+        }
+    }
+    distinct
+}
+
+pub(super) fn choices(interface: &Interface, op: Op) -> Vec<Choice> {
+    let [first, second, ..] = extents(op, DST);
+    let pool = match op.facts().yields {
+        Yields::Sums => {
+            vec!["rows", "cols", second, "0", "1", "cols / block_len", "src.nb1", "src.nb1 / 4"]
+        }
+        _ if second != "rows" => {
+            vec![first, second, "rows", "0", "1", "cols / block_len", "src.nb1"]
+        }
+        _ => vec!["blocks", "elements", "0", "rows", "cols", "1"],
+    };
+    let mut nameless = pool.iter().copied().take_while(|formula| *formula != "0");
+    let choice = |(at, scalar): (usize, Scalar)| {
+        let (place, name) =
+            (Place::Set(at), bare(scalar.name.rsplit('.').next().unwrap_or_default()));
+        let is = |names: &[&str]| names.contains(&&*name);
+        if name.starts_with("pad") {
+            return Choice::new(place, true, ["0"]);
+        } else if scalar.kind == ScalarKind::Float {
+            return Choice::new(
+                place,
+                false,
+                if is(&["beta"]) { ["0.0", "1.0"] } else { ["1.0", "0.0"] },
+            );
+        } else if let Some(candidates) = of_ggml(&name, op) {
+            return Choice::new(place, true, candidates);
+        }
+        let (is_sum, mut is_named) =
+            (op.facts().yields == Yields::Sums, !is(&["m", "n", "nb", "total"]));
+        let likeliest = match () {
+            _ if is(&ROW_BLOCKS) || (is_sum && is(&BLOCKS)) => vec!["cols / block_len".to_owned()],
+            _ if is(&BLOCKS) => vec!["blocks".to_owned()],
+            _ if is(&ELEMENTS) => vec!["elements".to_owned()],
+            _ if is(&COLS) => vec!["cols".to_owned()],
+            _ if is(&ROWS) || (is_sum && is(&["n"]) && second == "1") => vec!["rows".to_owned()],
+            _ if is_sum && is(&COLUMNS) => vec![second.to_owned()],
+            _ => {
+                is_named = false;
+                let zero = mentions(&name, &ZEROS).then(|| vec!["0".to_owned()]);
+                placed(&name, op)
+                    .or(zero)
+                    .unwrap_or_else(|| vec![nameless.next().unwrap_or("0").to_owned()])
+            }
+        };
+        Choice::new(
+            place,
+            is_named,
+            likeliest.into_iter().chain(pool.iter().map(|formula| formula.to_string())),
+        )
+    };
+    scalars(interface).into_iter().enumerate().map(choice).collect()
+}
+
+/// The operand that ggml gives a digit or a letter: `src0` or `a`, `src1` or `b`, `src2` or `i`, and `d`.
+fn operand(mark: &str, op: Op) -> Option<Operand> {
+    let input = |number| op.other_inputs().nth(number).map(|spec| spec.operand);
+    match mark {
+        "0" | "a" | "src0" | "src" | "w" | "weight" | "weights" => Some(SRC),
+        "1" | "b" | "src1" | "x" | "in" | "input" => input(0),
+        "2" | "i" | "src2" | "ids" | "idx" => op.other_inputs().last().map(|spec| spec.operand),
+        "" | "d" | "dst" | "y" | "out" | "output" => Some(DST),
+        _ => None,
+    }
+}
+
+/// A stride or an offset in bytes, in items and in elements. `bytes_first` says which is likelier.
+fn units(variable: &str, of: Operand, bytes_first: bool) -> Vec<String> {
+    let items = if of == SRC {
+        &["/ block_bytes", "/ block_bytes * block_len"][..]
+    } else {
+        &["/ 4", "/ 2"]
+    };
+    let mut all: Vec<_> = items.iter().map(|unit| format!("{of}.{variable} {unit}")).collect();
+    all.insert(if bytes_first { 0 } else { all.len() }, format!("{of}.{variable}"));
+    all
+}
+
+/// The candidates for a name such as `x_stride` or `w_off`, which need not be ggml's.
+fn placed(name: &str, op: Op) -> Option<Vec<String>> {
+    let around = |word| {
+        Some(name.strip_prefix(word).or(name.strip_suffix(word))?).filter(|mark| !mark.is_empty())
+    };
+    if let Some(of) = around("offset").or(around("off")).and_then(|mark| operand(mark, op)) {
+        return Some([units("offset", of, false), vec!["0".to_owned()]].concat());
+    }
+    around("stride")
+        .or(around("ld"))
+        .and_then(|mark| operand(mark, op))
+        .map(|of| units("nb1", of, false))
+}
+
+/// The candidates for one of ggml's names. Most leave only the unit open.
+fn of_ggml(name: &str, op: Op) -> Option<Vec<String>> {
+    let is_product = op.holding(Holds::Activations).is_some();
+    let has_experts = op.holding(Holds::Experts).is_some();
+    let only = |formula: &str| Some(vec![formula.to_owned()]);
+    // `01` is dimension 1 of src0, and `1` alone that of the output.
+    let dimension = |rest: &str| {
+        let (mark, digit) = rest.split_at_checked(rest.len().checked_sub(1)?)?;
+        Some((operand(mark, op)?, digit.parse::<usize>().ok().filter(|&digit| digit < 4)?))
+    };
+    match name {
+        "r2" | "r3" | "broadcast2" | "broadcast3" if has_experts => return only("1"),
+        "r2" | "broadcast2" if is_product => return only("x.ne2 / ne2"),
+        "r3" | "broadcast3" if is_product => return only("x.ne3 / ne3"),
+        "bs02" | "nexperts" => return only("ne2"),
+        "bs03" => return only("ne3"),
+        "ksplit" => return only("cols"),
+        "numbatches" if is_product => return only("x.ne2 * x.ne3"),
+        "fusionflags" | "baseworkgroupy" | "baseworkgroupz" | "experti1" | "hoistrowids" => {
+            return only("0");
+        }
+        _ => {}
+    }
+    if let Some(mask) = name.strip_prefix("mask") {
+        let known = MASKS.iter().find(|(name, _)| *name == mask).map(|(_, value)| *value);
+        return only(&known.or(u8::from_str_radix(mask, 16).ok())?.to_string());
+    }
+    if let Some((of, at)) = name.strip_prefix("ne").and_then(dimension) {
+        return only(extents(op, of)[at]);
+    }
+    if let Some((of, at)) = name.strip_prefix("nb").and_then(dimension) {
+        // Kernels are passed the stride within a row, and take it to be tight.
+        let tight = if of == SRC {
+            vec!["block_bytes".to_owned()]
+        } else {
+            ["4", "2", "1"].map(str::to_owned).into()
+        };
+        let is_within_row = at == 0 && op.spec(of)?.holds != Holds::Indices;
+        return Some(if is_within_row {
+            tight
+        } else {
+            units(&format!("nb{at}"), of, !name.starts_with("nbi"))
+        });
+    }
+    if let Some(mark @ ("0" | "1" | "2" | "d" | "src0" | "src1" | "dst")) =
+        name.strip_prefix("offset")
+    {
+        return Some(units("offset", operand(mark, op)?, mark.len() == 1));
+    }
+    if let Some((of, at)) =
+        name.strip_prefix("stride").filter(|rest| rest.len() > 1).and_then(dimension)
+    {
+        return Some(units(&format!("nb{at}"), of, false));
+    }
+    // These count elements, and many a kernel takes them to be tight.
+    let (at, mark) = name
+        .strip_prefix("batchstride")
+        .map(|mark| (2, mark))
+        .or(name.strip_prefix("stride").map(|mark| (1, mark)))?;
+    let of = operand(mark, op).filter(|_| ["a", "b", "d"].contains(&mark))?;
+    let in_elements = if of == SRC { "/ block_bytes * block_len" } else { "/ 4" };
+    let tight = extents(op, of)[..at].join(" * ");
+    Some(vec![format!("{of}.nb{at} {in_elements}"), tight.trim_end_matches(" * 1").to_owned()])
+}

@@ -1,0 +1,56 @@
+#version 450
+// Multiplies each token's activations by the experts that `ids` names for it. A workgroup takes a
+// tile of one expert's rows, and of the tokens that use that expert.
+#define CODEBOOK_BINDING 5
+#include "tile.glsl"
+
+layout(binding = 2) readonly buffer Ids { uint ids[]; };
+// How many tokens use each expert.
+layout(binding = 3) readonly buffer Counts { uint counts[]; };
+layout(binding = 4) writeonly buffer Dst { float dst[]; };
+
+// The strides of `src` count bytes, and that of `ids` items. `x` and `dst` are dense.
+layout(push_constant) uniform Params {
+    uint cols, rows;
+    // Each token uses this many experts. It has a row of `x` for each, or one for all.
+    uint used, x_rows;
+    uint src_stride1, src_stride2, ids_stride1;
+} p;
+
+// The column of `dst` for each column of the tile.
+shared uint outputs[TILE];
+
+// The column of `dst` that is an expert's use number `wanted`, which must exist.
+uint find_use(uint expert, uint wanted) {
+    uint column = 0;
+    for (uint seen = 0; seen <= wanted; column++) {
+        seen += uint(ids[column / p.used * p.ids_stride1 + column % p.used] == expert);
+    }
+    return column - 1;
+}
+
+void main() {
+    uvec2 first = gl_WorkGroupID.xy * TILE;
+    uint expert = gl_WorkGroupID.z;
+    uint lane = gl_LocalInvocationIndex;
+    if (first.y >= counts[expert]) {
+        return;
+    }
+    uvec2 size = min(uvec2(p.rows, counts[expert]) - first, TILE);
+    if (lane < size.y) {
+        outputs[lane] = find_use(expert, first.y + lane);
+    }
+    barrier();
+    uint loaded = outputs[lane % TILE];
+    uint x_row = loaded / p.used * p.x_rows + loaded % p.x_rows;
+    uint src_row = (first.x + lane % TILE) * p.src_stride1 + expert * p.src_stride2;
+    mat4 sums = multiply_tile(lane, size, p.cols, src_row, x_row * p.cols / 4);
+
+    uvec2 at = patch_of(lane);
+    for (uint column = at.y; column < min(at.y + 4, size.y); column++) {
+        uint start = outputs[column] * p.rows + first.x;
+        for (uint row = at.x; row < min(at.x + 4, size.x); row++) {
+            dst[start + row] = sums[column % 4][row % 4];
+        }
+    }
+}

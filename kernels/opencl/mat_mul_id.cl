@@ -1,0 +1,48 @@
+// Multiplies each token's activations by the experts that `ids` names for it. A work-group takes a
+// tile of one expert's rows, and of the tokens that use that expert. Needs tile.cl.
+
+// The column of `dst` that is an expert's use number `wanted`, which must exist.
+uint find_use(global const uint *ids, uint used, uint stride, uint expert, uint wanted) {
+    uint column = 0;
+    for (uint seen = 0; seen <= wanted; column++) {
+        seen += ids[column / used * stride + column % used] == expert;
+    }
+    return column - 1;
+}
+
+// `counts` has how many tokens use each expert. Each token uses `used` experts, and has a row of `x`
+// for each, or one for all. The strides of `src` count bytes, and that of `ids` items. `x` and
+// `dst` are dense.
+__attribute__((reqd_work_group_size(TILE_LANES, 1, 1)))
+kernel void mat_mul_id(global const uchar *src, global const float *x, global const uint *ids,
+                       global const uint *counts, global float *dst, global const char *book,
+                       uint cols, uint rows, uint used, uint x_rows,
+                       ulong src_stride1, ulong src_stride2, uint ids_stride1) {
+    local Tile tile;
+    // The column of `dst` for each column of the tile.
+    local uint outputs[TILE];
+    uint2 first = (uint2)(get_group_id(0), get_group_id(1)) * TILE;
+    uint expert = get_group_id(2);
+    uint lane = get_local_id(0);
+    if (first.y >= counts[expert]) {
+        return;
+    }
+    uint2 size = min((uint2)(rows, counts[expert]) - first, TILE);
+    if (lane < size.y) {
+        outputs[lane] = find_use(ids, used, ids_stride1, expert, first.y + lane);
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    uint loaded = outputs[lane % TILE];
+    src += (first.x + lane % TILE) * src_stride1 + expert * src_stride2;
+    x += (size_t)(loaded / used * x_rows + loaded % x_rows) * cols;
+    float sums[4][4] = {{0.0f}};
+    multiply_tile(sums, &tile, lane, size, cols, src, x, book);
+
+    uint2 at = patch_of(lane);
+    for (uint column = at.y; column < min(at.y + 4, size.y); column++) {
+        size_t out = (size_t)outputs[column] * rows + first.x;
+        for (uint row = at.x; row < min(at.x + 4, size.x); row++) {
+            dst[out + row] = sums[column % 4][row % 4];
+        }
+    }
+}
