@@ -117,7 +117,7 @@ static BACKENDS: [Properties; 3] = [
 ];
 
 /// An open device.
-pub(crate) trait Device {
+pub(crate) trait Device: Sync {
     fn limits(&self) -> &Limits;
 
     /// Builds the code, with as much as possible of the compiling that drivers put off until the
@@ -219,8 +219,19 @@ pub(crate) struct Binding {
     /// The least size that can be bound, and the step in which the kernel counts the length.
     pub min_bytes: u64,
     pub element_bytes: u64,
-    /// If it is only an open array of scalars: the array's name, and the type of its first item.
-    pub open_array: Option<Scalar>,
+    /// If it is only an array of open length: the scalars of its first item, such as `params[0].k`.
+    pub open_item: Vec<Scalar>,
+}
+
+impl Binding {
+    /// The scalars of one item of its open array.
+    pub fn item(&self, index: usize) -> impl Iterator<Item = Scalar> {
+        self.open_item.iter().map(move |first| Scalar {
+            name: first.name.replacen("[0]", &format!("[{index}]"), 1),
+            offset: first.offset + index * self.element_bytes as usize,
+            ..first.clone()
+        })
+    }
 }
 
 /// The kinds of binding.

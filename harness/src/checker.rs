@@ -89,6 +89,12 @@ fn check_built(
     record::swept(subject, &plan, &swept, settings, result);
     let Swept { totals, stop, .. } = swept;
     stop.map_or(Ok(()), Err)?;
+    if totals.is_only_unwritten()
+        && let Some(excuse) = subject.code.excuse_for_unwritten()
+    {
+        (result.verdict, result.log) = (Verdict::Unsupported, excuse.to_owned());
+        return Ok(());
+    }
     if result.verdict == Verdict::Wrong
         && settings.model.is_none()
         && let Some((digest, full)) = wrong_digests(job, subject, settings, &totals)?

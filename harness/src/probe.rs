@@ -147,7 +147,7 @@ mod tests {
     #[test]
     fn every_probe_answers_on_every_backend() {
         for backend in Backend::all() {
-            let Probed { probes, omission } =
+            let Probed { probes, omission, .. } =
                 run(&*crate::backend::open(backend, 0).unwrap(), backend).unwrap();
             assert_eq!(omission, None);
             println!("{backend:?}: {probes:?}");

@@ -137,6 +137,11 @@ pub(crate) trait Subject: Sync {
         Ok(None)
     }
 
+    /// Why outputs that were never written may be the driver's fault, if a probe shows that they may.
+    fn excuse_for_unwritten(&self) -> Option<&'static str> {
+        None
+    }
+
     /// The bits of each scalar of a launch, by name.
     fn named_scalars(&self, _layout: &Layout) -> BTreeMap<String, u64> {
         BTreeMap::new()

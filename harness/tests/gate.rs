@@ -196,7 +196,8 @@ fn list_follows_the_filters_and_writes_nothing() {
         &sandbox,
         &["--scheme=Q4_K,q6_k", "--op=mat_vec", "--backend=wgpu", "--backend=opencl"],
     );
-    assert_eq!(ids.len(), 4, "{ids:?}");
+    // Two schemes, two backends and two mat-vec kernels.
+    assert_eq!(ids.len(), 8, "{ids:?}");
     assert_eq!(listed(&sandbox, &["--id", &ids[0]]), ids[..1]);
     assert_eq!(listed(&sandbox, &["--scheme=all"]), listed(&sandbox, &[]));
     assert_eq!(fs::read_dir(sandbox.path()).unwrap().count(), 0);
@@ -423,7 +424,7 @@ fn changed_in_our_own_repository_follows_the_built_in_kernels_and_the_rust_code(
     commit(&sandbox);
     assert!(listed(&sandbox, &["--changed=HEAD"]).is_empty());
     sandbox.write("kernels/wgsl/mat_vec.wgsl", "edited");
-    let mat_vec = listed(&sandbox, &["--backend=wgpu", "--op=mat_vec"]);
+    let mat_vec = listed(&sandbox, &["--id=wgpu/*/mat_vec.wgsl/*"]);
     assert_eq!(listed(&sandbox, &["--changed=HEAD"]), mat_vec);
     sandbox.write("harness/src/new.rs", "");
     assert_eq!(listed(&sandbox, &["--changed=HEAD"]), listed(&sandbox, &[]));

@@ -97,7 +97,14 @@ fn only_its_own_module_names_an_operation() {
     // That file reads results from before the record had the wording.
     let reports = sources("reports/src").into_iter().filter(|(path, _)| !path.ends_with("wording"));
     for (path, code) in harness.chain(reports) {
-        for name in ["\"dequant\"", "\"get_rows\"", "\"mat_vec\"", "\"repack\""] {
+        for name in [
+            "\"dequant\"",
+            "\"get_rows\"",
+            "\"mat_vec\"",
+            "\"mat_mul\"",
+            "\"mat_mul_id\"",
+            "\"repack\"",
+        ] {
             assert!(!code.contains(name), "{} has {name}", path.display());
         }
     }

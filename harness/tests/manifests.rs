@@ -188,7 +188,12 @@ const BIND_PARAMS: &str = "bind = ['src', 'dst', 'params']";
 
 #[test]
 fn scalars_vectors_and_arrays_in_storage_are_set() {
-    for (kind, count) in [("u32", "p"), ("vec3<u32>", "p.z"), ("array<vec2<u32>, 3>", "p[1].y")] {
+    for (kind, count) in [
+        ("u32", "p"),
+        ("vec3<u32>", "p.z"),
+        ("array<vec2<u32>, 3>", "p[1].y"),
+        ("array<u32>", "p[0]"),
+    ] {
         let keys = format!("{BIND_PARAMS}\nset = {{ '{count}' = 'blocks', '*' = 0 }}");
         copy_with_params(kind, count, &keys).0.exits(0);
     }
@@ -196,10 +201,8 @@ fn scalars_vectors_and_arrays_in_storage_are_set() {
 
 #[test]
 fn a_value_that_no_scalar_takes_is_never_dropped_in_silence() {
-    for (kind, count, key) in [("array<u32>", "p[0]", "p[0]"), ("Open", "p.n", "n")] {
-        let keys = format!("{BIND_PARAMS}\nset = {{ '{key}' = 'blocks' }}");
-        copy_with_params(kind, count, &keys).0.exits(2).says("declares no scalars");
-    }
+    let keys = format!("{BIND_PARAMS}\nset.n = 'blocks'");
+    copy_with_params("Open", "p.n", &keys).0.exits(2).says("declares no scalars");
     let (ended, sandbox) =
         copy_with_params("u32", "p * 0", "bind = ['src', 'dst', 'unused']\nset.p = 'blocks'");
     ended.exits(2).says("no kernel of this manifest has a scalar `p`");

@@ -26,10 +26,10 @@ void main() {
     mat4 sums = multiply_tile(lane, size, p.cols, src_row, x_column);
 
     uvec2 at = patch_of(lane);
-    for (uint column = at.y; column < min(at.y + 4, size.y); column++) {
+    for (uint column = at.y; column < min(at.y + PATCH, size.y); column++) {
         uint start = (batch * p.columns + first.y + column) * p.rows + first.x;
-        for (uint row = at.x; row < min(at.x + 4, size.x); row++) {
-            dst[start + row] = sums[column % 4][row % 4];
+        for (uint row = at.x; row < min(at.x + PATCH, size.x); row++) {
+            dst[start + row] = sums[column % PATCH][row % PATCH];
         }
     }
 }

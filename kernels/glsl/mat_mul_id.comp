@@ -37,20 +37,20 @@ void main() {
         return;
     }
     uvec2 size = min(uvec2(p.rows, counts[expert]) - first, TILE);
-    if (lane < size.y) {
-        outputs[lane] = find_use(expert, first.y + lane);
+    uint loaded = find_use(expert, first.y + lane % TILE % size.y);
+    // The barriers of the product come before any lane reads this.
+    if (lane < TILE) {
+        outputs[lane] = loaded;
     }
-    barrier();
-    uint loaded = outputs[lane % TILE];
     uint x_row = loaded / p.used * p.x_rows + loaded % p.x_rows;
     uint src_row = (first.x + lane % TILE) * p.src_stride1 + expert * p.src_stride2;
     mat4 sums = multiply_tile(lane, size, p.cols, src_row, x_row * p.cols / 4);
 
     uvec2 at = patch_of(lane);
-    for (uint column = at.y; column < min(at.y + 4, size.y); column++) {
+    for (uint column = at.y; column < min(at.y + PATCH, size.y); column++) {
         uint start = outputs[column] * p.rows + first.x;
-        for (uint row = at.x; row < min(at.x + 4, size.x); row++) {
-            dst[start + row] = sums[column % 4][row % 4];
+        for (uint row = at.x; row < min(at.x + PATCH, size.x); row++) {
+            dst[start + row] = sums[column % PATCH][row % PATCH];
         }
     }
 }

@@ -3,19 +3,21 @@
 
 const uint TILE = 32;
 // Each lane keeps a patch of four rows by four columns.
-const uint PATCHES = TILE / 4;
+const uint PATCH = 4;
+const uint PATCHES = TILE / PATCH;
 
 layout(local_size_x = PATCHES * PATCHES) in;
 
 layout(binding = 1) readonly buffer X { vec4 x[]; };
 
-// Eight fours of elements for each row, and for each column.
-shared vec4 tile_src[8][TILE];
-shared vec4 tile_x[8][TILE];
+const uint FOURS = SLICE_LEN / 4;
+// Two slices of each row and of each column, in fours.
+shared vec4 tile_src[2 * FOURS][TILE];
+shared vec4 tile_x[2 * FOURS][TILE];
 
 // The first row and the first column of a lane's patch.
 uvec2 patch_of(uint lane) {
-    return 4 * uvec2(lane % PATCHES, lane / PATCHES);
+    return PATCH * uvec2(lane % PATCHES, lane / PATCHES);
 }
 
 // A lane's patch of the product, as `sums[column][row]`. `size` is how many of the tile's rows and
@@ -30,19 +32,19 @@ mat4 multiply_tile(uint lane, uvec2 size, uint cols, uint src_row, uint x_column
         uint col = start + slice * SLICE_LEN;
         if (line < size.x) {
             Slice w = decode(src_row, col);
-            for (uint k = 0; k < 4; k++) {
-                tile_src[4 * slice + k][line] = w[k];
+            for (uint k = 0; k < FOURS; k++) {
+                tile_src[FOURS * slice + k][line] = w[k];
             }
         }
         if (line < size.y) {
-            for (uint k = 0; k < 4; k++) {
-                tile_x[4 * slice + k][line] = x[x_column + col / 4 + k];
+            for (uint k = 0; k < FOURS; k++) {
+                tile_x[FOURS * slice + k][line] = x[x_column + col / 4 + k];
             }
         }
         barrier();
         // What lies past the tile's edge spoils only sums that are never stored.
         if (all(lessThan(at, size))) {
-            for (uint k = 0; k < 8; k++) {
+            for (uint k = 0; k < 2 * FOURS; k++) {
                 mat4 rows, columns;
                 for (uint n = 0; n < 4; n++) {
                     rows[n] = tile_src[k][at.x + n];

@@ -15,14 +15,14 @@ kernel void mat_mul(global const uchar *src, global const float *x, global float
     uint2 loaded = first + lane % TILE;
     src += src_offset + loaded.x * src_stride1 + batch / broadcast * src_stride2;
     x += loaded.y * x_stride1 + batch * x_stride2;
-    float sums[4][4] = {{0.0f}};
+    float sums[PATCH][PATCH] = {{0.0f}};
     multiply_tile(sums, &tile, lane, size, cols, src, x, book);
 
     uint2 at = patch_of(lane);
-    for (uint column = at.y; column < min(at.y + 4, size.y); column++) {
+    for (uint column = at.y; column < min(at.y + PATCH, size.y); column++) {
         size_t out = (batch * columns + first.y + column) * rows + first.x;
-        for (uint row = at.x; row < min(at.x + 4, size.x); row++) {
-            dst[out + row] = sums[column % 4][row % 4];
+        for (uint row = at.x; row < min(at.x + PATCH, size.x); row++) {
+            dst[out + row] = sums[column % PATCH][row % PATCH];
         }
     }
 }

@@ -28,21 +28,21 @@ kernel void mat_mul_id(global const uchar *src, global const float *x, global co
         return;
     }
     uint2 size = min((uint2)(rows, counts[expert]) - first, TILE);
-    if (lane < size.y) {
-        outputs[lane] = find_use(ids, used, ids_stride1, expert, first.y + lane);
+    uint loaded = find_use(ids, used, ids_stride1, expert, first.y + lane % TILE % size.y);
+    // The barriers of the product come before any lane reads this.
+    if (lane < TILE) {
+        outputs[lane] = loaded;
     }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    uint loaded = outputs[lane % TILE];
     src += (first.x + lane % TILE) * src_stride1 + expert * src_stride2;
     x += (size_t)(loaded / used * x_rows + loaded % x_rows) * cols;
-    float sums[4][4] = {{0.0f}};
+    float sums[PATCH][PATCH] = {{0.0f}};
     multiply_tile(sums, &tile, lane, size, cols, src, x, book);
 
     uint2 at = patch_of(lane);
-    for (uint column = at.y; column < min(at.y + 4, size.y); column++) {
+    for (uint column = at.y; column < min(at.y + PATCH, size.y); column++) {
         size_t out = (size_t)outputs[column] * rows + first.x;
-        for (uint row = at.x; row < min(at.x + 4, size.x); row++) {
-            dst[out + row] = sums[column % 4][row % 4];
+        for (uint row = at.x; row < min(at.x + PATCH, size.x); row++) {
+            dst[out + row] = sums[column % PATCH][row % PATCH];
         }
     }
 }

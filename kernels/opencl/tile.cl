@@ -3,7 +3,8 @@
 
 #define TILE 32u
 // Each lane keeps a patch of four rows by four columns.
-#define PATCHES (TILE / 4)
+#define PATCH 4u
+#define PATCHES (TILE / PATCH)
 #define TILE_LANES (PATCHES * PATCHES)
 
 // The elements of each row and of each column, with those of one place in the row side by side.
@@ -14,12 +15,12 @@ typedef struct {
 
 // The first row and the first column of a lane's patch.
 uint2 patch_of(uint lane) {
-    return 4 * (uint2)(lane % PATCHES, lane / PATCHES);
+    return PATCH * (uint2)(lane % PATCHES, lane / PATCHES);
 }
 
 // Adds a lane's patch of the product to `sums[column][row]`. `size` is how many of the tile's rows
 // and columns exist. The lane loads row and column `lane % TILE`, which are `src_row` and `x_column`.
-void multiply_tile(float sums[4][4], local Tile *tile, uint lane, uint2 size, uint cols,
+void multiply_tile(float sums[PATCH][PATCH], local Tile *tile, uint lane, uint2 size, uint cols,
                    bytes src_row, global const float *x_column, codebook book) {
     uint line = lane % TILE;
     uint within = lane / TILE * SLICE_LEN;
@@ -41,8 +42,9 @@ void multiply_tile(float sums[4][4], local Tile *tile, uint lane, uint2 size, ui
         // What lies past the tile's edge spoils only sums that are never stored.
         if (all(at < size)) {
             for (uint k = 0; k < 2 * SLICE_LEN; k++) {
-                for (uint n = 0; n < 16; n++) {
-                    sums[n / 4][n % 4] += tile->src[k][at.x + n % 4] * tile->x[k][at.y + n / 4];
+                for (uint n = 0; n < PATCH * PATCH; n++) {
+                    uint column = n / PATCH, row = n % PATCH;
+                    sums[column][row] += tile->src[k][at.x + row] * tile->x[k][at.y + column];
                 }
             }
         }

@@ -27,10 +27,10 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) la
     let sums = multiply_tile(lane, size, src_row, loaded.y * p.x_stride1 + batch * p.x_stride2);
 
     let at = patch_of(lane);
-    for (var column = at.y; column < min(at.y + 4, size.y); column++) {
+    for (var column = at.y; column < min(at.y + PATCH, size.y); column++) {
         let out = (batch * p.columns + first.y + column) * p.rows + first.x;
-        for (var row = at.x; row < min(at.x + 4, size.x); row++) {
-            dst[out + row] = sums[column % 4][row % 4];
+        for (var row = at.x; row < min(at.x + PATCH, size.x); row++) {
+            dst[out + row] = sums[column % PATCH][row % PATCH];
         }
     }
 }

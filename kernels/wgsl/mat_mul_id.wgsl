@@ -40,20 +40,20 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) la
         return;
     }
     let size = min(vec2(p.rows, counts[expert]) - first, vec2(TILE));
-    if (lane < size.y) {
-        outputs[lane] = find_use(expert, first.y + lane);
+    let output = find_use(expert, first.y + lane % TILE % size.y);
+    // The barriers of the product come before any lane reads this.
+    if (lane < TILE) {
+        outputs[lane] = output;
     }
-    workgroupBarrier();
-    let output = outputs[lane % TILE];
     let x_row = output / p.used * p.x_rows + output % p.x_rows;
     let src_row = (first.x + lane % TILE) * p.src_stride1 + expert * p.src_stride2;
     let sums = multiply_tile(lane, size, src_row, x_row * p.cols / 4);
 
     let at = patch_of(lane);
-    for (var column = at.y; column < min(at.y + 4, size.y); column++) {
+    for (var column = at.y; column < min(at.y + PATCH, size.y); column++) {
         let out = outputs[column] * p.rows + first.x;
-        for (var row = at.x; row < min(at.x + 4, size.x); row++) {
-            dst[out + row] = sums[column % 4][row % 4];
+        for (var row = at.x; row < min(at.x + PATCH, size.x); row++) {
+            dst[out + row] = sums[column % PATCH][row % PATCH];
         }
     }
 }

@@ -6,8 +6,8 @@
 
 use std::ops::RangeInclusive;
 
-use qconform_reference::Scheme;
 use qconform_reference::internal::{Arithmetic, MAX_CODE, Precision, Width};
+use qconform_reference::{Role, Scheme, Value};
 
 use crate::anatomy::{Anatomy, overlap};
 use crate::draw::{Draw, Key};
@@ -299,6 +299,10 @@ impl Product {
         );
         let has_subnormals =
             self.has_subnormals && *format.exponents.start() >= -14 && format.mantissa_bits > 0;
+        // Where a sub-scale counts eighths, its product with a subnormal scale loses three bits in f16.
+        let is_fraction =
+            |value: &Value| value.role == Role::SubScale && value.number(0).fract() != 0.0;
+        let lost_bits = if !is_wide && scheme.values().iter().any(is_fraction) { 0b111 } else { 0 };
         for block in blocks.chunks_exact_mut(scheme.block_bytes) {
             block.copy_from_slice(&payload);
             let fraction = if draw.coin() {
@@ -307,13 +311,10 @@ impl Product {
                 1 << (31 - draw.below(format.mantissa_bits.max(1) as usize))
             };
             let raw = format.compose(draw.coin(), draw.within(exponents.clone()), fraction);
+            let is_subnormal = has_subnormals && draw.bits(2) == 0;
             scales[scale].set(
                 block,
-                if has_subnormals && draw.bits(2) == 0 {
-                    format.without_exponent(raw)
-                } else {
-                    raw
-                },
+                if is_subnormal { format.without_exponent(raw) & !lost_bits } else { raw },
             );
             scheme.derive(block);
         }

@@ -28,7 +28,7 @@ const MUTANTS_PER_WORKER: usize = 32;
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// How many mutants that build to score
-    #[arg(long, default_value_t = 1550)]
+    #[arg(long, default_value_t = 1800)]
     count: usize,
     /// Chooses the mutants
     #[arg(long, default_value_t = 1)]

@@ -17,6 +17,12 @@ use crate::util::{self, root, target_dir};
 
 /// The file that shows which version of the crate the installed ggml came from.
 const GGML_STAMP: &str = crate::ggml::CRATE.1;
+const POCL_VENDORS: &str = "pocl/etc/OpenCL/vendors";
+const SHADERC_PROGRAMS: &str = "shaderc/bin";
+
+/// What [`use_newer_drivers`] needs.
+pub(crate) const NEWER_DRIVERS: [Need; 5] =
+    [Need::Vulkan, Need::OpenCl, Need::Lavapipe26, Need::Pocl7, Need::Glslc2026];
 
 /// Say what this machine lacks for `conform` and `test`
 #[derive(clap::Args)]
@@ -52,6 +58,8 @@ pub(crate) enum Need {
     PythonPackages,
     Actionlint,
     Lavapipe26,
+    Pocl7,
+    Glslc2026,
     Ggml,
 }
 
@@ -68,7 +76,7 @@ enum Installer {
 }
 
 impl Need {
-    pub const ALL: [Self; 18] = [
+    pub const ALL: [Self; 20] = [
         Self::Vulkan,
         Self::OpenCl,
         Self::Glslc,
@@ -86,6 +94,8 @@ impl Need {
         Self::PythonPackages,
         Self::Actionlint,
         Self::Lavapipe26,
+        Self::Pocl7,
+        Self::Glslc2026,
         Self::Ggml,
     ];
 
@@ -110,6 +120,8 @@ impl Need {
             Self::PythonPackages => ("the packages of xtask/requirements.txt", Installer::Pip),
             Self::Actionlint => ("actionlint", Conda("actionlint", "actionlint=1.7")),
             Self::Lavapipe26 => ("lavapipe 26", Conda("lavapipe", "mesa-lavapipe=26")),
+            Self::Pocl7 => ("PoCL 7", Conda("pocl", "pocl-cpu=7.1")),
+            Self::Glslc2026 => ("glslc 2026", Conda("shaderc", "shaderc=2026")),
         }
     }
 
@@ -149,6 +161,8 @@ impl Need {
             Self::PythonPackages => Stamp::python().is_current(),
             Self::Actionlint => has("actionlint"),
             Self::Lavapipe26 => lavapipe_26().is_some(),
+            Self::Pocl7 => tools().join(POCL_VENDORS).join("pocl.icd").exists(),
+            Self::Glslc2026 => tools().join(SHADERC_PROGRAMS).join("glslc").exists(),
         })
     }
 }
@@ -187,8 +201,8 @@ pub(crate) fn require(needs: &[Need], install: bool) -> Result<()> {
     }
     if conda().is_none() && sources.iter().any(|source| matches!(source, Installer::Conda(..))) {
         lines.push(
-            "actionlint and lavapipe 26 come from conda-forge: put micromamba, mamba or conda on \
-             PATH for --install to use."
+            "actionlint and the newer drivers and compilers come from conda-forge: put micromamba, \
+             mamba or conda on PATH for --install to use."
                 .to_owned(),
         );
     }
@@ -356,6 +370,17 @@ pub(crate) fn chromium() -> Option<PathBuf> {
 pub(crate) fn lavapipe_26() -> Option<PathBuf> {
     let file = format!("lavapipe/share/vulkan/icd.d/lvp_icd.{}.json", env::consts::ARCH);
     Some(tools().join(file)).filter(|file| file.exists())
+}
+
+/// Gives a command the software drivers and the `glslc` that have subgroups, integer dot products and
+/// cooperative matrices, in place of the machine's own.
+pub(crate) fn use_newer_drivers(command: &mut Command) -> Result<()> {
+    let inherited = path();
+    let folders = [tools().join(SHADERC_PROGRAMS)].into_iter().chain(env::split_paths(&inherited));
+    command.env("PATH", env::join_paths(folders)?);
+    command.env("VK_DRIVER_FILES", lavapipe_26().context("lavapipe 26 is gone")?);
+    command.env("OCL_ICD_VENDORS", tools().join(POCL_VENDORS));
+    Ok(())
 }
 
 /// Where ggml's CPU back end is installed. The tests of engines look for it there.

@@ -58,6 +58,8 @@ enum Step {
     Lavapipe26,
     /// The quick part of `cargo xtask upstream`
     Upstream,
+    /// The quick part of `cargo xtask upstream --products`
+    Products,
 }
 
 /// Runs every step, whatever became of those before it.
@@ -111,6 +113,7 @@ impl Step {
             Self::Engine => vec![CCompiler, Cmake, Ggml],
             Self::Conform | Self::Upstream => vec![Vulkan, OpenCl, Glslc],
             Self::Lavapipe26 => vec![Vulkan, Glslc, Lavapipe26],
+            Self::Products => setup::NEWER_DRIVERS.to_vec(),
         }
     }
 
@@ -150,6 +153,7 @@ impl Step {
                 kernels("lavapipe26", &flags, Some(&driver))
             }
             Self::Upstream => xtask(&["upstream", "--quick"]),
+            Self::Products => xtask(&["upstream", "--products", "--quick"]),
         }
     }
 }

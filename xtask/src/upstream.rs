@@ -4,7 +4,7 @@
 //! into the build folder, beside copies of the manifests, where they can be fixed and run again.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -14,15 +14,24 @@ use crate::conform::snapshots;
 use crate::setup::{self, Need};
 use crate::util;
 
-const GGML: (&str, &str) = ("llama-cpp-sys-2", "0.1.161");
-const RLX: (&str, &str) = ("rlx-wgpu", "0.2.19");
-
+type Crate = (&'static str, &'static str);
 /// The folder that the manifests name, the crate, and the folder in it.
-const SOURCES: [(&str, (&str, &str), &str); 4] = [
+type Source = (&'static str, Crate, &'static str);
+
+const GGML: Crate = ("llama-cpp-sys-2", "0.1.161");
+const CERA: Crate = ("cera", "0.7.3");
+
+const GGML_SOURCES: [Source; 3] = [
     ("ggml-opencl", GGML, "llama.cpp/ggml/src/ggml-opencl/kernels"),
     ("ggml-vulkan", GGML, "llama.cpp/ggml/src/ggml-vulkan/vulkan-shaders"),
     ("ggml-webgpu", GGML, "llama.cpp/ggml/src/ggml-webgpu/wgsl-shaders"),
-    ("rlx-wgpu", RLX, "src/kernels"),
+];
+const DECODER_SOURCES: [Source; 1] = [("rlx-wgpu", ("rlx-wgpu", "0.2.19"), "src/kernels")];
+const PRODUCT_SOURCES: [Source; 4] = [
+    ("cera", CERA, "src/backend/shaders"),
+    ("cera-slang", CERA, "src/backend/shaders/slang"),
+    ("hanzo", ("hanzo-ml", "0.11.113"), "src/vulkan/shaders"),
+    ("rullama", ("rullama", "0.5.0"), "src/kernels/wgsl"),
 ];
 
 /// The jobs of `--quick`: every kind of kernel in every manifest, and the findings.
@@ -35,58 +44,99 @@ const QUICK: [&str; 6] = [
     "opencl/*_{q4_0_f16_view_aos,bf16_to_f16,scale_q5_K}/*",
 ];
 
-/// Check ggml's and RLX's published kernels
+/// The jobs of `--products --quick`: every kind of kernel, and the findings.
+const QUICK_PRODUCTS: [&str; 1] = ["*"];
+
+/// Check the published kernels of ggml and other engines
 #[derive(clap::Args)]
 pub(crate) struct Args {
+    /// Check their products, on lavapipe 26 and PoCL 7
+    #[arg(long)]
+    products: bool,
+    /// Check the products with this machine's own drivers and glslc
+    #[arg(long, requires = "products")]
+    own_drivers: bool,
     /// Run a sample of the kernels on the quick profile
     #[arg(long)]
     quick: bool,
+    /// Install the drivers and the compiler if they are missing
+    #[arg(long)]
+    install: bool,
     /// Further flags for `qconform run`
     #[arg(last = true)]
     flags: Vec<String>,
 }
 
 pub(crate) fn run(args: &Args) -> Result<Exit> {
-    setup::require(&[Need::Vulkan, Need::OpenCl, Need::Glslc], false)?;
-    let stage = util::target_dir().join("upstream");
-    copy_files(&util::root().join("upstream"), &stage)?;
-    for (folder, (name, version), within) in SOURCES {
-        copy_files(&util::published_crate(name, version)?.join(within), &stage.join(folder))?;
+    let mut command = Command::new(util::qconform()?);
+    if args.products && !args.own_drivers {
+        setup::require(&setup::NEWER_DRIVERS, args.install)?;
+        setup::use_newer_drivers(&mut command)?;
+    } else {
+        setup::require(&[Need::Vulkan, Need::OpenCl, Need::Glslc], args.install)?;
     }
+    let (name, manifests, sample) = if args.products {
+        ("upstream-products", stage_products()?, &QUICK_PRODUCTS[..])
+    } else {
+        ("upstream", stage_decoders()?, &QUICK[..])
+    };
 
-    let qconform = util::qconform()?;
-    let listed = util::output(Command::new(&qconform).args(["run", "--list"]).arg(&stage))?;
-    let left_out: Vec<_> =
-        required(&stage)?.into_iter().filter(|id| !listed.contains(id)).collect();
-    ensure!(left_out.is_empty(), "no manifest has a job for: {}", left_out.join(" "));
-
-    let mut command = Command::new(&qconform);
-    let out = util::target_dir().join("upstream-report");
-    command.arg("run").arg(&stage).arg("--out").arg(&out);
+    let out = util::target_dir().join(format!("{name}-report"));
+    command.arg("run").arg(manifests).arg("--out").arg(&out);
     if args.quick {
-        command.args(["--profile", "quick"]).args(QUICK.iter().flat_map(|glob| ["--id", glob]));
+        command.args(["--profile", "quick"]).args(sample.iter().flat_map(|glob| ["--id", glob]));
     } else if !args.flags.iter().any(|flag| flag.starts_with("--build-timeout")) {
         // lavapipe 22 takes minutes over each of the codebooks that ggml holds in constants.
         command.arg("--build-timeout=1200");
     }
     Ok(match command.args(&args.flags).status().context("cannot start qconform")?.code() {
         // Further flags may leave out jobs, or the diagnosis.
-        Some(0) if args.quick && args.flags.is_empty() && !diagnoses_hold(&out)? => Exit::Failed,
+        Some(0) if args.quick && args.flags.is_empty() && !diagnoses_hold(name, &out)? => {
+            Exit::Failed
+        }
         Some(0) => Exit::Passed,
         Some(1) => Exit::Failed,
         _ => Exit::NotJudged,
     })
 }
 
+/// Copies the kernels that decode and repack, with their manifests, and gives their folder.
+fn stage_decoders() -> Result<PathBuf> {
+    let stage = util::target_dir().join("upstream");
+    copy_files(&util::root().join("upstream"), &stage)?;
+    copy_sources(&DECODER_SOURCES, &stage)?;
+    let listed = util::output(Command::new(util::qconform()?).args(["run", "--list"]).arg(&stage))?;
+    let left_out: Vec<_> =
+        required(&stage)?.into_iter().filter(|id| !listed.contains(id)).collect();
+    ensure!(left_out.is_empty(), "no manifest has a job for: {}", left_out.join(" "));
+    Ok(stage)
+}
+
+/// Copies the products with their manifests, and gives the folder of the manifests.
+fn stage_products() -> Result<PathBuf> {
+    let stage = util::target_dir().join("upstream-products");
+    let manifests = stage.join("products");
+    copy_files(&util::root().join("upstream/products"), &manifests)?;
+    copy_sources(&PRODUCT_SOURCES, &stage)?;
+    Ok(manifests)
+}
+
+/// Copies ggml's kernels and those of `others`.
+fn copy_sources(others: &[Source], stage: &Path) -> Result<()> {
+    GGML_SOURCES.iter().chain(others).try_for_each(|(folder, (name, version), within)| {
+        copy_files(&util::published_crate(name, version)?.join(within), &stage.join(folder))
+    })
+}
+
 /// Whether the known failures are still explained as the snapshot has it.
-fn diagnoses_hold(out: &Path) -> Result<bool> {
+fn diagnoses_hold(name: &str, out: &Path) -> Result<bool> {
     let run = Run::read(&out.join("results.json"))?;
     let diagnosed = run.results.iter().filter(|job| !job.diagnosis.is_empty());
     let sections: Vec<_> =
         diagnosed.map(|job| format!("{}\n  {}", job.id, job.diagnosis.join("\n  "))).collect();
     Ok(snapshots::matches(
         &util::root().join("xtask/snapshots"),
-        "upstream-diagnoses",
+        &format!("{name}-diagnoses"),
         &sections.join("\n"),
     ))
 }

@@ -99,15 +99,13 @@ impl Shape {
         scalars
     }
 
-    /// The first item, under the array's own name, if this type is only an open array of scalars.
-    fn open_array(&self, name: &str, home: Home) -> Option<Scalar> {
-        if self.scalars != 1 || self.open_stride != Some(self.bytes) {
-            return None;
+    /// The scalars of the first item, if this type is only an array of open length.
+    fn open_item(&self, name: &str, home: Home) -> Vec<Scalar> {
+        let mut scalars = Vec::new();
+        if self.open_stride == Some(self.bytes) && self.scalars <= MAX_SCALARS {
+            self.flatten(Some(name), home, 0, &mut scalars);
         }
-        let mut items = Vec::new();
-        self.flatten(Some(name), home, 0, &mut items);
-        let first = items.pop().filter(|first| first.bytes == self.bytes)?;
-        Some(Scalar { name: first.name.strip_suffix("[0]")?.to_owned(), ..first })
+        scalars
     }
 
     /// `path` is `None` inside a member that has no name.
@@ -182,7 +180,7 @@ impl Interface {
                     length_queried,
                     min_bytes,
                     element_bytes,
-                    open_array: shape.open_array(prefix, Home::Binding(index)),
+                    open_item: shape.open_item(prefix, Home::Binding(index)),
                 };
                 self.bindings.insert(at, binding);
             }

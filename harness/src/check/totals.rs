@@ -26,6 +26,9 @@ const DIGEST_FLOOR: f64 = 3e-36;
 /// Longer rows stay out of the first digest.
 const FIRST_DIGEST_COLS: usize = 8192;
 
+/// What a result says of an output that was never written.
+const UNWRITTEN: &str = "the poison that was there";
+
 /// Counts and evidence.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Totals {
@@ -206,6 +209,13 @@ impl Totals {
         (first, full.map(|(first, second)| first.wrapping_add(*second)))
     }
 
+    /// Whether the only fault that the first failures show is that outputs were never written.
+    pub fn is_only_unwritten(&self) -> bool {
+        self.mismatches > 0
+            && self.strays.is_empty()
+            && self.first.iter().all(|(_, first)| first.actual_value == UNWRITTEN)
+    }
+
     pub fn has_failed(&self) -> bool {
         !self.failed.is_empty()
     }
@@ -317,7 +327,7 @@ fn mismatch(launched: &Launched<'_>, difference: &Difference) -> Mismatch {
     };
     let mut buffers = subject.storage.buffers.iter().enumerate();
     if buffers.any(|(buffer, (items, _))| items.iter().any(Item::is_output) && is_poison(buffer)) {
-        mismatch.actual_value = "the poison that was there".to_owned();
+        mismatch.actual_value = UNWRITTEN.to_owned();
     }
     mismatch
 }

@@ -34,6 +34,9 @@ pub(super) struct Args {
     /// A macro that the kernel needs to build
     #[arg(long, short = 'D', value_name = "NAME[=VALUE]")]
     define: Vec<String>,
+    /// An option for glslc or the OpenCL compiler
+    #[arg(long, value_name = "OPTION", allow_hyphen_values = true)]
+    option: Vec<String>,
     /// A folder of included files
     #[arg(long, short = 'I', value_name = "DIR")]
     include: Vec<PathBuf>,
@@ -53,6 +56,7 @@ impl Args {
             entry: self.entry,
             defines: self.define,
             include: self.include,
+            options: self.option,
             ..manifest::bare_kernel(&path)?
         };
         let out = path.with_extension("toml");

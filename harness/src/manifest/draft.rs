@@ -90,12 +90,19 @@ impl<'a> Draft<'a> {
             let guessed = op.unwrap_or(Op::DEFAULT);
             let mut choices = buffers::choices(interface, guessed, scheme);
             let scalars = names::choices(interface, guessed);
-            let has_batches = scalars
-                .iter()
-                .any(|choice| choice.is_named && choice.candidates[0].contains("ne2"));
-            choices.extend(grids::choices(interface, guessed, has_batches));
+            let is_told = |extent| {
+                scalars
+                    .iter()
+                    .any(|choice| choice.is_named && choice.candidates[0].contains(extent))
+            };
+            choices.extend(grids::choices(interface, guessed, ["ne2", "ne3"].map(is_told)));
             choices.extend(scalars);
-            let values = choices.iter().map(|choice| choice.candidates[0].clone()).collect();
+            // Most OpenCL kernels without a fixed local size still need the right one, which only groups have.
+            let start = |choice: &Choice| {
+                usize::from(choice.place == Place::Grid && interface.local.is_none())
+            };
+            let values =
+                choices.iter().map(|choice| choice.candidates[start(choice)].clone()).collect();
             Self {
                 kernel,
                 interface,
@@ -166,7 +173,7 @@ impl<'a> Draft<'a> {
     }
 
     fn write_build(&self, f: &mut String) -> std::fmt::Result {
-        let Kernel { path, entry, defines, include, .. } = self.kernel;
+        let Kernel { path, entry, defines, include, options, .. } = self.kernel;
         let literal = |text: &str| super::keys::literal(text).to_string();
         writeln!(
             f,
@@ -179,6 +186,13 @@ impl<'a> Draft<'a> {
         if !defines.is_empty() {
             let defines: Vec<_> = defines.iter().map(|define| literal(define)).collect();
             writeln!(f, "defines = [{}]", defines.join(", "))?;
+        }
+        if !options.is_empty() {
+            writeln!(
+                f,
+                "options = [{}]",
+                Vec::from_iter(options.iter().map(|option| quoted(option))).join(", ")
+            )?;
         }
         if !include.is_empty() {
             let folders: Vec<_> = include.iter().map(|to| quoted(&route(path, to))).collect();
@@ -315,11 +329,13 @@ impl<'a> Draft<'a> {
 
     /// Each choice with what is written for it.
     fn chosen(&self) -> impl Iterator<Item = (&Choice, &str)> {
-        let written = |choice: &Choice| self.is_tried || choice.is_named;
-        self.choices
-            .iter()
-            .zip(&self.values)
-            .map(move |(choice, value)| (choice, if written(choice) { value } else { BLANK }))
+        self.choices.iter().zip(&self.values).map(|(choice, value)| {
+            match (self.is_tried, choice.is_named) {
+                (true, _) => (choice, &**value),
+                (false, true) => (choice, &*choice.candidates[0]),
+                (false, false) => (choice, BLANK),
+            }
+        })
     }
 
     /// `words`, if a choice rests on a trial and not on a name alone.
@@ -356,6 +372,11 @@ fn label(scalar: &Scalar) -> String {
 /// A name in lower case and without underscores.
 fn bare(name: &str) -> String {
     name.to_lowercase().replace(['_', '-'], "")
+}
+
+/// A name without the `_0` that translators such as Slang add.
+fn unnumbered(name: &str) -> &str {
+    name.strip_suffix("_0").unwrap_or(name)
 }
 
 fn mentions(name: &str, words: &[&str]) -> bool {

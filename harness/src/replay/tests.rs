@@ -26,7 +26,7 @@ fn copy() -> TempDir {
 
 fn open(path: &Path) -> Result<Option<crate::case::Case>, InputError> {
     let folder = Folder::open(path)?;
-    folder.case(folder.job()?.op)
+    folder.case(&folder.job()?)
 }
 
 /// Why the folder is refused once `old` in `file` has become `new`.
@@ -130,7 +130,11 @@ fn every_built_in_job_survives_being_written_as_a_manifest() {
         let file = format!("kernel.{}", kernel.path.extension().unwrap().display());
         let names: Vec<_> = job.call.iter().flat_map(|call| call.set.keys().cloned()).collect();
         fs::write(scratch.path().join(&file), names.join(" ")).unwrap();
-        fs::write(scratch.path().join(MANIFEST), crate::manifest::write(&job, &file)).unwrap();
+        fs::write(
+            scratch.path().join(MANIFEST),
+            crate::manifest::write(&job, std::slice::from_ref(&file)),
+        )
+        .unwrap();
         let mut both =
             serde_json::to_value([&job, &load(&scratch.path().join(MANIFEST))[0]]).unwrap();
         bare(&mut both);

@@ -3,6 +3,7 @@
 mod binding;
 mod constraints;
 mod dispatch;
+mod divergence;
 mod plain;
 mod scalars;
 mod scrub;
@@ -34,6 +35,7 @@ const MAX_WORKGROUP: usize = 1 << 16;
 struct Kernels<'a> {
     job: &'a Job,
     steps: Vec<BuiltKernel<'a>>,
+    device: &'a dyn Device,
     clock: &'a Clock<'a>,
 }
 
@@ -67,7 +69,7 @@ pub(super) fn build<'a>(
         lacks_block_count: job.call.is_none() && contract.constraints.multiple(Var::Blocks) > 1,
         ..Characteristics::HOST
     };
-    let code = Box::new(Kernels { job, steps, clock });
+    let code = Box::new(Kernels { job, steps, device, clock });
     let mut subject = BuiltSubject { contract, characteristics, storage, clock, code };
 
     // What the smallest shape cannot pass to the kernel, no shape can.
@@ -206,6 +208,12 @@ impl Subject for Kernels<'_> {
         } else {
             wrong_step::find(&self.steps, subject, case)
         }
+    }
+
+    fn excuse_for_unwritten(&self) -> Option<&'static str> {
+        let is_exposed =
+            |step: &BuiltKernel<'_>| divergence::may_lose_subgroups(self.device, step.kernel);
+        self.clock.build(|| self.steps.iter().any(is_exposed)).then_some(divergence::REASON)
     }
 
     fn named_scalars(&self, layout: &Layout) -> BTreeMap<String, u64> {

@@ -33,7 +33,11 @@ pub(super) fn budgets(runs: &Runs<'_>) -> Result<()> {
     let mut quick = ours(runs, &setup::ggml(), runs.scratch);
     quick.args(["--scheme=q4_k", "--profile=quick"]);
     let rows = [
-        ("Everything, default profile", engine::check(&runs.binary, &runs.scratch.join("engine"))?, "90 s, 2,048 MiB"),
+        (
+            "Everything, default profile",
+            engine::check(&runs.binary, &runs.scratch.join("engine"))?,
+            "90 s, 2,048 MiB",
+        ),
         ("Q4_K, quick profile", quick, "1 s"),
     ];
     for (name, mut command, goal) in rows {

@@ -17,10 +17,12 @@ const COLS: usize = 256;
 const ROWS: usize = 48;
 const MAX_ERROR: f64 = 1e-7;
 const GGUF_ALIGNMENT: usize = 32;
+/// The schemes that this release of ggml cannot turn floats into.
+const WITHOUT_QUANTISER: [&str; 2] = ["i32", "f8_e4m3"];
 
 /// Whether the job is a dequantiser of a type that floats can be turned into.
 pub(super) fn applies(job: Witness) -> bool {
-    job.name == "dequant" && job.scheme != "i32"
+    job.name == "dequant" && !WITHOUT_QUANTISER.contains(&job.scheme)
 }
 
 /// What ggml would make of a job run on the [`model`]. It too notices writes behind a tensor.
@@ -61,7 +63,7 @@ fn quantise_all(library: &Path) -> Result<Vec<(&'static Scheme, Vec<u8>)>> {
     let library = unsafe { Library::new(library) }?;
     let mut tensors = Vec::new();
     // This ggml has no quantiser for these.
-    for &scheme in schemes().iter().filter(|scheme| !["i32", "f8_e4m3"].contains(&scheme.name)) {
+    for &scheme in schemes().iter().filter(|scheme| !WITHOUT_QUANTISER.contains(&scheme.name)) {
         if let Some(plain) = Output::named(scheme.name) {
             let bytes =
                 |&x: &f32| plain.nearest(x.into()).to_le_bytes().into_iter().take(plain.bytes());

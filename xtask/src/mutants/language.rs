@@ -99,13 +99,13 @@ mod tests {
     #[test]
     fn a_sample_follows_its_seed_and_reaches_every_operation_in_every_language() {
         let languages = languages();
-        let sample = |seed| draw(&languages, seed).unwrap().into_iter().take(1550);
+        let sample = |seed| draw(&languages, seed).unwrap().into_iter().take(1800);
         let keys = |seed| sample(seed).map(|mutant| mutant.key).collect::<Vec<_>>();
         assert_eq!(keys(1), keys(1));
         assert_ne!(keys(1), keys(2));
         let reached: BTreeSet<_> =
             sample(1).map(|mutant| (mutant.language.folder, mutant.witnesses[0].op())).collect();
-        assert_eq!(reached.len(), 3 * 5, "{reached:?}");
+        assert_eq!(reached.len(), 3 * 7, "{reached:?}");
     }
 
     #[test]

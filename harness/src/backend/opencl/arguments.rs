@@ -54,7 +54,7 @@ pub(super) fn reflect(
                 length_queried: false,
                 min_bytes: 4,
                 element_bytes: 4,
-                open_array: None,
+                open_item: Vec::new(),
             });
         } else if type_name.ends_with("image1d_buffer_t") {
             let index = interface.bindings.len();
@@ -69,7 +69,7 @@ pub(super) fn reflect(
                 // The largest pixel.
                 min_bytes: 16,
                 element_bytes: 4,
-                open_array: None,
+                open_item: Vec::new(),
             });
         } else {
             let aliases =

@@ -22,6 +22,8 @@ const HALF: &str = "\
 #define vstore_half(x, i, p) ((void)((p)[i] = (half)(x)))
 #undef vstore_half_rte
 #define vstore_half_rte vstore_half
+#undef convert_float
+#define convert_float(x) ((float)(x))
 #undef as_half
 #define as_half(x) __builtin_astype((x), half)
 ";

@@ -11,7 +11,7 @@ use opencl3::error_codes::{
 use opencl3::event::Event;
 use opencl3::kernel::set_kernel_arg;
 use opencl3::memory::{
-    Buffer, CL_MAP_READ, CL_MAP_WRITE, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE, ClMem,
+    Buffer, CL_MAP_READ, CL_MAP_WRITE, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE, ClMem, Image,
 };
 use opencl3::types::{CL_NON_BLOCKING, cl_mem};
 
@@ -77,9 +77,11 @@ impl Workspace {
             slot.send(content, events)?;
         }
         let memories: Vec<cl_mem> = slots.iter().map(|slot| slot.bound()).collect();
+        // They must outlive the launch.
+        let mut images = Vec::new();
         // Even if the kernel is refused, the buffers must come back to the host.
-        let enqueued =
-            enqueue(opencl, queue, entry, dispatch, &memories).map(|event| events.extend(event));
+        let enqueued = enqueue(opencl, queue, entry, dispatch, &memories, &mut images)
+            .map(|event| events.extend(event));
         for (slot, content) in slots.iter_mut().zip(contents) {
             slot.fetch(content.returned, events)?;
         }
@@ -127,12 +129,12 @@ fn enqueue(
     entry: &Entry,
     dispatch: &Dispatch<'_>,
     memories: &[cl_mem],
+    images: &mut Vec<Image>,
 ) -> Result<Option<Event>, Failure> {
     let launch = dispatch.launch;
 
     let kernel = lock(&entry.kernel);
-    // The queue keeps an image for as long as the kernel needs it.
-    let mut images = Vec::new();
+
     for (number, argument) in entry.arguments.iter().enumerate() {
         let (value, handle);
         let (bytes, pointer) = match *argument {

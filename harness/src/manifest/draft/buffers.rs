@@ -2,8 +2,8 @@
 
 use qconform_reference::{Role, Scheme};
 
-use super::{Choice, Place, bare, mentions};
-use crate::backend::{Binding, BindingKind, Home, Interface};
+use super::{Choice, Place, bare, mentions, unnumbered};
+use crate::backend::{Binding, BindingKind, Home, Interface, Scalar, ScalarKind};
 use crate::case::{DST, Holds, OperandSpec};
 use crate::op::{Op, Yields};
 
@@ -49,9 +49,9 @@ pub(super) fn choices(
     };
     let is_split =
         interface.bindings.iter().filter(is_data).any(|binding| plane(binding).is_some());
-    let mut unnamed = inputs().filter(|&spec| {
-        named_input(interface, spec).is_none() && !(is_split && spec.holds == Holds::Blocks)
-    });
+    let placed = |spec| named_input(interface, spec).or_else(|| floats(interface, spec));
+    let mut unnamed = inputs()
+        .filter(|&spec| placed(spec).is_none() && !(is_split && spec.holds == Holds::Blocks));
 
     let table = scheme.and_then(Scheme::codebook).map(|name| format!("table:{name}"));
     let mut others: Vec<_> =
@@ -68,7 +68,7 @@ pub(super) fn choices(
         let guessed = |is_named, item: String| {
             Choice::new(place.clone(), is_named, [item].into_iter().chain(others.clone()))
         };
-        let named = inputs().find(|&spec| named_input(interface, spec) == Some(binding.index));
+        let named = inputs().find(|&spec| placed(spec) == Some(binding.index));
         let optional = op.specs().find(|spec| {
             spec.holds == Holds::Addends && mentions(&binding.name, &[spec.operand.name])
         });
@@ -105,7 +105,7 @@ fn is_data(interface: &Interface, binding: &Binding) -> bool {
 }
 
 pub(super) fn holds_open_scalars(binding: &Binding) -> bool {
-    binding.open_array.is_some() && mentions(&binding.name, &PARAMS_WORDS)
+    !binding.open_item.is_empty() && mentions(&binding.name, &PARAMS_WORDS)
 }
 
 /// The binding whose name says that it holds these activations or indices.
@@ -116,7 +116,9 @@ pub(super) fn named_input(interface: &Interface, spec: &OperandSpec) -> Option<u
             && !mentions(&binding.name, &TABLE_WORDS)
     };
     let inputs = || interface.bindings.iter().filter(is_input);
-    let called = |names: &[&str]| inputs().find(|binding| names.contains(&&*bare(&binding.name)));
+    let called = |names: &[&str]| {
+        inputs().find(|binding| names.contains(&&*bare(unnumbered(&binding.name))))
+    };
     let binding = match spec.holds {
         Holds::Indices | Holds::Experts => called(&IDS_NAMES),
         // Alone, or beside a `y` that is read, `x` is often the weights.
@@ -125,6 +127,16 @@ pub(super) fn named_input(interface: &Interface, spec: &OperandSpec) -> Option<u
         _ => None,
     };
     binding.map(|binding| binding.index)
+}
+
+/// The only input that the kernel declares as floats, if the operation has activations.
+fn floats(interface: &Interface, spec: &OperandSpec) -> Option<usize> {
+    let is_float = |scalar: &Scalar| scalar.kind == ScalarKind::Float;
+    let has_floats = |binding: &&Binding| {
+        !binding.writable && !binding.open_item.is_empty() && binding.open_item.iter().all(is_float)
+    };
+    let found: Vec<_> = interface.bindings.iter().filter(has_floats).collect();
+    (spec.holds == Holds::Activations && found.len() == 1).then(|| found[0].index)
 }
 
 /// The plane that a name such as `src0_d` speaks for.

@@ -14,9 +14,13 @@ const LOCAL_SIZES: [&str; 9] =
 
 /// Of each arrangement the smallest grid comes first. A kernel that checks its bounds is right on
 /// any larger one too, and the smallest is the host's.
-pub(super) fn choices(interface: &Interface, op: Op, has_batches: bool) -> Vec<Choice> {
+pub(super) fn choices(interface: &Interface, op: Op, has_batches: [bool; 2]) -> Vec<Choice> {
     let [_, second, third, fourth] = extents(op, DST);
-    let batches = if has_batches { format!("{third} * {fourth}") } else { "1".to_owned() };
+    let batches = match has_batches {
+        [_, true] => format!("{third} * {fourth}"),
+        [true, _] => third.to_owned(),
+        _ => "1".to_owned(),
+    };
     let (is_sum, columns) = (op.facts().yields == Yields::Sums, format!("ceil({second}, {{C}})"));
     // `R` is what one workgroup takes.
     let rows = "ceil(rows, R)";

@@ -3,12 +3,12 @@
 use qconform_reference::{Scheme, schemes};
 
 use super::buffers::{TABLE_WORDS, holds_open_scalars, named_input};
-use super::{Choice, Place, bare, label, mentions};
+use super::{Choice, Place, bare, label, mentions, unnumbered};
 use crate::backend::{Home, Interface, Scalar, ScalarKind};
 use crate::case::{DST, Holds, Operand, SRC};
 use crate::op::{Op, Yields};
 
-/// Items that an open array of scalars is taken to have.
+/// How many scalars an open array is taken to have.
 const OPEN_SCALARS: usize = 6;
 
 // Names are in lower case and without underscores.
@@ -63,8 +63,10 @@ pub(super) fn scheme(names: &str) -> Option<&'static Scheme> {
 pub(super) fn is_quantiser(title: &str) -> bool {
     let name = bare(title);
     let is_other = Op::ALL.iter().any(|op| op.facts().hints.iter().any(|hint| name.contains(hint)));
-    let is_decoder =
-        mentions(&name, &["dequant", "unquant", "fromquant", "quantized", "quantised"]);
+    let is_decoder = mentions(
+        &name,
+        &["dequantize", "dequantise", "unquant", "fromquant", "quantized", "quantised"],
+    );
     !is_other
         && !is_decoder
         && mentions(
@@ -107,12 +109,11 @@ pub(super) fn operations(title: &str, interface: &Interface) -> Vec<Op> {
         return vec![first];
     }
     // Many a kernel that is called a mat-vec takes several columns, and the other way round.
-    let has = |names: &[&str]| {
-        interface.scalars.iter().any(|scalar| names.contains(&&*bare(&scalar.name)))
-    };
+    let scalars = scalars(interface);
+    let has = |names: &[&str]| scalars.iter().any(|scalar| names.contains(&&*own_name(scalar)));
     let has_columns =
         has(&["ne1", "ne11"]) || has(&COLUMNS[1..]) || (has(&["n"]) && has(&["m"]) && has(&["k"]));
-    let counts = interface.scalars.iter().filter(|scalar| !mentions(&scalar.name, &ZEROS)).count();
+    let counts = scalars.iter().filter(|scalar| !mentions(&scalar.name, &ZEROS)).count();
     let mut products: Vec<_> = all().filter(is_product).collect();
     products.sort_by_key(|op| match (op.holding(Holds::Experts), op.facts().own_extents) {
         (Some(_), _) if *op == first || is_bound(op, Holds::Experts) => 0,
@@ -140,6 +141,11 @@ pub(super) fn extents(op: Op, operand: Operand) -> [&'static str; 4] {
     }
 }
 
+/// A scalar's name without that of its structure, in lower case and without underscores.
+fn own_name(scalar: &Scalar) -> String {
+    bare(unnumbered(scalar.name.rsplit('.').next().unwrap_or_default()))
+}
+
 /// The scalars that need a value, each name once.
 pub(super) fn scalars(interface: &Interface) -> Vec<Scalar> {
     let is_table = |scalar: &Scalar| {
@@ -147,13 +153,9 @@ pub(super) fn scalars(interface: &Interface) -> Vec<Scalar> {
             scalar.home == Home::Binding(binding.index) && mentions(&binding.name, &TABLE_WORDS)
         })
     };
-    let arrays = interface
-        .bindings
-        .iter()
-        .filter(|binding| holds_open_scalars(binding))
-        .filter_map(|binding| binding.open_array.as_ref());
-    let items = arrays.flat_map(|item| {
-        (0..OPEN_SCALARS).map(|at| Scalar { name: format!("{}[{at}]", item.name), ..item.clone() })
+    let arrays = interface.bindings.iter().filter(|binding| holds_open_scalars(binding));
+    let items = arrays.flat_map(|binding| {
+        (0..(OPEN_SCALARS / binding.open_item.len()).max(1)).flat_map(|at| binding.item(at))
     });
     let mut distinct: Vec<Scalar> = Vec::new();
     for scalar in interface.scalars.iter().filter(|scalar| !is_table(scalar)).cloned().chain(items)
@@ -178,8 +180,7 @@ pub(super) fn choices(interface: &Interface, op: Op) -> Vec<Choice> {
     };
     let mut nameless = pool.iter().copied().take_while(|formula| *formula != "0");
     let choice = |(at, scalar): (usize, Scalar)| {
-        let (place, name) =
-            (Place::Set(at), bare(scalar.name.rsplit('.').next().unwrap_or_default()));
+        let (place, name) = (Place::Set(at), own_name(&scalar));
         let is = |names: &[&str]| names.contains(&&*name);
         if name.starts_with("pad") {
             return Choice::new(place, true, ["0"]);

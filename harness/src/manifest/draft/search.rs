@@ -135,12 +135,9 @@ impl Search<'_, '_> {
         for (at, choice) in self.draft.choices.clone().into_iter().enumerate() {
             let plainer: Vec<_> = match choice.place {
                 Place::Columns => choice.candidates[1..].to_vec(),
-                // Workgroups would round up a grid that OpenCL launches exactly.
-                Place::Grid
-                    if self.draft.interface.local.is_some()
-                        || self.draft.values[at].starts_with("groups") =>
-                {
-                    choice.candidates[1..].to_vec()
+                // Workgroups would round up a grid that OpenCL can launch exactly.
+                Place::Grid => {
+                    choice.candidates[usize::from(self.draft.interface.local.is_some())..].to_vec()
                 }
                 Place::Set(_) if !choice.is_named && !self.draft.values[at].contains('.') => {
                     vec!["0".to_owned()]

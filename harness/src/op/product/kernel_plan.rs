@@ -42,8 +42,14 @@ pub(super) fn generated(kind: Kind, planner: &mut Planner<'_>) -> Result<(), Sto
         ..planner.snapshot()
     };
     add(planner, snapshot)?;
-    // A kernel may take another way through a tile that is full.
-    let counts = if is_quick { &[FEW][..] } else { &[FEW, 32] };
+    // A kernel may take another way through a tile that is full. A narrow sum shows one element of
+    // a row in each column, so it always gets many columns.
+    let is_narrow = arithmetic(contract, &of(VALUE_COLS, VALUE_ROWS, FEW)).sum != Width::F32;
+    let counts = match (is_narrow, is_quick) {
+        (true, _) => &[32][..],
+        (false, true) => &[FEW],
+        (false, false) => &[FEW, 32],
+    };
     let mut has_values = false;
     for shape in BTreeSet::from_iter(counts.iter().map(|&n| of(VALUE_COLS, VALUE_ROWS, n))) {
         has_values |= values(planner, shape)?.is_some();

@@ -41,11 +41,10 @@ pub(super) fn validate(
             return Err(error(format!("{what} {problem}")));
         }
     }
-    let arrays = scalars::open_arrays(interface, call);
-    let has_scalars = |index| interface.scalars.iter().any(|it| it.home == Home::Binding(index));
-    let mut empty = interface.bindings.iter().filter(|it| {
-        !has_scalars(it.index) && arrays.iter().all(|array| array.binding != it.index)
-    });
+    let arrays = scalars::of_open_arrays(interface, call)?;
+    let all = || interface.scalars.iter().chain(arrays.iter().map(|(scalar, _)| scalar));
+    let has_scalars = |index| all().any(|it| it.home == Home::Binding(index));
+    let mut empty = interface.bindings.iter().filter(|it| !has_scalars(it.index));
     if let Some(Binding { index, name, .. }) = empty.find(|it| bind[it.index] == [Item::Params])
         && let Some(key) = untaken(call, interface)
     {
@@ -61,8 +60,8 @@ pub(super) fn validate(
 /// A key of `set` that can be for none of the kernel's scalars.
 fn untaken<'a>(call: &'a Call, interface: &Interface) -> Option<&'a String> {
     let keys = scalars::keys(interface, call).ok()?;
-    let arrays = scalars::open_arrays(interface, call);
-    let taken = keys.iter().flatten().chain(arrays.iter().flat_map(|array| &array.keys));
+    let arrays = scalars::of_open_arrays(interface, call).ok()?;
+    let taken = keys.iter().flatten().chain(arrays.iter().map(|(_, key)| key));
     call.set.keys().find(|&key| !taken.clone().any(|taken| taken == key))
 }
 

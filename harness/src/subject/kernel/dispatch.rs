@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::scalars;
 use super::step::BuiltKernel;
-use crate::backend::{BindingKind, Number, Scalar};
+use crate::backend::{BindingKind, Home, Number, Scalar};
 use crate::case::{DST, Var};
 use crate::formula::{self, Formula};
 use crate::input_error::{InputError, Place};
@@ -67,11 +67,12 @@ impl BuiltKernel<'_> {
             keyed.map(|(scalar, key)| key.as_ref().map_or(Ok(0), |key| bits(scalar, key)));
         let scalars = scalars.collect::<Result<_, _>>()?;
         let mut arrays = BTreeMap::<_, Vec<u8>>::new();
-        for array in &self.arrays {
-            for key in &array.keys {
-                let bytes = bits(&array.item, key)?.to_le_bytes();
-                arrays.entry(array.binding).or_default().extend(&bytes[..array.item.bytes]);
-            }
+        for (scalar, key) in &self.arrays {
+            let Home::Binding(binding) = scalar.home else { continue };
+            let array = arrays.entry(binding).or_default();
+            array.resize(array.len().max(scalar.offset + scalar.bytes), 0);
+            array[scalar.offset..][..scalar.bytes]
+                .copy_from_slice(&bits(scalar, key)?.to_le_bytes()[..scalar.bytes]);
         }
         let local = self.local_size(&variables)?;
         let outputs = contract.extents(DST, &layout.shape).iter().product::<usize>();

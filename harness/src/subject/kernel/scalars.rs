@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::backend::{Binding, Home, Interface, Number, Scalar, ScalarKind};
+use crate::backend::{Home, Interface, Number, Scalar, ScalarKind};
 use crate::case::Var;
 use crate::formula::{Formula, Setting};
 use crate::input_error::{InputError, Place, Placed, nearest};
@@ -29,28 +29,25 @@ pub(super) fn keys(interface: &Interface, call: &Call) -> Result<Vec<Option<Stri
         .collect()
 }
 
-/// A `params` buffer that the kernel declares as an array of open length.
-pub(super) struct OpenArray {
-    pub binding: usize,
-    /// The type of its items.
-    pub item: Scalar,
-    /// The keys of `set` that fill it, in order.
-    pub keys: Vec<String>,
-}
-
-/// Each such buffer is as long as `set` has `NAME[0]`, `NAME[1]` and so on for it.
-pub(super) fn open_arrays(interface: &Interface, call: &Call) -> Vec<OpenArray> {
-    let params = interface
-        .bindings
-        .iter()
-        .filter(|binding| call.bind.value[binding.index] == [Item::Params]);
-    let array = |binding: &Binding| {
-        let item = binding.open_array.clone()?;
-        let keys = (0..).map(|index| format!("{}[{index}]", item.name));
-        let keys: Vec<_> = keys.take_while(|key| call.set.contains_key(key)).collect();
-        (!keys.is_empty()).then_some(OpenArray { binding: binding.index, item, keys })
-    };
-    params.filter_map(array).collect()
+/// The scalars of `params` buffers that the kernel declares as arrays of open length, each with its key
+/// of `set`. Such an array goes on for as long as `set` names something in each item.
+pub(super) fn of_open_arrays(
+    interface: &Interface,
+    call: &Call,
+) -> Result<Vec<(Scalar, String)>, InputError> {
+    let mut keyed = Vec::new();
+    for binding in
+        interface.bindings.iter().filter(|binding| call.bind.value[binding.index] == [Item::Params])
+    {
+        let is_named =
+            |&index: &usize| binding.item(index).any(|scalar| call.set.contains_key(&scalar.name));
+        for scalar in (0..).take_while(is_named).flat_map(|index| binding.item(index)) {
+            let key = [&scalar.name, "*"].into_iter().find(|key| call.set.contains_key(*key));
+            let key = key.ok_or_else(|| no_value(&scalar, interface, call))?.to_owned();
+            keyed.push((scalar, key));
+        }
+    }
+    Ok(keyed)
 }
 
 fn no_value(scalar: &Scalar, interface: &Interface, call: &Call) -> InputError {

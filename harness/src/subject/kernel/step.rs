@@ -4,10 +4,9 @@ use qconform_reports::Probes;
 use qconform_reports::internal::JobRecord;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::scalars::{self, OpenArray};
 use super::scrub::{self, Scrubber};
-use super::{binding, dispatch, plain};
-use crate::backend::{Buffer, Build, Device, Lane, Launch, LoopWitness, Program};
+use super::{binding, dispatch, plain, scalars};
+use crate::backend::{Buffer, Build, Device, Lane, Launch, LoopWitness, Program, Scalar};
 use crate::clock::Clock;
 use crate::job::{Call, Job};
 use crate::source::{Kernel, Source};
@@ -23,7 +22,8 @@ pub(super) struct BuiltKernel<'a> {
     pub call: Call,
     /// The key of `set` for each of the interface's scalars.
     pub keys: Vec<Option<String>>,
-    pub arrays: Vec<OpenArray>,
+    /// The scalars in open arrays, each with its key.
+    pub arrays: Vec<(Scalar, String)>,
     /// Which of the job's buffers each binding gets.
     pub buffers: Vec<usize>,
     pub subgroup: Option<u32>,
@@ -59,7 +59,7 @@ impl<'a> BuiltKernel<'a> {
             kernel,
             source_digest: xxh3_64(source.code.bytes()),
             keys: scalars::keys(interface, &call)?,
-            arrays: scalars::open_arrays(interface, &call),
+            arrays: scalars::of_open_arrays(interface, &call)?,
             buffers: Vec::new(),
             subgroup: kernel.subgroup.or(interface.subgroup).or(limits.subgroup),
             image_pixels: limits.image_pixels,
@@ -72,7 +72,7 @@ impl<'a> BuiltKernel<'a> {
 
     /// The keys of `set` that it takes.
     pub fn used_keys(&self) -> impl Iterator<Item = &String> {
-        self.keys.iter().flatten().chain(self.arrays.iter().flat_map(|array| &array.keys))
+        self.keys.iter().flatten().chain(self.arrays.iter().map(|(_, key)| key))
     }
 
     /// What poisons workgroup memory before this launch, if that is worth doing.
