@@ -52,7 +52,8 @@ fn shapes(subject: &BuiltSubject<'_>) -> Vec<Shape> {
     let of = |[cols, rows, n]: [usize; 3]| {
         let matrix = Shape::matrix(cols / subject.scheme.block_len, rows);
         match (has_experts && rows > 1, subject.yields() == Yields::Sums) {
-            (true, _) => Shape { ne2: 4, own: [n, 2, 1], ..matrix },
+            // A token uses one expert until the grid's rows are settled.
+            (true, _) => Shape { ne2: 4, own: [n, n.min(2), 1], ..matrix },
             (_, true) => Shape { own: [n, 1, 1], ..matrix },
             _ => Shape { own: [rows.max(n), 1, 1], ..matrix },
         }

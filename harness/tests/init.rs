@@ -124,3 +124,32 @@ fn a_kernel_that_does_not_build_is_told_which_macros_it_lacks() {
     sandbox.run(["init", "k.comp", "-DD_TYPE=float", "-DBYTES=1"]).exits(0);
     assert!(sandbox.read("k.toml").contains("# spec.3 = 7 # WIDTH"));
 }
+
+/// Q8_0 experts times a row of `x` for each slot, which is a pair of a token and an expert.
+const SLOTS: &str = "
+kernel void moe_q8_0(global const uchar *w, global const float *x, global const uint *ids, global float *y,
+                     uint nout, uint k, uint slots) {
+    size_t slot = get_global_id(0) / nout, row = get_global_id(0) % nout;
+    if (slot >= slots) return;
+    float sum = 0;
+    for (uint i = 0; i < k; i++) {
+        global const uchar *block = w + ((ids[slot] * nout + row) * k + i) / 32 * 34;
+        sum += vload_half(0, (global const half *)block) * (char)block[2 + i % 32] * x[slot * k + i];
+    }
+    y[slot * nout + row] = sum;
+}";
+
+#[test]
+fn experts_that_are_counted_in_slots_are_found() {
+    manifest_of("k.cl", SLOTS, &["op = \"mat_mul_id\"", "broadcast = false # A guess"]);
+}
+
+#[test]
+fn a_manifest_for_less_than_the_names_suggest_says_so() {
+    let sandbox = Sandbox::new();
+    sandbox.write("k.cl", SLOTS.replace("ids[slot]", "ids[slot] % 1"));
+    sandbox
+        .run(["init", "k.cl"])
+        .exits(0)
+        .says("suggest `mat_mul_id`, but it was right only as `mat_");
+}

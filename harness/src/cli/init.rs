@@ -87,6 +87,15 @@ impl Args {
             (false, _) => "Check its guesses and fill in each \"?\"",
         };
         super::print(format_args!("Wrote {out}. {advice}, then: qconform run {out}\n"))?;
+        if let [Some(suggested), Some(found)] =
+            [&drafts[0], &draft].map(|draft| draft.op().map(Op::name))
+            && suggested != found
+        {
+            super::print(format_args!(
+                "Its names suggest `{suggested}`, but it was right only as `{found}`. If it does more than that, the \
+                 manifest leaves the rest unchecked.\n"
+            ))?;
+        }
         Ok(Exit::Passed)
     }
 }

@@ -117,6 +117,10 @@ impl<'a> Draft<'a> {
         ops.into_iter().map(draft).collect()
     }
 
+    pub fn op(&self) -> Option<Op> {
+        self.op
+    }
+
     pub fn is_tried(&self) -> bool {
         self.is_tried
     }

@@ -21,7 +21,7 @@ use crate::{cli, manifest};
 
 /// The search for each operation ends after this many guesses, or this much time.
 const MAX_TRIALS: usize = 2500;
-const MAX_TIME: Duration = Duration::from_secs(10);
+const MAX_TIME: Duration = Duration::from_secs(20);
 /// The cases of a trial take milliseconds, so a longer launch has been given a wrong count.
 const LAUNCH_TIME: Duration = Duration::from_secs(3);
 /// After this long, the user is told what is going on.

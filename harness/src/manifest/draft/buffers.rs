@@ -191,6 +191,13 @@ fn forms(op: Op, scheme: Option<&'static Scheme>) -> Vec<Choice> {
         choices
             .push(lines(&["f16", "q8_1", "q8_0"].map(|name| format!("activations = \"{name}\""))));
     }
+    if op.holding(Holds::Experts).is_some() {
+        // Nearly every kernel can take a row of `x` for each of a token's experts, so the search starts there.
+        choices.push(Choice::new(Place::Lines, false, ["broadcast = false", ""]));
+    } else if op.facts().yields == Yields::Sums && op.facts().own_extents.is_some() {
+        // Some keep a few columns in registers, and leave further ones to further launches.
+        choices.push(lines(&[16, 8, 4].map(|most| format!("maximum = {{ \"x.ne1\" = {most} }}"))));
+    }
     if op.facts().yields != Yields::Bytes {
         choices.push(lines(&["output = \"f16\"".to_owned()]));
     }

@@ -29,8 +29,9 @@ const COLS: [&str; 11] = [
 ];
 const ROWS: [&str; 9] =
     ["rows", "nrows", "numrows", "outfeatures", "outdim", "nout", "nrowsx", "outrows", "m"];
-const COLUMNS: [&str; 10] = [
+const COLUMNS: [&str; 11] = [
     "n",
+    "slots",
     "batch",
     "batchsize",
     "tokens",
@@ -169,7 +170,25 @@ pub(super) fn scalars(interface: &Interface) -> Vec<Scalar> {
 
 pub(super) fn choices(interface: &Interface, op: Op) -> Vec<Choice> {
     let [first, second, ..] = extents(op, DST);
+    let has_experts = op.holding(Holds::Experts).is_some();
+    // With experts, each pair of a token and an expert is a column.
+    let second = if has_experts { "ids.ne0 * ids.ne1" } else { second };
     let pool = match op.facts().yields {
+        Yields::Sums if has_experts => vec![
+            "rows",
+            "cols",
+            second,
+            "0",
+            "1",
+            "ids.ne0",
+            "ids.ne1",
+            "x.ne1",
+            "cols / block_len",
+            "src.nb1",
+            "src.nb1 / 4",
+            "src.nb2",
+            "src.nb2 / 4",
+        ],
         Yields::Sums => {
             vec!["rows", "cols", second, "0", "1", "cols / block_len", "src.nb1", "src.nb1 / 4"]
         }

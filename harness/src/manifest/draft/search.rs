@@ -20,6 +20,9 @@ pub(crate) struct Score {
     pub is_perfect: bool,
 }
 
+/// So small a gain comes by chance, as when an output that starts as zeros happens to be right.
+const CHANCE: f64 = 0.0005;
+
 /// New values for some choices, by their positions.
 type Change = Vec<(usize, String)>;
 
@@ -94,7 +97,9 @@ impl Search<'_, '_> {
         let mut best = (Change::new(), self.score);
         for change in self.changes().into_iter().flatten() {
             let score = self.score_of(&change)?;
-            if score > best.1 {
+            let is_chance =
+                (score.progress - self.score.progress).abs() < CHANCE && !score.is_perfect;
+            if score > best.1 && !is_chance {
                 best = (change, score);
             }
             if score.is_perfect {
@@ -130,11 +135,12 @@ impl Search<'_, '_> {
         Some(false)
     }
 
-    /// Of values that do equally well, takes the smallest grid, and zero for a scalar of unknown meaning.
+    /// Of values that do equally well, takes the smallest grid, the fewest keys, and zero for a scalar of unknown meaning.
     fn simplify(&mut self) {
         for (at, choice) in self.draft.choices.clone().into_iter().enumerate() {
             let plainer: Vec<_> = match choice.place {
                 Place::Columns => choice.candidates[1..].to_vec(),
+                Place::Lines => vec![String::new()],
                 // Workgroups would round up a grid that OpenCL can launch exactly.
                 Place::Grid => {
                     choice.candidates[usize::from(self.draft.interface.local.is_some())..].to_vec()
