@@ -95,7 +95,9 @@ fn check_built(
         (result.verdict, result.log) = (Verdict::Unsupported, excuse.to_owned());
         return Ok(());
     }
-    if result.verdict == Verdict::Wrong
+    // The quick profile can miss a known failure, which its digest then shows to be still there.
+    let may_have_missed = result.verdict.passes() && settings.profile == Profile::Quick;
+    if (result.verdict == Verdict::Wrong || may_have_missed)
         && settings.model.is_none()
         && let Some((digest, full)) = wrong_digests(job, subject, settings, &totals)?
     {
@@ -190,5 +192,6 @@ fn wrong_digests(
         }
     };
     let (_, swept) = sweep::generated(&job.id, subject, &usual, &without_progress)?;
-    swept.stop.map_or(Ok(Some(swept.totals.digests())), Err)
+    let digests = (own.has_failed() || swept.totals.has_failed()).then(|| swept.totals.digests());
+    swept.stop.map_or(Ok(digests), Err)
 }

@@ -227,6 +227,19 @@ fn a_pass_says_how_far_it_reaches() {
 }
 
 #[test]
+fn a_known_failure_at_real_sizes_is_not_expected_of_the_quick_profile() {
+    let fault = ["COLUMN(c) ((c) % 53216)"];
+    let sandbox = kernel("mat_vec.cl", &fault, &[MAT_VEC]);
+    run(&sandbox, &["--no-diagnosis"]).exits(1);
+    let known = format!(
+        "[[known]]\nreason = 'long rows'\ndigest = '{}'",
+        record(&sandbox).digest.clone().unwrap()
+    );
+    run(&kernel("mat_vec.cl", &fault, &[MAT_VEC, &known]), QUICK).exits(0).says("PASS");
+    run(&kernel("mat_vec.cl", &[], &[MAT_VEC, &known]), QUICK).exits(1).says("recorded as failing");
+}
+
+#[test]
 fn a_known_failure_that_pins_the_full_digest_notices_a_second_fault() {
     let first = "SUM(s) cut(s, 11)";
     let sandbox = kernel("mat_vec.cl", &[first], &[MAT_VEC]);

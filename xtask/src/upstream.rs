@@ -44,8 +44,15 @@ const QUICK: [&str; 6] = [
     "opencl/*_{q4_0_f16_view_aos,bf16_to_f16,scale_q5_K}/*",
 ];
 
-/// The jobs of `--products --quick`: every kind of kernel, and the findings.
-const QUICK_PRODUCTS: [&str; 1] = ["*"];
+/// The jobs of `--products --quick`: every kind of kernel, and one of the findings.
+const QUICK_PRODUCTS: [&str; 6] = [
+    "vulkan/*/{mul_mat_vec,mul_mat_vecq,mul_mm.comp,mul_mmq.comp}/q4_k",
+    "vulkan/*/{mul_mm_coopmat,mul_mm_split_k,quantize_then_mul_mat_vecq,mul_mat_vec_add_id}/q4_0",
+    "vulkan/*/{mul_mm_q4k_tiled_dp4a,moe_matvec_q4k}.comp/*",
+    "wgpu/*/{mul_mat_vec,mul_mat_reg_tile,gemv_q6_k,q6_k_dequant_matmul_f16lds}.wgsl/q6_k",
+    "opencl/*/{mul_mv_q4_0_f32_8x_flat.cl,convert_then_mul_mm,gemv_noshuffle_q4_0*}/*",
+    "opencl/*/mul_mv_mxfp4_f32.cl/*",
+];
 
 /// Check the published kernels of ggml and other engines
 #[derive(clap::Args)]

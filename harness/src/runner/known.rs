@@ -14,6 +14,7 @@ pub(super) fn apply(entries: &[Known], on_model: bool, result: &mut JobRecord) {
     let device = result.device.to_lowercase();
     let covering: Vec<&Known> = entries
         .iter()
+        .filter(|entry| !is_missed(entry, result))
         .filter(|entry| {
             entry.device.as_ref().is_none_or(|part| device.contains(&part.to_lowercase()))
         })
@@ -35,6 +36,16 @@ pub(super) fn apply(entries: &[Known], on_model: bool, result: &mut JobRecord) {
         let warning = unstated_verdict(result.verdict);
         result.notes.extend(warning);
     }
+}
+
+/// Whether a run has passed although the default profile still fails as the entry records.
+fn is_missed(entry: &Known, result: &JobRecord) -> bool {
+    let mut found = result.digest.iter().chain(&result.full_digest);
+    result.verdict.passes()
+        && entry
+            .digest
+            .as_ref()
+            .is_some_and(|digest| found.any(|found| found.eq_ignore_ascii_case(digest)))
 }
 
 /// An entry with no `verdict` is usually written for wrong values. It then also accepts a later

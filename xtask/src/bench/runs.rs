@@ -58,7 +58,7 @@ impl Runs<'_> {
 
     pub fn warm(&self) -> Result<()> {
         let method = "The default profile of every built-in kernel, run for the second time. Budget on a \
-                      software driver and two cores: 60 s and 1024 MiB.";
+                      software driver and two cores: 120 s and 1024 MiB.";
         table("All operations, warm", method, &COLUMNS);
         for backend in &self.args.backends {
             self.time_again(&mut self.built_in(backend))?.print();
