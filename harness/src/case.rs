@@ -20,9 +20,9 @@ pub(crate) use self::variable::Var;
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Case {
     pub shape: Shape,
-    /// The content of [`SRC`].
+    /// The job's blocks. Where those are the output, it is what they hold before the launch.
     pub blocks: Vec<u8>,
-    /// The bits of every other input: f32 for activations, and i32 for indices.
+    /// The bits of every other input: f32 for numbers, i32 for indices, and the bytes of blocks.
     pub inputs: BTreeMap<Operand, Vec<u32>>,
     pub exactness: Exactness,
     /// The arithmetic that the inputs of a product were made for.

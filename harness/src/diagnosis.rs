@@ -279,8 +279,8 @@ impl Diagnosis {
 /// The most elements in a launch that is studied. Experiments repeat it dozens of times, and keep
 /// every wrong output.
 fn max_elements(contract: &Contract) -> usize {
-    let has_small_output =
-        contract.yields() == Yields::Sums || contract.op.holding(Holds::Indices).is_some();
+    let has_small_output = matches!(contract.yields(), Yields::Sums | Yields::Means)
+        || contract.op.holding(Holds::Indices).is_some();
     if has_small_output { 1 << 27 } else { 1 << 25 }
 }
 
@@ -313,7 +313,10 @@ fn survey(
     evidence: &Evidence<'_>,
 ) -> Result<Option<Survey>, Stop> {
     // A sum shows single weights only through one-hot activations.
-    if experiments.subject.yields() == Yields::Sums && experiments.activations().is_none() {
+    let subject = experiments.subject;
+    if !subject.op.decodes()
+        || (subject.yields() == Yields::Sums && experiments.activations().is_none())
+    {
         return Ok(None);
     }
     let suspects: Vec<_> =

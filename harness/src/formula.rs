@@ -159,7 +159,7 @@ pub(crate) fn variables() -> impl Iterator<Item = Var> {
     let places = |operand| {
         std::iter::once(Offset(operand)).chain((0..4).map(move |axis| Stride(operand, axis)))
     };
-    [BlockLen, BlockBytes, Blocks, Elements, Cols, Rows, Ne2, Ne3, Tag, Subgroup]
+    [BlockLen, BlockBytes, Blocks, Elements, Cols, Rows, Ne2, Ne3, Tag, Subgroup, Scale]
         .into_iter()
         .chain(extents)
         .chain(op::operands().flat_map(places))

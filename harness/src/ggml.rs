@@ -14,8 +14,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::devices::{Device, Listing, list, open};
-pub(crate) use self::graph::{Graph, Placed};
-pub(crate) use self::program::Expected;
+pub(crate) use self::graph::{Graph, Kind, Placed};
+pub(crate) use self::program::{Expected, Input};
 
 /// Variables that a worker should start with, unless the user has set them.
 ///

@@ -18,7 +18,7 @@ use crate::case::{Holds, Operand, Var};
 use crate::formula::{Formula, Setting};
 use crate::ggml::Engine;
 use crate::input_error::{Place, Placed};
-use crate::op::{self, Op, activations};
+use crate::op::{self, EngineForm, Op, activations};
 use crate::source::Kernel;
 
 /// One kernel, to be checked on one scheme.
@@ -35,6 +35,11 @@ pub(crate) struct Job {
     pub op: Op,
     #[serde(with = "SchemeName")]
     pub scheme: &'static Scheme,
+    /// The scheme of attention's values. In any other operation it is `scheme`.
+    #[serde(with = "SchemeName")]
+    pub values: &'static Scheme,
+    /// For an engine: which of the operation's forms, by its place among them.
+    pub form: usize,
     /// The scheme's tag, if the manifest gives a number.
     pub tag: Option<i64>,
     /// `None` is the plain interface, which is settled after reflection.
@@ -101,6 +106,8 @@ pub(crate) struct Call {
     /// The scheme of `x`.
     #[serde(with = "SchemeName")]
     pub activations: &'static Scheme,
+    /// The size of a row index.
+    pub index_bytes: usize,
     /// The buffers that pass from one step to the next, by name.
     pub named: BTreeMap<String, Passed>,
     /// The kernel adds to its output, which therefore starts as zeros.
@@ -164,6 +171,17 @@ impl Job {
     /// The operation as this job is checked. A kernel that has no use for what matrix products add
     /// keeps the inputs that were written for it.
     pub fn checked_op(&self) -> Op {
+        if self.engine().is_some() {
+            return self.engine_form().op;
+        }
+        if let Some(indexed) = self.op.with_indices() {
+            let is_bound = |ids| self.items().any(|item| *item == Item::Operand(ids));
+            return if indexed.holding(Holds::Indices).is_some_and(is_bound) {
+                indexed
+            } else {
+                self.op
+            };
+        }
         let Some(product) = self.op.as_product() else { return self.op };
         let Some(call) = &self.call else { return product };
         let own = product.facts().own_extents.map_or(&[][..], |own| &own.variables);
@@ -178,6 +196,18 @@ impl Job {
             || self.items().any(is_special)
             || self.calls().flat_map(Call::variables).any(|var| own.contains(&var));
         if needs_product { product } else { self.op }
+    }
+
+    /// How an engine is asked for the operation.
+    pub fn engine_form(&self) -> EngineForm {
+        self.op.engine_forms()[self.form]
+    }
+
+    /// What tells it from other jobs of the same subject, operation and scheme, if anything does.
+    pub fn distinction(&self) -> Option<String> {
+        let form = self.engine().map(|_| self.engine_form().name).filter(|name| !name.is_empty());
+        form.map(str::to_owned)
+            .or((self.values != self.scheme).then(|| format!("v_{}", self.values)))
     }
 
     /// Those of the operation's optional inputs that a step binds.
@@ -273,6 +303,7 @@ impl Call {
             local: None,
             output: Output::F32,
             activations: activations::schemes()[0],
+            index_bytes: size_of::<i32>(),
             named: BTreeMap::new(),
             zeroed: false,
             padding: BTreeMap::new(),

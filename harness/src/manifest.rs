@@ -97,19 +97,20 @@ pub(crate) fn decoder_jobs(decoder: SubjectSpec, schemes: &[&'static Scheme]) ->
     schemes.iter().map(job).collect()
 }
 
-/// A job for each operation that engines have, and each scheme that it takes.
+/// A job for each operation that engines have, each scheme that it takes, and each of its usual forms.
 pub(crate) fn engine_jobs(engine: &Engine) -> Vec<Job> {
-    let of_op = |op: Op| {
-        let job = move |scheme| {
-            identified(Job { op, ..plain_job(SubjectSpec::Engine(engine.clone()), scheme) })
-        };
-        qconform_reference::schemes()
-            .iter()
-            .copied()
-            .filter(move |scheme| op.takes(scheme))
-            .map(job)
-    };
-    Op::of_engines().flat_map(of_op).collect()
+    let mut jobs = Vec::new();
+    for op in Op::of_engines() {
+        for &scheme in qconform_reference::schemes().iter().filter(|scheme| op.takes(scheme)) {
+            for values in op.usual_values(scheme) {
+                let plain = plain_job(SubjectSpec::Engine(engine.clone()), scheme);
+                let job =
+                    |form| identified(distinguished(Job { op, values, form, ..plain.clone() }));
+                jobs.extend((0..op.engine_forms().len()).map(job));
+            }
+        }
+    }
+    jobs
 }
 
 /// A kernel file that is built with no settings.
@@ -142,6 +143,8 @@ pub(crate) fn plain_job(subject: SubjectSpec, scheme: &'static Scheme) -> Job {
         subject,
         op: Op::DEFAULT,
         scheme,
+        values: scheme,
+        form: 0,
         tag: None,
         call: None,
         earlier: Vec::new(),
@@ -150,6 +153,12 @@ pub(crate) fn plain_job(subject: SubjectSpec, scheme: &'static Scheme) -> Job {
         known: Vec::new(),
         warnings: Vec::new(),
     })
+}
+
+/// The job with its distinction added to its name.
+fn distinguished(job: Job) -> Job {
+    let suffix = job.distinction().map(|words| format!("+{words}")).unwrap_or_default();
+    Job { name: format!("{}{suffix}", job.name), ..job }
 }
 
 /// The id holds no folder, so it is the same wherever the run starts.

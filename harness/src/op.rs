@@ -1,10 +1,12 @@
 //! Operations: what a subject computes. Each is one module with its operands, shapes, inputs, judge
 //! and wording. Those modules are private, so other code can only ask an [`Operation`] for things.
 
+mod attention;
 mod dequant;
 mod get_rows;
 mod mat_vec;
 mod product;
+mod quantize;
 mod repack;
 mod scales;
 
@@ -12,6 +14,7 @@ mod scales;
 pub(crate) mod activations;
 mod allowance;
 mod contract;
+mod engine;
 mod judge;
 mod paths;
 mod plan;
@@ -28,6 +31,7 @@ use qconform_vectors::internal::ProductPurpose;
 
 pub(crate) use self::allowance::Allowance;
 pub(crate) use self::contract::Contract;
+pub(crate) use self::engine::{EngineCall, EngineForm};
 pub(crate) use self::judge::{Difference, Differences, Explanation};
 pub(crate) use self::paths::Paths;
 pub(crate) use self::plan::{
@@ -47,18 +51,30 @@ impl Op {
         Self(&product::MAT_MUL_ID),
         Self(&repack::Repack),
         Self(&scales::Scales),
+        Self(&quantize::DENSE),
+        Self(&attention::Attention),
     ];
     /// What programs, libraries and kernels without a manifest compute, and a manifest without `op`.
     pub const DEFAULT: Self = Self(&dequant::Dequant);
 
-    /// The operations that an engine has, as they are checked there.
-    pub fn of_engines() -> impl Iterator<Item = Self> {
-        let all = Self::ALL.iter().filter(|op| op.facts().ggml_function.is_some());
-        all.map(|op| op.as_product().unwrap_or(*op))
-    }
-
     pub fn name(self) -> &'static str {
         self.facts().name
+    }
+
+    /// The first input. It holds the job's blocks, unless those are the output.
+    pub fn source(self) -> Operand {
+        self.facts().operands[0].operand
+    }
+
+    /// Whether each output comes from the job's blocks alone, or from one row of them and activations.
+    /// Only then can any blocks be sent, such as a model's, and be studied one by one.
+    pub fn decodes(self) -> bool {
+        self.facts().operands[0].holds == Holds::Blocks && self.facts().yields != Yields::Means
+    }
+
+    /// Whether it multiplies rows of weights with activations.
+    pub fn is_product(self) -> bool {
+        self.facts().yields == Yields::Sums && self.holding(Holds::Activations).is_some()
     }
 
     /// The operand that holds such items, if it has one.
@@ -69,7 +85,7 @@ impl Op {
     /// The inputs other than the blocks that every job has.
     pub fn other_inputs(self) -> impl Iterator<Item = &'static OperandSpec> {
         let operands = self.facts().operands.iter();
-        operands.filter(|spec| spec.holds == Holds::Activations || spec.holds.is_index())
+        operands.filter(|spec| !matches!(spec.holds, Holds::Blocks | Holds::Results))
     }
 
     pub fn spec(self, operand: Operand) -> Option<&'static OperandSpec> {
@@ -116,6 +132,39 @@ pub(crate) trait Operation: Sync + RefUnwindSafe {
     /// any arithmetic.
     fn as_product(&self) -> Option<Op> {
         None
+    }
+
+    /// The same operation for a subject that takes row indices, if those are optional.
+    fn with_indices(&self) -> Option<Op> {
+        None
+    }
+
+    /// Its forms in an engine, if it has several.
+    fn own_engine_forms(&self) -> Vec<EngineForm> {
+        Vec::new()
+    }
+
+    /// The second schemes that an engine is checked with, unless a manifest names others.
+    fn usual_values(&self, scheme: &'static Scheme) -> Vec<&'static Scheme> {
+        vec![scheme]
+    }
+
+    /// Adds what holds for every subject to a contract that is otherwise complete.
+    fn constrain(&self, _contract: &mut Contract) {}
+
+    /// The value of the variable `scale`, if the operation has it.
+    fn scale(&self, _contract: &Contract, _shape: &Shape) -> Option<f32> {
+        None
+    }
+
+    /// For each row of an output of blocks, whether it must stay as the case has it. `None` if all are written.
+    fn kept_rows(&self, _case: &Case) -> Option<Vec<bool>> {
+        None
+    }
+
+    /// The counts of a shape that a user would ask about, by their plural names.
+    fn counts(&self, contract: &Contract, shape: &Shape) -> Vec<(&'static str, usize)> {
+        contract.usual_counts(shape)
     }
 
     /// Finds out what it must know of a subject before it can make a case in this shape.
@@ -226,6 +275,7 @@ pub(crate) type Misreading = (fn(&mut Case, usize), &'static str);
 pub(crate) struct Facts {
     /// The name in manifests, on the command line and in results.
     pub name: &'static str,
+    /// The source, the output, and any further inputs.
     pub operands: &'static [OperandSpec],
     pub own_extents: Option<&'static OwnExtents>,
     pub yields: Yields,
@@ -233,8 +283,8 @@ pub(crate) struct Facts {
     pub hints: &'static [&'static str],
     /// For `qconform init`: what one invocation usually takes on, and the formula that counts those.
     pub usual_grid: (&'static str, &'static str),
-    /// The function of ggml that makes it from its inputs, in the order of `operands`.
-    pub ggml_function: Option<&'static str>,
+    /// `None` if engines do not have it.
+    pub in_engines: Option<EngineCall>,
 }
 
 /// What one output stands for.
@@ -248,6 +298,8 @@ pub(crate) enum Yields {
     Groups,
     /// One byte of a block.
     Bytes,
+    /// A weighted mean of the rows of the job's second scheme.
+    Means,
 }
 
 /// The operands of all operations, each once, in the order of their slots.

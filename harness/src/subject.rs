@@ -23,6 +23,7 @@ use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::time::Instant;
 
+use qconform_reference::Output;
 use qconform_reports::Probes;
 use qconform_reports::internal::JobRecord;
 
@@ -39,7 +40,7 @@ use crate::case::{Case, Shape};
 use crate::clock::Clock;
 use crate::ggml;
 use crate::job::{Job, SubjectSpec};
-use crate::op::{Allowance, Budget, Capacity, Characteristics, Contract, Difference, Fit};
+use crate::op::{Allowance, Budget, Capacity, Characteristics, Contract, Difference, Fit, Yields};
 use crate::stop::Stop;
 
 /// Outside the real sizes, buffers stay under this, so that workers stay within their memory.
@@ -63,19 +64,20 @@ pub(crate) fn build<'a>(
     clock: &'a Clock<'a>,
 ) -> Result<BuiltSubject<'a>, Stop> {
     let allowance = |output| Allowance::new(job.allow, output, probes, strict);
-    let contract = |output| Contract::new(job.checked_op(), job.scheme, allowance(output));
+    let contract = |output| {
+        // The scales of an output of blocks are f16.
+        let stored = if job.op.facts().yields == Yields::Bytes { Output::F16 } else { output };
+        let mut contract = Contract::new(job.checked_op(), job.scheme, allowance(stored));
+        contract.values = job.values;
+        contract
+    };
     match (&job.subject, device) {
         (SubjectSpec::Kernel(_), Some(OpenDevice::Backend(_, device))) => {
             kernel::build(job, &**device, probes, contract, clock)
         }
-        (SubjectSpec::Engine(_), Some(OpenDevice::Engine(device))) => Ok(engine::build(
-            device,
-            job.op,
-            job.scheme,
-            allowance(function::OUTPUT),
-            job.arithmetic,
-            clock,
-        )),
+        (SubjectSpec::Engine(_), Some(OpenDevice::Engine(device))) => {
+            Ok(engine::build(device, job, contract(function::OUTPUT), clock))
+        }
         (SubjectSpec::Exec { program, args }, _) => {
             Ok(program::build(program, args, contract(function::OUTPUT), clock))
         }
@@ -124,7 +126,13 @@ pub(crate) trait Subject: Sync {
     }
 
     /// A C program that makes this launch without qconform, and looks at the outputs that were wrong.
-    fn reproducer(&self, _layout: &Layout, _case: &Case, _wrong: &[Difference]) -> Option<String> {
+    fn reproducer(
+        &self,
+        _contract: &Contract,
+        _layout: &Layout,
+        _case: &Case,
+        _wrong: &[Difference],
+    ) -> Option<String> {
         None
     }
 

@@ -55,6 +55,8 @@ fn shapes(subject: &BuiltSubject<'_>) -> Vec<Shape> {
             // A token uses one expert until the grid's rows are settled.
             (true, _) => Shape { ne2: 4, own: [n, n.min(2), 1], ..matrix },
             (_, true) => Shape { own: [n, 1, 1], ..matrix },
+            // A quantiser writes each row once at most.
+            _ if !subject.op.decodes() => matrix,
             _ => Shape { own: [rows.max(n), 1, 1], ..matrix },
         }
     };

@@ -63,7 +63,7 @@ impl Deviation {
 
 /// A set of deviations. Sets are ordered by their gravest member, then the next, and so on.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Deviations(u8);
+pub struct Deviations(u16);
 
 impl Deviations {
     /// The empty set.
@@ -99,9 +99,53 @@ impl Deviations {
     }
 }
 
-/// The set of just `cut-sums`, which only an engine's products can show. [`Deviation`] is public
-/// and cannot grow, so this one has a bit and no variant.
-pub const CUT_SUMS: Deviations = Deviations(1 << Deviation::ALL.len());
+/// A deviation that only a product or a quantiser can show. [`Deviation`] is public and cannot grow,
+/// so these have the bits of a set that lie above its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Further {
+    /// A group's sum was kept as an integer, and lost its fraction.
+    CutSums,
+    /// A number on the boundary between two codes, or within rounding of it, got the other code.
+    Tie,
+    /// The block has the other of two scales that suit it equally well.
+    ScaleChoice,
+    /// A block's sum is that of its inputs, and not of its codes.
+    InputSum,
+    /// A block whose elements are all zero has other codes, or another scale.
+    ZeroBlock,
+}
+
+impl Further {
+    /// Every such deviation.
+    pub const ALL: [Self; 5] =
+        [Self::CutSums, Self::Tie, Self::ScaleChoice, Self::InputSum, Self::ZeroBlock];
+
+    /// The name used in reports.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::CutSums => "cut-sums",
+            Self::Tie => "tie",
+            Self::ScaleChoice => "scale-choice",
+            Self::InputSum => "input-sum",
+            Self::ZeroBlock => "zero-block",
+        }
+    }
+
+    /// `set` and this deviation.
+    pub const fn added_to(self, set: Deviations) -> Deviations {
+        Deviations(set.0 | 1 << (Deviation::ALL.len() + self as usize))
+    }
+
+    /// The set of just this deviation.
+    pub const fn alone(self) -> Deviations {
+        self.added_to(Deviations::NONE)
+    }
+}
+
+/// The members of both sets.
+pub(crate) fn union(a: Deviations, b: Deviations) -> Deviations {
+    Deviations(a.0 | b.0)
+}
 
 impl From<Deviation> for Deviations {
     fn from(deviation: Deviation) -> Self {

@@ -6,6 +6,7 @@
 //! [`Deviation`]: crate::Deviation
 
 pub(crate) mod arithmetic;
+pub(crate) mod attention;
 pub(crate) mod bound;
 pub(crate) mod cut_sums;
 mod dot;

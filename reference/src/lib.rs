@@ -23,6 +23,7 @@ mod formula;
 pub mod judge;
 pub mod layout;
 mod output;
+mod quantiser;
 mod scale;
 mod scheme;
 mod schemes;
@@ -42,10 +43,12 @@ pub use value::{Field, Role, Value};
 /// What the other qconform crates share with this one. It can change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::deviation::CUT_SUMS;
+    pub use crate::deviation::Further;
     pub use crate::judge::arithmetic::{
         Arithmetic, GROUPS, MAX_CODE, NarrowDot, Width, exact_dots,
     };
+    pub use crate::judge::attention::{Attended, Attention, LiveKey};
     pub use crate::judge::bound::{Bounded, BoundedDot, Precision, Terms, is_within, lowest_bit};
     pub use crate::judge::cut_sums::CutSums;
+    pub use crate::quantiser::{Grid, Quantiser};
 }

@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 
 use crate::fast::Decoder;
 use crate::formula::{Factor, Formula};
+use crate::quantiser::{Fit, Rule, Ties};
 use crate::value::Meaning;
 use crate::{Field, ScaleClass, ScaleFormat, Value, schemes};
 
@@ -27,6 +28,8 @@ pub struct Scheme {
     window: Option<(i32, i32)>,
     group_len: Option<usize>,
     derived: Option<Derived>,
+    /// How floats become a block, if that has one answer.
+    pub(crate) rule: Option<Rule>,
     /// Without one, the formula serves.
     pub(crate) fast: Option<Decoder>,
     description: OnceLock<Description>,
@@ -219,6 +222,7 @@ impl Scheme {
             window: None,
             group_len: None,
             derived: None,
+            rule: None,
             fast: None,
             description: OnceLock::new(),
         }
@@ -236,6 +240,11 @@ impl Scheme {
 
     pub(crate) const fn with_groups_of(mut self, elements: usize) -> Self {
         self.group_len = Some(elements);
+        self
+    }
+
+    pub(crate) const fn with_quantiser(mut self, fit: Fit, ties: Ties) -> Self {
+        self.rule = Some(Rule { fit, ties });
         self
     }
 

@@ -13,8 +13,8 @@ use crate::narrow::{has_f16_subnormals, make_f16_subnormal};
 const F16_SUBNORMAL_EXPONENT: i32 = -15;
 
 /// Gives about half of the blocks subnormal scales. In a scheme with a minimum, one block in eight
-/// gets a first scale of zero, as a quantiser gives to equal weights. One in eight starts from the
-/// scales of the first block, so that equal scales meet at any distance.
+/// gets a first scale of zero, and often codes of zero, as a quantiser gives to equal weights. One in
+/// eight starts from the scales of the first block, so that equal scales meet at any distance.
 ///
 /// With `in_f16`, the blocks must be exact in f16 arithmetic, and they stay so.
 pub fn make_awkward(scheme: &'static Scheme, seed: u64, in_f16: bool, blocks: &mut [u8]) {
@@ -67,6 +67,9 @@ pub fn make_rows_awkward(scheme: &'static Scheme, seed: u64, row_blocks: usize, 
 fn finish(anatomy: &Anatomy, draw: &mut Draw, block: &mut [u8]) {
     if anatomy.window.is_some() && draw.bits(3) == 0 {
         anatomy.scales[0].set(block, 0);
+        if draw.coin() {
+            anatomy.codes.iter().for_each(|&code| anatomy.scheme.values()[code].set(block, 0));
+        }
     }
     anatomy.scheme.derive(block);
 }

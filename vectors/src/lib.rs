@@ -5,9 +5,11 @@
 
 mod anatomy;
 mod awkward;
+mod cache;
 mod coverage;
 mod draw;
 pub mod export;
+mod floats;
 mod format;
 pub mod gguf;
 pub mod matvec;
@@ -29,6 +31,8 @@ pub use suite::{Suite, SuiteKind, fixed, suites, varied};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::awkward::{make_awkward, make_rows_awkward};
+    pub use crate::cache::CacheBlocks;
+    pub use crate::floats::{FloatStyle, Floats};
     pub use crate::narrow::{has_f16_subnormals, make_f16_subnormal};
     pub use crate::ordinary::{make_ordinary, make_outlier_pair, ordinary_x, set_ordinary_scales};
     pub use crate::product::{Product, Purpose as ProductPurpose, scale_count};

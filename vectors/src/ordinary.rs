@@ -101,7 +101,7 @@ pub fn ordinary_x(request: &Request, nonzero: usize) -> Vec<f32> {
 }
 
 /// Successive cases imitate different places in a network.
-fn activation(case: u64, draw: &mut Draw) -> f32 {
+pub(crate) fn activation(case: u64, draw: &mut Draw) -> f32 {
     let (value, is_outlier) = (gaussian(draw), draw.below(OUTLIER_PERIOD) == 0);
     match case % 4 {
         0 if is_outlier => value * 50.0,
@@ -113,7 +113,7 @@ fn activation(case: u64, draw: &mut Draw) -> f32 {
 }
 
 /// From 0 up to 1.
-fn uniform(draw: &mut Draw) -> f32 {
+pub(crate) fn uniform(draw: &mut Draw) -> f32 {
     draw.bits(24) as f32 * power_of_two(-24)
 }
 

@@ -1,4 +1,4 @@
-//! Builds ggml's own C decoders from a published crate, as an outside judge and a peer.
+//! Builds ggml's own C decoders and quantisers from a published crate, as an outside judge and a peer.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -66,5 +66,22 @@ impl Library {
             // SAFETY: the decoder reads just the aligned blocks of the elements that it writes.
             unsafe { decode(blocks.as_ptr(), out.as_mut_ptr(), out.len() as i64) }
         })
+    }
+
+    /// The blocks that ggml's reference quantiser makes of whole blocks' worth of numbers.
+    pub fn quantise(&self, scheme: &Scheme, numbers: &[f32]) -> Result<Vec<u8>> {
+        let name = format!("quantize_{scheme}");
+        // SAFETY: the shim gives every quantiser this signature.
+        let quantise =
+            unsafe { self.0.get::<unsafe extern "C" fn(*const f32, *mut u8, i64)>(name.as_str()) };
+        let quantise = quantise.with_context(|| format!("the shim has no {name}"))?;
+        let mut blocks = vec![0; numbers.len() / scheme.block_len * scheme.block_bytes];
+        assert!(
+            numbers.len().is_multiple_of(scheme.block_len)
+                && blocks.as_ptr().cast::<u32>().is_aligned()
+        );
+        // SAFETY: the quantiser writes just the aligned blocks of the numbers that it reads.
+        unsafe { quantise(numbers.as_ptr(), blocks.as_mut_ptr(), numbers.len() as i64) };
+        Ok(blocks)
     }
 }

@@ -1,19 +1,20 @@
-//! `cargo xtask oracle`: holds the reference against ggml's own decoders.
+//! `cargo xtask oracle`: holds the reference against ggml's own decoders and quantisers.
 //!
 //! Our generator and decoder share one description of each scheme, so a mistake in it would pass
 //! every other test.
 
-use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use qconform_reference::internal::Quantiser;
 use qconform_reference::{Scheme, fast, schemes};
 use qconform_reports::{Exit, terminal};
+use qconform_vectors::internal::{FloatStyle, Floats};
 use qconform_vectors::{DEFAULT_SEED, Profile, suites};
 
 use crate::{ggml, util};
 
-/// Compare the reference with ggml's C decoders on the generator's blocks, in every bit
+/// Compare the reference with ggml's C decoders and quantisers on the generator's blocks, in every bit
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// Only this scheme (repeatable)
@@ -39,7 +40,12 @@ pub(crate) fn run(args: &Args) -> Result<Exit> {
     command.args(schemes.iter().flat_map(|scheme| ["--scheme", scheme.name]));
     command.arg("--library").arg(&library).arg("--out").arg(folder.join("out"));
     match command.status().context("cannot start qconform")?.code() {
-        Some(0) => compare_directly(&library, schemes),
+        Some(0) => {
+            let library = ggml::Library::open(&library)?;
+            let exits =
+                [compare_directly(&library, schemes)?, compare_quantisers(&library, schemes)?];
+            Ok(if exits == [Exit::Passed; 2] { Exit::Passed } else { Exit::Failed })
+        }
         Some(1) => Ok(Exit::Failed),
         _ => Ok(Exit::NotJudged),
     }
@@ -47,8 +53,7 @@ pub(crate) fn run(args: &Args) -> Result<Exit> {
 
 /// A run leaves out undefined scales, and takes exact elements on the word of one fast path. This
 /// compares the formula and every path, on all of the quick profile's blocks.
-fn compare_directly(library: &Path, schemes: &[&'static Scheme]) -> Result<Exit> {
-    let library = ggml::Library::open(library)?;
+fn compare_directly(library: &ggml::Library, schemes: &[&'static Scheme]) -> Result<Exit> {
     let (mut exit, mut elements) = (Exit::Passed, 0);
     for &scheme in schemes {
         let decoder = library.decoder(scheme)?;
@@ -82,6 +87,39 @@ fn compare_directly(library: &Path, schemes: &[&'static Scheme]) -> Result<Exit>
             "The described decoder and the paths {} also equal ggml on {} elements, unjudged ones included.",
             paths.join(", "),
             terminal::grouped(elements),
+        );
+    }
+    Ok(exit)
+}
+
+/// Compares every byte of the blocks for each style of input, ties too.
+fn compare_quantisers(library: &ggml::Library, schemes: &[&'static Scheme]) -> Result<Exit> {
+    use FloatStyle::{Boundaries, Codes, Ordinary, Scales, Special, Ties};
+    const NUMBERS: usize = 1 << 19;
+    let (mut exit, mut count, mut x) = (Exit::Passed, 0, vec![0.0; NUMBERS]);
+    for quantiser in schemes.iter().filter_map(|scheme| Quantiser::of(scheme)) {
+        let scheme = quantiser.scheme();
+        let mut ours = vec![0; scheme.block_bytes];
+        for style in [Codes, Boundaries, Ties, Special, Scales, Ordinary] {
+            Floats::new(&quantiser).fill(style, DEFAULT_SEED, 0, &mut x);
+            let theirs = library.quantise(scheme, &x)?;
+            count += NUMBERS as u64;
+            for (x, theirs) in x.chunks(scheme.block_len).zip(theirs.chunks(scheme.block_bytes)) {
+                quantiser.quantise(x, &mut ours);
+                if ours != theirs {
+                    println!(
+                        "FAIL {scheme}, {style:?}: of {x:?}\n  we make {ours:02x?}\n  and ggml {theirs:02x?}"
+                    );
+                    exit = Exit::Failed;
+                    break;
+                }
+            }
+        }
+    }
+    if exit == Exit::Passed && count > 0 {
+        println!(
+            "The quantisers equal ggml's in every byte, on {} numbers.",
+            terminal::grouped(count)
         );
     }
     Ok(exit)

@@ -100,6 +100,7 @@ impl ShapeConstraints {
                 optional(*third, wanted.own[2]),
             ];
             fit(&mut shape, self.broadcasts);
+            shape.rows = shape.rows.next_multiple_of(rows);
         }
         for var in &self.mentioned {
             match *var {
@@ -125,13 +126,18 @@ impl ShapeConstraints {
         self.legal(Shape::matrix(row_blocks, rows))
     }
 
+    /// What a row of the job's blocks is called.
+    pub fn row_noun(&self) -> &'static str {
+        self.own_extents.map_or("row", |own| own.row)
+    }
+
     /// A shape in words. Cases are named by them, and names go into stored digests, so the words
     /// for a shape never change.
     pub fn words(&self, shape: &Shape) -> String {
         let Shape { row_blocks, rows, ne2, ne3, own, .. } = *shape;
         let mut words = format!(
             "{rows} {} of {row_blocks} {}",
-            plural(rows, "row"),
+            plural(rows, self.row_noun()),
             plural(row_blocks, "block")
         );
         if shape.batches() > 1 {

@@ -2,11 +2,13 @@
 
 use std::fmt;
 
+use qconform_reference::Scheme;
+
 use super::{Shape, Var};
 
 /// How many different operands all operations together can have.
-pub(crate) const SLOTS: usize = 8;
-/// The blocks under test. Every operation has them.
+pub(crate) const SLOTS: usize = 10;
+/// What most operations read: the blocks under test, or the numbers that a quantiser makes them of.
 pub(crate) const SRC: Operand = Operand { slot: 0, name: "src" };
 /// The output. Every operation has one.
 pub(crate) const DST: Operand = Operand { slot: 1, name: "dst" };
@@ -25,7 +27,7 @@ pub(crate) struct Operand {
 pub(crate) struct OperandSpec {
     pub operand: Operand,
     pub holds: Holds,
-    /// Its four extents in items, given a shape and the number of columns in a row of [`SRC`].
+    /// Its four extents in items, given a shape and the number of elements in a row of the job's blocks.
     pub extents: fn(&Shape, usize) -> [usize; 4],
 }
 
@@ -34,16 +36,20 @@ pub(crate) struct OperandSpec {
 pub(crate) enum Holds {
     /// Blocks of the job's scheme.
     Blocks,
+    /// Blocks of the job's second scheme. Their extents count elements.
+    Values,
     /// Numbers of the manifest's `output` type.
     Results,
     /// Numbers of the manifest's `activations` type.
     Activations,
-    /// Numbers of rows of [`SRC`], as i32.
+    /// Numbers of rows of the job's blocks, as i32 or i64.
     Indices,
     /// Numbers of matrices of [`SRC`], as i32.
     Experts,
     /// Numbers that are added to the results, as f32.
     Addends,
+    /// Numbers that are added to scores, as f16. They can be minus infinity.
+    Mask,
 }
 
 /// The three extents that an operation adds to a [`Shape`].
@@ -53,6 +59,8 @@ pub(crate) struct OwnExtents {
     pub variables: [Var; 3],
     /// What each is called in a diagnosis.
     pub names: [&'static str; 3],
+    /// What a row of the job's blocks is called.
+    pub row: &'static str,
     /// What the first counts.
     pub plural: &'static str,
     /// Brings them into agreement with the rest of a shape, given whether the subject broadcasts.
@@ -67,7 +75,7 @@ impl Holds {
         match self {
             Self::Indices => Some(shape.rows),
             Self::Experts => Some(shape.ne2),
-            Self::Blocks | Self::Results | Self::Activations | Self::Addends => None,
+            _ => None,
         }
     }
 
@@ -77,12 +85,23 @@ impl Holds {
 }
 
 impl OperandSpec {
-    /// [`SRC`], as every operation has it.
+    /// [`SRC`], where it holds the job's blocks.
     pub const SRC: Self = Self {
         operand: SRC,
         holds: Holds::Blocks,
         extents: |shape, _| [shape.row_blocks, shape.rows, shape.ne2, shape.ne3],
     };
+
+    /// How many 32-bit words a case keeps an input in. `values` is the job's second scheme.
+    pub fn words(&self, shape: &Shape, cols: usize, values: &Scheme) -> usize {
+        let count: usize = (self.extents)(shape, cols).iter().product();
+        match self.holds {
+            Holds::Values => {
+                (count / values.block_len * values.block_bytes).div_ceil(size_of::<u32>())
+            }
+            _ => count,
+        }
+    }
 
     /// A [`DST`] of numbers.
     pub const fn results(extents: fn(&Shape, usize) -> [usize; 4]) -> Self {

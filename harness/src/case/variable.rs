@@ -17,6 +17,8 @@ pub(crate) enum Var {
     Ne3,
     Tag,
     Subgroup,
+    /// What the scores of attention are multiplied by. It is the only one that is no integer.
+    Scale,
     /// In items, for a dimension from 0 to 3. Only those that an operation adds have names.
     Extent(Operand, usize),
     /// In bytes.
@@ -50,6 +52,7 @@ impl fmt::Display for Var {
             Self::Ne3 => f.write_str("ne3"),
             Self::Tag => f.write_str("tag"),
             Self::Subgroup => f.write_str("subgroup"),
+            Self::Scale => f.write_str("scale"),
             Self::Extent(operand, axis) => write!(f, "{operand}.ne{axis}"),
             Self::Offset(operand) => write!(f, "{operand}.offset"),
             Self::Stride(operand, axis) => write!(f, "{operand}.nb{axis}"),

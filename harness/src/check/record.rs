@@ -1,7 +1,7 @@
 //! Fills in a job's result, stage by stage.
 
 use qconform_reference::Deviation;
-use qconform_reference::internal::CutSums;
+use qconform_reference::internal::Further;
 use qconform_reports::internal::{JobRecord, Reach, Wording};
 use qconform_reports::{Device, FamilyCoverage, JobResult, Snapshot, Verdict};
 
@@ -42,7 +42,7 @@ pub(crate) fn blank(job: &Job, device: &Device) -> JobRecord {
 /// What is known once the subject is built.
 pub(crate) fn built(subject: &BuiltSubject<'_>, result: &mut JobRecord) {
     subject.code.describe(result);
-    if subject.f16_precision {
+    if subject.f16_precision && subject.op.decodes() {
         result
             .notes
             .push("the kernel computes in f16, so exact inputs were reduced to suit it".into());
@@ -51,7 +51,8 @@ pub(crate) fn built(subject: &BuiltSubject<'_>, result: &mut JobRecord) {
 
 /// What the job's operation and manifest keep from being tried.
 fn left_out(subject: &BuiltSubject<'_>) -> Vec<String> {
-    let is_reduced = subject.f16_precision && subject.yields() != Yields::Bytes;
+    let is_reduced =
+        subject.f16_precision && subject.op.decodes() && subject.yields() != Yields::Bytes;
     let reduced =
         is_reduced.then_some("exact inputs were reduced to what f16 arithmetic keeps exact");
     reduced
@@ -72,7 +73,9 @@ pub(crate) fn swept(
 ) {
     let totals = &swept.totals;
     let counts = Deviation::ALL.map(Deviation::name).into_iter().zip(totals.deviations);
-    let counted = counts.chain([(CutSums::NAME, totals.cut_sums)]).filter(|(_, count)| *count > 0);
+    let counted = counts
+        .chain(Further::ALL.map(Further::name).into_iter().zip(totals.further))
+        .filter(|(_, count)| *count > 0);
     result.deviations = counted.map(|(name, count)| (name.to_owned(), count)).collect();
     result.elements = totals.elements;
     result.mismatches = totals.mismatches;
@@ -98,7 +101,7 @@ pub(crate) fn swept(
         input: format!("{input:016x}"),
         output: format!("{output:016x}"),
     });
-    if settings.model.is_none() {
+    if settings.model.is_none() && subject.op.decodes() {
         let families = swept.coverage.summary().into_iter();
         let families = families.map(|of| FamilyCoverage {
             family: of.family.to_string(),

@@ -84,7 +84,7 @@ pub(crate) fn run(
     events: Events<'_>,
 ) -> Swept {
     let reach = match subject.yields() {
-        Yields::Elements | Yields::Sums => Reach::Elements,
+        Yields::Elements | Yields::Sums | Yields::Means => Reach::Elements,
         Yields::Groups => Reach::Groups,
         Yields::Bytes => Reach::Bytes,
     };
@@ -276,7 +276,7 @@ impl Sweep<'_> {
 
     /// Counting is slow for patterns that are new, so lanes count apart and share what they have seen.
     fn count_coverage(&self, own: &mut Coverage, series: &Series, case: &Case) {
-        if series.purpose != Purpose::Values {
+        if series.purpose != Purpose::Values || !self.subject.op.decodes() {
             return;
         }
         let seen = match self

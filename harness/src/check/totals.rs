@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use qconform_reference::internal::CUT_SUMS;
+use qconform_reference::internal::Further;
 use qconform_reference::{Deviation, Finding, Output, Scheme, fast, judge};
 use qconform_reports::Mismatch;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::case::{Case, Exactness, Shape};
+use crate::case::{Case, Exactness};
 use crate::job::Item;
 use crate::op::{
     CaseId, Contract, Difference, Differences, Digest, FailedCase, Purpose, Series, Yields,
@@ -41,12 +41,12 @@ pub(crate) struct Totals {
     pub needs_spare_bits: bool,
     /// The series in which the driver ended a loop early.
     pub cut_short: BTreeSet<usize>,
-    /// The largest of each of [`counts`] that was judged.
+    /// The largest of each of the operation's counts that was judged.
     pub largest: BTreeMap<&'static str, u64>,
     /// In the order of [`Deviation::ALL`].
     pub deviations: [u64; Deviation::ALL.len()],
-    /// Outputs with the deviation `cut-sums`.
-    pub cut_sums: u64,
+    /// In the order of [`Further::ALL`].
+    pub further: [u64; Further::ALL.len()],
     /// Wrong elements at each position in the block. Dense dot products have no position.
     pub heat: Vec<u64>,
     /// The first cases of each series that had a wrong element or a stray write.
@@ -81,10 +81,14 @@ impl Totals {
     /// Judges one launch.
     pub(super) fn of(launched: &Launched<'_>, seen: &Observation<'_>) -> Self {
         let Launched { subject, series, id, case, .. } = *launched;
-        let mut totals = Self { largest: counts(subject, &case.shape), ..Self::default() };
+        let counts = subject.op.counts(subject, &case.shape).into_iter();
+        let mut totals = Self {
+            largest: counts.map(|(name, count)| (name, count as u64)).collect(),
+            ..Self::default()
+        };
         let mut digest = 0_u64;
         let (mut first, mut blocks) = (Vec::new(), Vec::new());
-        let has_positions = subject.yields() != Yields::Sums
+        let has_positions = !matches!(subject.yields(), Yields::Sums | Yields::Means)
             || (series.recipe.fills_rows && subject.paths.is_none());
         let salt = xxh3_64_with_seed(series.name.as_bytes(), id.1);
         // Not every device can take the largest shapes.
@@ -103,9 +107,12 @@ impl Totals {
         let report = &mut |difference: Difference| {
             match difference.finding {
                 Finding::Unjudged => totals.unjudged += 1,
-                Finding::Deviates(CUT_SUMS) => totals.cut_sums += 1,
+
                 Finding::Deviates(set) => {
-                    set.iter().for_each(|one| totals.deviations[one as usize] += 1)
+                    set.iter().for_each(|one| totals.deviations[one as usize] += 1);
+                    for (count, one) in totals.further.iter_mut().zip(Further::ALL) {
+                        *count += u64::from(one.alone().is_subset(set));
+                    }
                 }
                 Finding::Exact | Finding::Wrong => {}
             }
@@ -229,7 +236,8 @@ impl Totals {
             .heat
             .iter_mut()
             .zip(other.heat)
-            .chain(self.deviations.iter_mut().zip(other.deviations));
+            .chain(self.deviations.iter_mut().zip(other.deviations))
+            .chain(self.further.iter_mut().zip(other.further));
         counts.for_each(|(sum, count)| *sum += count);
         for (id, failed) in other.failed {
             self.failed.insert(id, failed);
@@ -252,7 +260,7 @@ impl Totals {
             *sum = sum.wrapping_add(digest);
         }
         self.ordinary += other.ordinary;
-        self.cut_sums += other.cut_sums;
+
         self.needs_spare_bits |= other.needs_spare_bits;
         self.cut_short.extend(other.cut_short);
         for (name, count) in other.largest {
@@ -287,17 +295,6 @@ fn normalised(contract: &Contract, case: &Case, output: &[u8]) -> Vec<u8> {
         sums.filter(|sum| kind.to_f64(kind.read(sum, 0)) == 0.0).for_each(|sum| sum.fill(0));
     }
     output
-}
-
-/// The counts of a shape that a user would ask about, by their plural names.
-fn counts(contract: &Contract, shape: &Shape) -> BTreeMap<&'static str, u64> {
-    let mut counts = vec![("elements", contract.elements(shape))];
-    if !contract.constraints.is_flat() {
-        counts.extend([("columns", contract.cols(shape)), ("rows", shape.rows)]);
-    }
-    counts.extend(contract.constraints.own_extents.map(|own| (own.plural, shape.own[0])));
-    counts.extend((shape.batches() > 1).then_some(("batches", shape.batches())));
-    counts.into_iter().map(|(name, count)| (name, count as u64)).collect()
 }
 
 /// The record of a wrong element in a planned case.

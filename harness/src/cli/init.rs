@@ -71,9 +71,6 @@ impl Args {
 
         let out = qconform_reports::terminal::clean(&out.to_string_lossy());
         let advice = match (draft.is_tried(), passes) {
-            _ if draft.is_of_quantiser() => {
-                "By its name the kernel is a quantiser, which cannot be checked. If it is not, fill in each \"?\""
-            }
             (true, true) => {
                 "The kernel passes the quick profile with it. Check its guesses against your host"
             }
@@ -87,10 +84,8 @@ impl Args {
             (false, _) => "Check its guesses and fill in each \"?\"",
         };
         super::print(format_args!("Wrote {out}. {advice}, then: qconform run {out}\n"))?;
-        if let [Some(suggested), Some(found)] =
-            [&drafts[0], &draft].map(|draft| draft.op().map(Op::name))
-            && suggested != found
-        {
+        let [suggested, found] = [&drafts[0], &draft].map(|draft| draft.op().name());
+        if suggested != found {
             super::print(format_args!(
                 "Its names suggest `{suggested}`, but it was right only as `{found}`. If it does more than that, the \
                  manifest leaves the rest unchecked.\n"

@@ -2,6 +2,7 @@
 
 use std::path::{self, PathBuf};
 
+use qconform_reference::Scheme;
 use qconform_reports::Exit;
 use qconform_reports::internal::terminal;
 
@@ -107,15 +108,24 @@ impl Args {
         }
         if let Some(engine) = &self.ggml {
             let is_saved = |job: &Job| {
-                job.scheme == folder.scheme && folder.record.op.as_deref() == Some(job.op.name())
+                let record = &folder.record;
+                job.scheme == folder.scheme
+                    && record.op.as_deref() == Some(job.op.name())
+                    && record.form.as_deref().unwrap_or_default() == job.engine_form().name
+                    && job.values == job.scheme
             };
             let job = manifest::engine_jobs(&Engine::new(engine)).into_iter().find(is_saved);
             let damaged =
                 |why: String| Error::new(format!("{} is damaged: {why}", self.folder.display()));
             let arithmetic =
                 folder.record.arithmetic.as_deref().map(str::parse).transpose().map_err(damaged)?;
+            let values =
+                folder.record.v_scheme.as_deref().map_or(Some(folder.scheme), Scheme::named);
             return job
-                .map(|job| Job { arithmetic, ..job })
+                .zip(values.filter(|values| {
+                    *values == folder.scheme || values.values()[0].scale_format().is_some()
+                }))
+                .map(|(job, values)| Job { arithmetic, values, ..job })
                 .ok_or_else(|| damaged("it names no job of an engine".to_owned()));
         }
         let exec = self

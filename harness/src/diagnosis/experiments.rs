@@ -74,7 +74,10 @@ impl<'a> Experiments<'a> {
     /// The operand that weights are multiplied with, if experiments can give it any values.
     /// They cannot where the subject may narrow them.
     pub fn activations(&self) -> Option<Operand> {
-        self.subject.op.holding(Holds::Activations).filter(|_| self.subject.paths.is_none())
+        self.subject
+            .op
+            .holding(Holds::Activations)
+            .filter(|_| self.subject.paths.is_none() && self.subject.op.is_product())
     }
 
     /// Varied blocks in a shape. Each `turn` gives others. The first index picks the last row.
@@ -97,7 +100,7 @@ impl<'a> Experiments<'a> {
         let (subject, scheme) = (self.subject, self.subject.scheme);
         let outputs = match subject.yields() {
             Yields::Elements => Outputs::Elements,
-            Yields::Sums => Outputs::Products,
+            Yields::Sums | Yields::Means => Outputs::Products,
             Yields::Groups => {
                 let groups =
                     |&(part, per)| (0..scheme.block_len).step_by(per).map(move |i| (part, i));

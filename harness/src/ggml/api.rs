@@ -26,7 +26,7 @@ const PLACES: [&str; 11] = [
     "../bin",
 ];
 /// The types that every ggml has, and that have no decoder by the usual name.
-const ALWAYS_THERE: [&str; 4] = ["f32", "f16", "bf16", "i32"];
+const ALWAYS_THERE: [&str; 5] = ["f32", "f16", "bf16", "i32", "q8_1"];
 /// ggml's level for warnings. Errors and their continuations are above it.
 const LOG_WARNING: c_int = 3;
 
@@ -78,6 +78,7 @@ functions! {
     type_name(c_int) -> *const c_char;
     type_size(c_int) -> usize;
     blck_size(c_int) -> i64;
+    nbytes(Handle) -> usize;
     init(InitParams) -> Handle;
     free(Handle);
     new_tensor_4d(Handle, c_int, i64, i64, i64, i64) -> Handle;

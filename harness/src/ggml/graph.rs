@@ -18,18 +18,58 @@ const GRAPH_NODES: usize = 16;
 const USAGE_WEIGHTS: c_int = 1;
 /// `GGML_TYPE_F32`.
 const TYPE_F32: c_int = 0;
+/// `GGML_TYPE_I64`.
+const TYPE_I64: c_int = 27;
+/// `GGML_PREC_F32`, which llama.cpp asks of all attention.
+const PRECISION_F32: c_int = 10;
+/// The output's place among a graph's tensors.
+pub(super) const OUTPUT: usize = 1;
 /// Buffers are kept from launch to launch, and grow in steps of this.
 const BUFFER_STEP: usize = 1 << 20;
 
 /// One operation on tensors that lie in buffers of their own.
-pub(crate) struct Graph<'a> {
-    /// The function of ggml that makes the output from the inputs.
-    pub function: &'a str,
-    /// The weights, the output, and the other inputs in the order of the function's arguments.
+#[derive(Clone, Debug)]
+pub(crate) struct Graph {
+    /// The function of ggml that computes the output.
+    pub function: &'static str,
+    /// The source, the output, and the other inputs.
     pub tensors: Vec<Placed>,
+    /// Those that the function takes, in its order. If the output is not among them, ggml makes it.
+    pub arguments: Vec<usize>,
+    /// Attention's further argument.
+    pub scale: Option<f32>,
+    /// Whether the source is a model's weights.
+    pub has_weights: bool,
 }
 
-impl Graph<'_> {
+/// The type of a tensor.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Kind {
+    Scheme(&'static Scheme),
+    I64,
+}
+
+impl Kind {
+    /// Its name, and the elements and bytes of a block.
+    pub(super) fn describe(self) -> (&'static str, usize, usize) {
+        match self {
+            Self::Scheme(scheme) => (scheme.name, scheme.block_len, scheme.block_bytes),
+            Self::I64 => ("i64", 1, size_of::<i64>()),
+        }
+    }
+}
+
+impl Graph {
+    /// Whether the function writes to a tensor that it is given.
+    pub(super) fn is_in_place(&self) -> bool {
+        self.arguments.contains(&OUTPUT)
+    }
+
+    /// Whether a tensor is weights that lie in their buffer as a model's do, with nothing of ours behind them.
+    fn is_bare(&self, at: usize) -> bool {
+        self.has_weights && at == 0 && !self.tensors[at].is_view
+    }
+
     /// How many threads the CPU back end gets. Each count shares the work out in its own way. It
     /// follows from the shape, so that a launch can be repeated.
     pub(super) fn threads(&self) -> usize {
@@ -38,8 +78,9 @@ impl Graph<'_> {
 }
 
 /// A tensor, and where it lies in its buffer.
+#[derive(Clone, Debug)]
 pub(crate) struct Placed {
-    pub scheme: &'static Scheme,
+    pub kind: Kind,
     /// In blocks.
     pub extents: [usize; 4],
     /// In bytes.
@@ -70,6 +111,8 @@ struct Built {
     context: Owned,
     /// For each buffer: a tensor through which its bytes are written and read, and the operand.
     tensors: Vec<(Handle, Handle)>,
+    /// The operation.
+    result: Handle,
 }
 
 impl Device {
@@ -82,13 +125,21 @@ impl Device {
         }
     }
 
+    /// Whether ggml has this major and minor version, or a later one.
+    pub fn is_at_least(&self, version: [u32; 2]) -> bool {
+        let words = self.api.version();
+        let numbers =
+            words.split([' ', '.']).skip(1).map_while(|number| number.parse::<u32>().ok());
+        numbers.chain([0, 0]).take(2).ge(version)
+    }
+
     /// Whether weights can be views. Those of an extra buffer type cannot.
     pub fn takes_views(&self) -> bool {
         self.extra.is_none()
     }
 
     /// Fails with a [`Stop::Limit`] unless the device offers the operation on these tensors.
-    pub fn offers(&self, graph: &Graph<'_>) -> Result<(), Stop> {
+    pub fn offers(&self, graph: &Graph) -> Result<(), Stop> {
         let (api, _alone) = (self.api, lock(&self.memory));
         let built = build(api, graph)?;
         // SAFETY: the handles are ggml's own, and the buffer outlives the question.
@@ -98,7 +149,7 @@ impl Device {
             let bytes = |extra| (api.backend_buft_get_alloc_size)(extra, weights);
             let buffer = self.extra.map(|extra| allocate(api, extra, bytes(extra))).transpose()?;
             buffer.iter().try_for_each(|buffer| place(api, buffer, weights))?;
-            match (api.backend_dev_supports_op)(self.device, built.tensors[1].1) {
+            match (api.backend_dev_supports_op)(self.device, built.result) {
                 true => Ok(()),
                 false => Err(Stop::Limit(NOT_OFFERED.to_owned())),
             }
@@ -109,7 +160,7 @@ impl Device {
     /// `announce` is called once no other graph is running.
     pub fn run(
         &self,
-        graph: &Graph<'_>,
+        graph: &Graph,
         images: &mut [&mut [u8]],
         announce: impl Fn(),
     ) -> Result<(), Stop> {
@@ -118,11 +169,11 @@ impl Device {
         announce();
         let count = memory.0.len().max(images.len());
         memory.0.resize_with(count, || None);
-        // Weights that are no view lie in their buffer as a model's do, with nothing of ours behind them.
         let length = |at: usize| match &graph.tensors[at] {
-            Placed { is_view: false, extents, strides, .. } if at == 0 => extents[3] * strides[3],
+            Placed { extents, strides, .. } if graph.is_bare(at) => extents[3] * strides[3],
             placed => placed.bytes,
         };
+        let mut lengths = Vec::from_iter((0..images.len()).map(length));
         // SAFETY: the handles are ggml's own. Each buffer holds its tensors, and each image `length` bytes.
         unsafe {
             for (at, (&(whole, operand), slot)) in
@@ -132,7 +183,16 @@ impl Device {
                     .extra
                     .filter(|_| at == 0)
                     .unwrap_or_else(|| (api.backend_dev_buffer_type)(self.device));
-                let bytes = (api.backend_buft_get_alloc_size)(kind, whole);
+                let needed = if graph.tensors[at].is_view {
+                    0
+                } else {
+                    (api.backend_buft_get_alloc_size)(kind, operand)
+                };
+                let bytes = (api.backend_buft_get_alloc_size)(kind, whole).max(needed);
+                // A back end can ask for room behind an output that it makes, and work there.
+                if operand == built.result && needed > (api.nbytes)(operand) {
+                    lengths[at] = (api.nbytes)(operand);
+                }
                 slot.take_if(|(_, size)| *size < bytes);
                 let (buffer, _) = match slot {
                     Some(kept) => kept,
@@ -142,9 +202,8 @@ impl Device {
                     }
                 };
                 (api.backend_buffer_reset)(buffer.0);
-                if at == 0 {
-                    (api.backend_buffer_set_usage)(buffer.0, USAGE_WEIGHTS);
-                }
+                let usage = if at == 0 && graph.has_weights { USAGE_WEIGHTS } else { 0 };
+                (api.backend_buffer_set_usage)(buffer.0, usage);
                 place(api, buffer, whole)?;
                 if graph.tensors[at].is_view {
                     succeeded((api.backend_view_init)(operand), "making a view")?;
@@ -153,20 +212,23 @@ impl Device {
                 }
                 (api.backend_tensor_set)(whole, images[at][..length(at)].as_ptr(), 0, length(at));
             }
+            if graph.is_in_place() {
+                succeeded((api.backend_view_init)(built.result), "making a view")?;
+            }
             if let Some(set_threads) = self.set_threads {
                 set_threads(self.backend, graph.threads() as c_int);
             }
             let nodes = (api.new_graph_custom)(built.context.0, GRAPH_NODES, false);
-            (api.build_forward_expand)(nodes, built.tensors[1].1);
+            (api.build_forward_expand)(nodes, built.result);
             succeeded((api.backend_graph_compute)(self.backend, nodes), "computing")?;
             for (at, (whole, _)) in
                 built.tensors.iter().enumerate().skip(usize::from(self.extra.is_some()))
             {
                 (api.backend_tensor_get)(
                     *whole,
-                    images[at][..length(at)].as_mut_ptr(),
+                    images[at][..lengths[at]].as_mut_ptr(),
                     0,
-                    length(at),
+                    lengths[at],
                 );
             }
         }
@@ -174,7 +236,7 @@ impl Device {
     }
 }
 
-fn build(api: &Api, graph: &Graph<'_>) -> Result<Built, Stop> {
+fn build(api: &Api, graph: &Graph) -> Result<Built, Stop> {
     let missing = || Failure::Usage(format!("this ggml has no function `{}`", graph.function));
     // SAFETY: the context has room for these tensors, whose extents and strides fit their buffers.
     // Each function is called with the arguments that it declares.
@@ -185,8 +247,11 @@ fn build(api: &Api, graph: &Graph<'_>) -> Result<Built, Stop> {
         );
         let mut tensors = Vec::new();
         for (at, placed) in graph.tensors.iter().enumerate() {
-            let (kind, Scheme { block_len, block_bytes, .. }) =
-                (api.type_of(placed.scheme).map_err(Stop::Limit)?, placed.scheme);
+            let (_, block_len, block_bytes) = placed.kind.describe();
+            let kind = match placed.kind {
+                Kind::Scheme(scheme) => api.type_of(scheme).map_err(Stop::Limit)?,
+                Kind::I64 => TYPE_I64,
+            };
             let new = |[ne0, ne1, ne2, ne3]: [usize; 4]| {
                 (api.new_tensor_4d)(
                     context.0,
@@ -197,20 +262,20 @@ fn build(api: &Api, graph: &Graph<'_>) -> Result<Built, Stop> {
                     ne3 as i64,
                 )
             };
-            let whole = if at == 0 && !placed.is_view {
+            let whole = if graph.is_bare(at) {
                 new(placed.extents)
             } else {
                 new([placed.bytes / block_bytes, 1, 1, 1])
             };
             let ([ne0, ne1, ne2, ne3], [_, nb1, nb2, nb3]) =
                 (placed.extents.map(|extent| extent as i64), placed.strides);
-            tensors.push(match (placed.is_view, at) {
+            tensors.push(match (placed.is_view, graph.is_bare(at)) {
                 (true, _) => (
                     whole,
                     (api.view_4d)(
                         context.0,
                         whole,
-                        ne0 * *block_len as i64,
+                        ne0 * block_len as i64,
                         ne1,
                         ne2,
                         ne3,
@@ -220,25 +285,55 @@ fn build(api: &Api, graph: &Graph<'_>) -> Result<Built, Stop> {
                         placed.offset,
                     ),
                 ),
-                (false, 0) => (whole, whole),
-                (false, _) => (whole, new(placed.extents)),
+                (false, true) => (whole, whole),
+                (false, false) => (whole, new(placed.extents)),
             });
         }
         let (ctx, name) = (context.0, graph.function);
-        tensors[1].1 = match tensors[..] {
+        let arguments = Vec::from_iter(graph.arguments.iter().map(|&at| tensors[at].1));
+        let result = match (&arguments[..], graph.scale) {
             // A function of the weights alone converts them, and takes the type to convert to.
-            [(_, a), _] => api
+            (&[a], _) => api
                 .function::<unsafe extern "C" fn(Handle, Handle, c_int) -> Handle>(name)
                 .ok_or_else(missing)?(ctx, a, TYPE_F32),
-            [(_, a), _, (_, b)] => api
+            (&[a, b], _) => api
                 .function::<unsafe extern "C" fn(Handle, Handle, Handle) -> Handle>(name)
                 .ok_or_else(missing)?(ctx, a, b),
-            [(_, a), _, (_, b), (_, c)] => api
+            (&[a, b, c], _) => api
                 .function::<unsafe extern "C" fn(Handle, Handle, Handle, Handle) -> Handle>(name)
                 .ok_or_else(missing)?(ctx, a, b, c),
-            _ => unreachable!("no operation has more inputs"),
+            // The two zeros turn off ALiBi and the cap on scores.
+            (&[q, k, v, mask], Some(scale)) => {
+                type Attend = unsafe extern "C" fn(
+                    Handle,
+                    Handle,
+                    Handle,
+                    Handle,
+                    Handle,
+                    f32,
+                    f32,
+                    f32,
+                ) -> Handle;
+                let result = api.function::<Attend>(name).ok_or_else(missing)?(
+                    ctx, q, k, v, mask, scale, 0.0, 0.0,
+                );
+                if let Some(set) =
+                    api.function::<unsafe extern "C" fn(Handle, c_int) -> bool>("ggml_prec_set_acc")
+                {
+                    set(result, PRECISION_F32);
+                } else if let Some(set) = api
+                    .function::<unsafe extern "C" fn(Handle, c_int)>("ggml_flash_attn_ext_set_prec")
+                {
+                    set(result, PRECISION_F32);
+                }
+                result
+            }
+            _ => unreachable!("no operation has other arguments"),
         };
-        Ok(Built { context, tensors })
+        if !graph.is_in_place() {
+            tensors[OUTPUT].1 = result;
+        }
+        Ok(Built { context, tensors, result })
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use super::graph::OUTPUT;
 use super::{Device, Graph, Placed};
 
 /// The program, with `@NAME@` where a launch has something to say.
@@ -15,28 +16,43 @@ pub(crate) struct Expected {
     pub within: f64,
 }
 
+/// Where a replay folder has a tensor.
+pub(crate) struct Input {
+    pub name: &'static str,
+    /// The stem of its file.
+    pub file: &'static str,
+    /// Whether the file has f32 or i32, whatever the tensor's type.
+    pub is_in_words: bool,
+}
+
 impl Device {
-    /// `names` has one for each tensor. An input is read from the file of its name in a replay folder.
-    pub fn program(&self, graph: &Graph<'_>, names: &[&str], expected: &[Expected]) -> String {
+    /// `inputs` has one for each tensor.
+    pub fn program(&self, graph: &Graph, inputs: &[Input], expected: &[Expected]) -> String {
         let (mut steps, mut arguments) = (String::new(), Vec::new());
-        for (at, (placed, name)) in
-            graph.tensors.iter().zip(names).enumerate().filter(|(at, _)| *at != 1)
-        {
-            let (kind, file) =
-                if at == 0 { ("weights_type", "blocks") } else { ("usual_type", *name) };
-            let _ = writeln!(steps, "    struct ggml_tensor *{name} = {};", tensor(placed));
-            let _ = writeln!(steps, "    load({name}, {kind}, {}, \"{file}.bin\");", at == 0);
-            arguments.push(*name);
+        for &at in &graph.arguments {
+            let Input { name, file, is_in_words } = inputs[at];
+            let (name, is_weights) =
+                (if at == OUTPUT { "cache" } else { name }, at == 0 && graph.has_weights);
+            let kind = if is_weights { "weights_type" } else { "usual_type" };
+            let _ =
+                writeln!(steps, "    struct ggml_tensor *{name} = {};", tensor(&graph.tensors[at]));
+            let _ = writeln!(
+                steps,
+                "    load({name}, {kind}, {is_weights}, {is_in_words}, \"{file}.bin\");"
+            );
+            arguments.push(name.to_owned());
         }
-        if arguments.len() == 1 {
-            arguments.push("GGML_TYPE_F32");
-        }
+        arguments.extend((arguments.len() == 1).then(|| "GGML_TYPE_F32".to_owned()));
+        arguments.extend(graph.scale.map(|scale| format!("{scale:?}f, 0.0f, 0.0f")));
         let _ = write!(
             steps,
             "    struct ggml_tensor *dst = {}(ctx, {});",
             graph.function,
             arguments.join(", ")
         );
+        if graph.scale.is_some() {
+            steps += "\n    ((int32_t *)dst->op_params)[3] = GGML_PREC_F32; // Its setter has had several names.";
+        }
         let check = |Expected { index, value, within }: &Expected| {
             format!("    wrong += check(dst, {index}, {value:?}, {within:?});\n")
         };
@@ -56,22 +72,21 @@ impl Device {
 /// The call that makes an input.
 fn tensor(placed: &Placed) -> String {
     let Placed {
-        scheme,
+        kind,
         extents: [ne0, ne1, ne2, ne3],
         offset,
         strides: [_, nb1, nb2, nb3],
         bytes,
         ..
     } = *placed;
-    let kind = format!("GGML_TYPE_{}", scheme.name.to_uppercase());
-    let extents = format!("{}, {ne1}, {ne2}, {ne3}", ne0 * scheme.block_len);
+    let (name, block_len, block_bytes) = kind.describe();
+    let kind = format!("GGML_TYPE_{}", name.to_uppercase());
+    let extents = format!("{}, {ne1}, {ne2}, {ne3}", ne0 * block_len);
     match placed.is_view {
         false => format!("ggml_new_tensor_4d(ctx, {kind}, {extents})"),
         true => {
-            let whole = format!(
-                "ggml_new_tensor_1d(ctx, {kind}, {})",
-                bytes / scheme.block_bytes * scheme.block_len
-            );
+            let whole =
+                format!("ggml_new_tensor_1d(ctx, {kind}, {})", bytes / block_bytes * block_len);
             format!("ggml_view_4d(ctx, {whole},\n        {extents}, {nb1}, {nb2}, {nb3}, {offset})")
         }
     }

@@ -18,7 +18,8 @@ pub(crate) enum Item {
         field: usize,
         steps: Vec<Reorder>,
     },
-    /// The activations in a scheme, other than block after block at their own strides.
+    /// An operand in a scheme of its own, other than block after block at its own strides: activations,
+    /// attention's values, or a quantiser's output in groups.
     Activations {
         #[serde(with = "OperandName")]
         of: Operand,

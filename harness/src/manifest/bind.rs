@@ -75,7 +75,8 @@ pub(super) fn named(
 ) -> Result<(), InputError> {
     for entry in node.entries()? {
         let name = &entry.key;
-        let is_taken = op::operand(name).is_some() || WORDS.contains(&&**name);
+        let is_taken =
+            scope.op.specs().any(|spec| spec.operand.name == name) || WORDS.contains(&&**name);
         if is_taken || name.is_empty() || source::leading_name(name) != name {
             let help = "expected letters, digits and `_`, and no word that `bind` has already";
             return Err(entry.key_error(format!("a buffer cannot be called `{name}`")).help(help));
@@ -98,6 +99,12 @@ fn passed(node: &Node<'_>, scope: &Scope, usual: &'static Scheme) -> Result<Pass
             });
         }
         _ => {}
+    }
+    if !scope.op.decodes() {
+        let help = "expected `bytes:COUNT` or `zeros:COUNT`";
+        return Err(node
+            .error(format!("a named buffer of `{}` cannot hold `{text}`", scope.op.name()))
+            .help(help));
     }
     // A scheme's name stands for the activations in that scheme.
     let (head, rest) = text.split_at(text.find(['.', '|', ' ']).unwrap_or(text.len()));
@@ -207,7 +214,27 @@ fn item(
     let (operand, name) =
         head.split_once('.').map_or((head, None), |(operand, name)| (operand, Some(name)));
     match (op::operand(operand), name) {
-        (Some(of @ (SRC | DST)), Some(name)) => {
+        (Some(of), Some(name)) if scope.op.holding(Holds::Values) == Some(of) => {
+            let (field, steps) = plane(node, scope.values, name, &steps)?;
+            if steps.iter().any(|step| matches!(step, Reorder::Transpose { .. })) {
+                return Err(node.error(format!("a plane of `{of}` cannot be transposed")));
+            }
+            return Ok(Item::Activations {
+                of,
+                scheme: scope.values,
+                form: Form::Plane { field, steps },
+            });
+        }
+        // A quantiser makes the blocks that a product takes in groups.
+        (Some(DST), None) if !steps.is_empty() && activations == Some(scope.op.source()) => {
+            let blocks = group(node, scope.scheme, &steps)?;
+            return Ok(Item::Activations {
+                of: DST,
+                scheme: scope.scheme,
+                form: Form::Groups(blocks),
+            });
+        }
+        (Some(of), Some(name)) if [SRC, DST, scope.op.source()].contains(&of) => {
             let (field, steps) = plane(node, scope.scheme, name, &steps)?;
             if of == DST && steps.contains(&Reorder::Widen) {
                 return Err(node.error("only an input can be widened"));
@@ -391,9 +418,15 @@ fn repeated(item: &Item, earlier: &[Item], count: usize) -> Option<String> {
         (Item::Plane { of: DST, field: a, .. }, Item::Plane { of, field: b, .. }) => {
             *of == DST && a == b
         }
-        (Item::Operand(DST), Item::Plane { of, .. })
-        | (Item::Plane { of, .. }, Item::Operand(DST)) => *of == DST,
-        (Item::Operand(a), Item::Operand(b)) => a == b && (*a == DST || count > 1),
+        _ if item.operand() == Some(DST)
+            && other.operand() == Some(DST)
+            && [item, other]
+                .iter()
+                .any(|item| matches!(item, Item::Operand(_) | Item::Activations { .. })) =>
+        {
+            true
+        }
+        (Item::Operand(a), Item::Operand(b)) => a == b && count > 1,
         (Item::Named { .. }, _) => item == other,
         (Item::Scales { .. }, Item::Scales { .. }) | (Item::Mins { .. }, Item::Mins { .. }) => true,
         _ => false,

@@ -28,6 +28,7 @@ const MAX_PADDING: i64 = 1 << 24;
 
 /// The default comes first.
 const INITS: [&str; 2] = ["poison", "zero"];
+const INDICES: [&str; 2] = ["i32", "i64"];
 const PRECISIONS: [&str; 2] = ["f32", "f16"];
 /// The keys that replace each other.
 const GRIDS: [&str; 2] = ["threads", "groups"];
@@ -46,9 +47,19 @@ pub(super) const KEYS: &[Key<Call>] = &[
             (call.activations != activations::schemes()[0]).then(|| call.activations.name.into())
         },
         matters_to: |op| op.holding(Holds::Activations).is_some(),
-        ..Key::new("activations", "The type of x", || {
+        ..Key::new("activations", "The type of x, of q, or of a quantiser's src", || {
             words(activations::schemes().map(|scheme| scheme.name))
         })
+    },
+    Key {
+        read: |given, call| {
+            is_second(given.node, INDICES).map(|is_wide| {
+                call.index_bytes = if is_wide { size_of::<i64>() } else { size_of::<i32>() }
+            })
+        },
+        write: |call, _| (call.index_bytes == size_of::<i64>()).then(|| INDICES[1].into()),
+        matters_to: |op| op.specs().any(|spec| spec.holds.is_index()),
+        ..Key::new("indices", "The type of ids", || words(INDICES))
     },
     Key {
         read: bind::named,
@@ -159,7 +170,7 @@ pub(super) const KEYS: &[Key<Call>] = &[
     Key {
         read: |given, call| given.node.boolean().map(|can| call.broadcast = can),
         write: |call, _| (!call.broadcast).then(|| false.into()),
-        matters_to: |op| op.other_inputs().next().is_some(),
+        matters_to: |op| op.specs().count() > 2,
         ..Key::new(
             "broadcast",
             "Whether batches can share row indices or weights, and experts their x",
@@ -270,7 +281,7 @@ fn inputs() -> Vec<String> {
 
 /// The variables that `multiple` and `maximum` can constrain: those that change from launch to launch.
 fn constrainable() -> Vec<String> {
-    let fixed = [Var::BlockLen, Var::BlockBytes, Var::Tag, Var::Subgroup];
+    let fixed = [Var::BlockLen, Var::BlockBytes, Var::Tag, Var::Subgroup, Var::Scale];
     formula::variables().filter(|var| !fixed.contains(var)).map(|var| var.to_string()).collect()
 }
 

@@ -20,7 +20,7 @@ pub(crate) use self::search::{Score, search};
 use super::node::BLANK;
 use crate::backend::{BindingKind, Home, Interface, Scalar, ScalarKind};
 use crate::case::Holds;
-use crate::op::Op;
+use crate::op::{Op, Yields};
 use crate::source::Kernel;
 
 /// What a kernel that narrows its products may have, the widest first.
@@ -60,8 +60,7 @@ pub(crate) struct Draft<'a> {
     kernel: &'a Kernel,
     interface: &'a Interface,
     scheme: Option<&'static Scheme>,
-    /// `None` for a kernel that seems to do what cannot be checked.
-    op: Option<Op>,
+    op: Op,
     choices: Vec<Choice>,
     values: Vec<String>,
     /// The kernel was right with these values on small cases.
@@ -82,12 +81,14 @@ impl<'a> Draft<'a> {
         let scheme =
             scheme.or_else(|| names::scheme(&format!("{title} {}", kernel.defines.join(" "))));
         let ops = match op {
-            Some(op) => vec![Some(op)],
-            None if names::is_quantiser(&title) => vec![None],
-            None => names::operations(&title, interface).into_iter().map(Some).collect(),
+            Some(op) => vec![op],
+            None => names::operations(&title, interface),
         };
-        let draft = |op: Option<Op>| {
-            let guessed = op.unwrap_or(Op::DEFAULT);
+        let draft = |op: Op| {
+            let guessed = op
+                .with_indices()
+                .filter(|&indexed| names::is_bound(interface, indexed, Holds::Indices))
+                .unwrap_or(op);
             let mut choices = buffers::choices(interface, guessed, scheme);
             let scalars = names::choices(interface, guessed);
             let is_told = |extent| {
@@ -117,7 +118,7 @@ impl<'a> Draft<'a> {
         ops.into_iter().map(draft).collect()
     }
 
-    pub fn op(&self) -> Option<Op> {
+    pub fn op(&self) -> Op {
         self.op
     }
 
@@ -125,13 +126,9 @@ impl<'a> Draft<'a> {
         self.is_tried
     }
 
-    /// Whether it names an operation and a scheme, without which nothing can be tried.
+    /// Nothing can be tried without a scheme. Attention has too many choices to search through.
     pub fn can_be_tried(&self) -> bool {
-        self.op.is_some() && self.scheme.is_some()
-    }
-
-    pub fn is_of_quantiser(&self) -> bool {
-        self.op.is_none()
+        self.scheme.is_some() && self.op.facts().yields != Yields::Means
     }
 
     /// Itself, and then the same with each narrower arithmetic that its operation can have.
@@ -160,7 +157,7 @@ impl<'a> Draft<'a> {
     fn write_all(&self, f: &mut String) -> std::fmt::Result {
         self.write_build(f)?;
         let ops = Vec::from_iter(Op::ALL.iter().map(|op| op.name())).join(", ");
-        writeln!(f, "op = \"{}\" # {ops}", self.op.map_or(BLANK, Op::name))?;
+        writeln!(f, "op = \"{}\" # {ops}", self.op.name())?;
         let scheme = self.scheme.map_or(BLANK, |scheme| scheme.name);
         writeln!(f, "scheme = \"{scheme}\" # `qconform schemes` lists them.")?;
         if let Some(arithmetic) = self.arithmetic {
@@ -273,7 +270,7 @@ impl<'a> Draft<'a> {
                 writeln!(f, "\n# A guess. `threads` counts invocations, and `groups` workgroups.")?
             }
             false => {
-                let (each, _) = self.op.unwrap_or(Op::DEFAULT).facts().usual_grid;
+                let (each, _) = self.op.facts().usual_grid;
                 writeln!(
                     f,
                     "\n# A guess: one invocation for each {each}. `groups` counts workgroups instead."
@@ -348,7 +345,7 @@ impl<'a> Draft<'a> {
     }
 
     fn is_product(&self) -> bool {
-        self.op.is_some_and(|op| op.holding(Holds::Activations).is_some())
+        self.op.is_product()
     }
 }
 

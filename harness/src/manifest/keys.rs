@@ -8,7 +8,7 @@ use toml::Value;
 use super::node::Node;
 use super::schema::{any, list, object, one_or_more, reference, table, text, words};
 use super::scope::Scope;
-use super::variant::Variant;
+use super::variant::{V_SCHEME, Variant};
 use super::{FORMAT, build, call, known, schema};
 use crate::input_error::InputError;
 use crate::job::Job;
@@ -93,6 +93,12 @@ pub(super) const JOB: &[Key<Job>] = &[
             let mut tags = table(schema::formula());
             tags["propertyNames"] = reference("scheme_name");
             any([one_or_more(reference("scheme_name")), tags, json!({ "const": "all" })])
+        })
+    },
+    Key {
+        write: |job, scheme| (job.values != scheme).then(|| job.values.name.into()),
+        ..Key::new(V_SCHEME, "The scheme of attention's values: a name, a list, or \"all\"", || {
+            any([one_or_more(reference("scheme_name")), json!({ "const": "all" })])
         })
     },
     Key {

@@ -5,22 +5,27 @@ use std::ops::RangeInclusive;
 use qconform_reference::Scheme;
 
 use super::node::Node;
-use crate::case::Var;
+use crate::case::{Holds, Var};
 use crate::formula::Formula;
 use crate::input_error::{InputError, nearest};
 use crate::op::Op;
 
-const WORDS: [&str; 3] = ["scheme", "SCHEME", "tag"];
+const WORDS: [&str; 5] = ["scheme", "SCHEME", "tag", "v_scheme", "V_SCHEME"];
 
 /// One scheme of one variant.
+#[derive(Clone)]
 pub(super) struct Scope {
     pub op: Op,
     pub scheme: &'static Scheme,
+    /// As in [`Job`](crate::job::Job).
+    pub values: &'static Scheme,
+    pub form: usize,
     pub tag: Option<Tag>,
     pub subgroup: Option<u32>,
 }
 
 /// The kernel's own word for a scheme.
+#[derive(Clone)]
 pub(super) enum Tag {
     Number(i64),
     Text(String),
@@ -75,7 +80,8 @@ impl Scope {
             if var == Var::Tag {
                 self.value(node, var)?;
             }
-            if var.operand().is_some_and(|operand| self.op.spec(operand).is_none()) {
+            let lacks_scale = var == Var::Scale && self.op.holding(Holds::Mask).is_none();
+            if lacks_scale || var.operand().is_some_and(|operand| self.op.spec(operand).is_none()) {
                 let op = self.op.name();
                 return Err(node.error(format!("`{var}` means nothing in `{op}`")));
             }
@@ -121,6 +127,8 @@ impl Scope {
         Ok(match (inside.trim(), &self.tag) {
             ("scheme", _) => self.scheme.name.to_owned(),
             ("SCHEME", _) => self.scheme.name.to_uppercase(),
+            ("v_scheme", _) => self.values.name.to_owned(),
+            ("V_SCHEME", _) => self.values.name.to_uppercase(),
             ("tag", Some(Tag::Text(tag))) => tag.clone(),
             (word, _) => {
                 let formula = Formula::parse(inside).map_err(|error| {

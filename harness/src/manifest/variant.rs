@@ -5,7 +5,9 @@ use toml::de::DeValue;
 
 use super::node::{Node, Table};
 use super::scope::{Scope, Tag};
-use super::{Options, call, identified, is_one_of_all, keys, plain_job, subject, whole};
+use super::{
+    Options, call, distinguished, identified, is_one_of_all, keys, plain_job, subject, whole,
+};
 use crate::case::Holds;
 use crate::input_error::{InputError, Place};
 use crate::job::{Job, Step};
@@ -13,6 +15,7 @@ use crate::op::Op;
 
 const MAX_TAG_BYTES: usize = 256;
 const MAX_STEPS: usize = 8;
+pub(super) const V_SCHEME: &str = "v_scheme";
 
 /// A manifest without variants is one variant, with nothing of its own.
 pub(super) struct Variant<'a> {
@@ -105,16 +108,59 @@ impl<'a> Variant<'a> {
             }
         };
         let scopes = ops.into_iter().map(|op| self.scopes_of(op, is_engine));
-        Ok(scopes.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
+        let mut all = Vec::new();
+        for scope in scopes.collect::<Result<Vec<_>, _>>()?.into_iter().flatten() {
+            let forms = if is_engine { scope.op.engine_forms().len() } else { 1 };
+            for values in self.values_of(&scope, is_engine)? {
+                all.extend((0..forms).map(|form| Scope { values, form, ..scope.clone() }));
+            }
+        }
+        match self
+            .get(V_SCHEME)
+            .filter(|_| all.iter().all(|scope| scope.op.holding(Holds::Values).is_none()))
+        {
+            Some(given) => Err(given.does_not_apply(&format!("`{}`", all[0].op.name()))),
+            None => Ok(all),
+        }
+    }
+
+    /// The second schemes that go with a scope's own.
+    fn values_of(
+        &self,
+        scope: &Scope,
+        is_engine: bool,
+    ) -> Result<Vec<&'static Scheme>, InputError> {
+        let op = scope.op;
+        let Some(given) = self.get(V_SCHEME).filter(|_| op.holding(Holds::Values).is_some()) else {
+            return Ok(if is_engine { op.usual_values(scope.scheme) } else { vec![scope.scheme] });
+        };
+        let taken: Vec<_> = schemes().iter().copied().filter(|scheme| op.takes(scheme)).collect();
+        if is_all(given) {
+            return Ok(taken
+                .into_iter()
+                .filter(|scheme| is_engine || (is_one_of_all(scheme) && scheme.is_quantised()))
+                .collect());
+        }
+        let mut all = Vec::new();
+        for node in given.items() {
+            let scheme = node.choice("scheme", &taken, |scheme| scheme.name)?;
+            if all.contains(&scheme) {
+                return Err(node.error(format!("{scheme} is listed twice")));
+            }
+            all.push(scheme);
+        }
+        if all.is_empty() {
+            Err(given.error(format!("`{V_SCHEME}` names no scheme")))
+        } else {
+            Ok(all)
+        }
     }
 
     fn scopes_of(&self, op: Op, is_engine: bool) -> Result<Vec<Scope>, InputError> {
         let subgroup = self.get("subgroup").map(subgroup_size).transpose()?;
         let takes = || schemes().iter().copied().filter(move |scheme| op.takes(scheme));
-        let scope = |scheme, tag| Scope { op, scheme, tag, subgroup };
-        let is_all = |given: &Node<'_>| {
-            given.value().as_str().is_some_and(|word| word.eq_ignore_ascii_case("all"))
-        };
+        let scope = |scheme, tag| Scope { op, scheme, values: scheme, form: 0, tag, subgroup };
+
         if self.get("scheme").map_or(is_engine, is_all) {
             // A product's kernel is written for quantised weights, unless it names others.
             let is_product = op.holding(Holds::Activations).is_some();
@@ -198,13 +244,18 @@ impl<'a> Variant<'a> {
 
     /// The job as if this were its only step.
     fn job_of_one(&self, scope: &Scope, options: &Options) -> Result<Job, InputError> {
-        let mut job = plain_job(subject::read(self, scope, options)?, scope.scheme);
-        job.op = scope.op;
+        let plain = plain_job(subject::read(self, scope, options)?, scope.scheme);
+        let mut job =
+            distinguished(Job { op: scope.op, values: scope.values, form: scope.form, ..plain });
         let language = job.kernel().map(|kernel| kernel.language);
         if language.is_some() {
             job.call = call::read(self, scope, language)?;
         }
         keys::read(keys::JOB, self, scope, language, &mut job)?;
+        // One variant gives an engine many jobs, and its name must still tell them apart.
+        if job.engine().is_some() && self.get("name").is_some() {
+            job = distinguished(job);
+        }
         if let Some(Tag::Number(tag)) = scope.tag {
             job.tag = Some(tag);
         }
@@ -218,6 +269,10 @@ impl<'a> Variant<'a> {
     fn layers(&self) -> impl Iterator<Item = &Table<'a>> {
         [self.top].into_iter().chain(&self.own).chain(&self.step)
     }
+}
+
+fn is_all(given: &Node<'_>) -> bool {
+    given.value().as_str().is_some_and(|word| word.eq_ignore_ascii_case("all"))
 }
 
 pub(super) fn scheme(node: &Node<'_>) -> Result<&'static Scheme, InputError> {

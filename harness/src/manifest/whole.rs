@@ -4,8 +4,10 @@ use qconform_reference::internal::Width;
 
 use super::bind;
 use super::variant::Variant;
+use crate::case::Holds;
 use crate::input_error::InputError;
 use crate::job::{Item, Job};
+use crate::op::Yields;
 
 pub(super) fn check(variant: &Variant<'_>, job: &Job) -> Result<(), InputError> {
     bind::check_complete(job)?;
@@ -37,11 +39,20 @@ fn shared_buffers(job: &Job) -> Result<(), InputError> {
 
 fn arithmetic(variant: &Variant<'_>, job: &Job) -> Result<(), InputError> {
     let Some(call) = &job.call else { return Ok(()) };
+    let is_idle = job.op.holding(Holds::Activations).is_none();
+    if let Some(given) = variant
+        .get("activations")
+        .filter(|_| !job.op.is_product() && !is_idle && call.activations.is_quantised())
+    {
+        return Err(given.error(format!("`{}` takes f32, f16 or bf16", job.op.name())));
+    }
     let given = variant.get("arithmetic");
     if let Some(given) = given.filter(|_| job.op.as_product().is_none()) {
-        return Err(given
-            .does_not_apply(&format!("`{}`", job.op.name()))
-            .help("`precision` says that it computes in f16"));
+        let refused = given.does_not_apply(&format!("`{}`", job.op.name()));
+        return Err(match job.op.facts().yields {
+            Yields::Bytes => refused,
+            _ => refused.help("`precision` says that it computes in f16"),
+        });
     }
     if let Some(given) = given.filter(|_| call.f16_precision) {
         return Err(given.key_error("give `arithmetic` or `precision`, not both"));

@@ -4,6 +4,7 @@
 
 use std::borrow::Cow;
 
+use half::slice::HalfFloatSliceExt;
 use qconform_reference::internal::{MAX_CODE, Width, lowest_bit};
 use qconform_reference::{Output, Scheme};
 
@@ -22,6 +23,11 @@ pub(crate) fn float_type(scheme: &Scheme) -> Option<Output> {
 pub(crate) fn encode<'a>(scheme: &Scheme, x: &'a [f32]) -> Cow<'a, [u8]> {
     match float_type(scheme) {
         Some(Output::F32) => bytemuck::cast_slice(x).into(),
+        Some(Output::F16) => {
+            let mut halves = vec![half::f16::ZERO; x.len()];
+            halves.convert_from_f32_slice(x);
+            bytemuck::cast_slice(halves.reinterpret_cast()).to_vec().into()
+        }
         Some(kind) => {
             x.iter().flat_map(|&x| (kind.nearest(x.into()) as u16).to_le_bytes()).collect()
         }

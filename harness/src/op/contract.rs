@@ -7,7 +7,7 @@ use qconform_reference::judge::Part;
 use qconform_reference::{Output, Scheme};
 
 use super::{Allowance, Op, Paths, Yields, activations};
-use crate::case::{Case, Holds, Operand, OperandSpec, SRC, Shape, ShapeConstraints};
+use crate::case::{Case, Holds, Operand, OperandSpec, Shape, ShapeConstraints};
 
 /// An operation on a scheme, with the types and shapes that a subject takes.
 pub(crate) struct Contract {
@@ -18,8 +18,14 @@ pub(crate) struct Contract {
     pub output: Output,
     /// The scheme in which activations are passed.
     pub activations: &'static Scheme,
+    /// The scheme of an operand that holds [`Holds::Values`].
+    pub values: &'static Scheme,
+    /// The size of a row index.
+    pub index_bytes: usize,
     /// Those of the operation's optional inputs that the subject takes.
     pub optional_inputs: Vec<Operand>,
+    /// The subject has many kernels to choose from, and is sent only such views as a model's graph has.
+    pub is_of_engine: bool,
     /// The subject computes in f16 on purpose.
     pub f16_precision: bool,
     pub keeps_f16_subnormals: bool,
@@ -46,7 +52,10 @@ impl Contract {
             allowance,
             output: Output::F32,
             activations: activations::schemes()[0],
+            values: scheme,
+            index_bytes: size_of::<i32>(),
             optional_inputs: Vec::new(),
+            is_of_engine: false,
             f16_precision: false,
             keeps_f16_subnormals: false,
             block_stride: scheme.block_bytes,
@@ -81,8 +90,10 @@ impl Contract {
     /// The same in the items of a buffer, which for activations may be blocks.
     pub fn items(&self, operand: Operand, shape: &Shape) -> [usize; 4] {
         let mut extents = self.extents(operand, shape);
-        if self.spec(operand).holds == Holds::Activations {
-            extents[0] /= self.activations.block_len;
+        match self.spec(operand).holds {
+            Holds::Activations => extents[0] /= self.activations.block_len,
+            Holds::Values => extents[0] /= self.values.block_len,
+            _ => {}
         }
         extents
     }
@@ -104,8 +115,16 @@ impl Contract {
             Holds::Results => self.output.bytes(),
             Holds::Activations => self.activations.block_bytes,
             Holds::Addends => size_of::<f32>(),
-            Holds::Indices | Holds::Experts => size_of::<i32>(),
+            Holds::Values => self.values.block_bytes,
+            Holds::Mask => Output::F16.bytes(),
+            Holds::Indices | Holds::Experts => self.index_bytes,
         }
+    }
+
+    /// The blocks of an operand that holds [`Holds::Values`].
+    pub fn values_of<'a>(&self, case: &'a Case, operand: Operand) -> &'a [u8] {
+        &case.get(operand)
+            [..self.items(operand, &case.shape).iter().product::<usize>() * self.values.block_bytes]
     }
 
     /// Elements in a row of the source.
@@ -120,8 +139,18 @@ impl Contract {
 
     /// That count or the source's elements, whichever is greater.
     pub fn elements(&self, shape: &Shape) -> usize {
-        self.decoded_elements(shape)
-            .max(self.extents(SRC, shape).iter().product::<usize>() * self.scheme.block_len)
+        self.decoded_elements(shape).max(shape.blocks() * self.scheme.block_len)
+    }
+
+    /// The counts that most operations are reported with.
+    pub fn usual_counts(&self, shape: &Shape) -> Vec<(&'static str, usize)> {
+        let mut counts = vec![("elements", self.elements(shape))];
+        if !self.constraints.is_flat() {
+            counts.extend([("columns", self.cols(shape)), ("rows", shape.rows)]);
+        }
+        counts.extend(self.constraints.own_extents.map(|own| (own.plural, shape.own[0])));
+        counts.extend((shape.batches() > 1).then_some(("batches", shape.batches())));
+        counts
     }
 
     /// How many positions a block has: its elements, or with [`Yields::Bytes`] its bytes.
@@ -157,9 +186,9 @@ impl Contract {
             blocks.extend_from_within(..blocks.len().min(bytes - blocks.len()));
         }
         let values = |spec: &OperandSpec| {
-            let count = self.extents(spec.operand, &shape).iter().product();
-            let period = spec.holds.bound(&shape).unwrap_or(1);
-            (spec.operand, (0..period as u32).cycle().take(count).collect())
+            let count = spec.words(&shape, self.cols(&shape), self.values);
+            let in_order = |bound: usize| (0..bound as u32).cycle().take(count).collect();
+            (spec.operand, spec.holds.bound(&shape).map_or_else(|| vec![0; count], in_order))
         };
         Case { blocks, inputs: self.other_inputs().map(values).collect(), ..Case::empty(shape) }
     }
@@ -175,7 +204,11 @@ impl Contract {
 
     /// Makes the case's activations zero but for `value` at `column`, in every batch.
     pub fn set_one_hot(&self, case: &mut Case, column: usize, value: f32) {
-        let Some(activations) = self.op.holding(Holds::Activations) else { return };
+        let Some(activations) =
+            self.op.holding(Holds::Activations).filter(|_| self.op.is_product())
+        else {
+            return;
+        };
         let cols = self.cols(&case.shape);
         for x in case.get_mut::<f32>(activations).chunks_mut(cols) {
             x.fill(0.0);

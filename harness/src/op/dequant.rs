@@ -1,7 +1,8 @@
 //! `dequant`: every element of every block, in order.
 
 use super::{
-    Contract, Difference, Differences, Explanation, Facts, Operation, Planner, Yields, judge,
+    Contract, Difference, Differences, EngineCall, Explanation, Facts, Operation, Planner, Yields,
+    judge,
 };
 use crate::case::{Case, OperandSpec, Shape};
 use crate::stop::Stop;
@@ -18,7 +19,7 @@ const FACTS: Facts = Facts {
     yields: Yields::Elements,
     hints: &[],
     usual_grid: ("block", "blocks"),
-    ggml_function: Some("ggml_cast"),
+    in_engines: Some(EngineCall::on_weights("ggml_cast")),
 };
 
 impl Operation for Dequant {

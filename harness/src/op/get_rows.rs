@@ -4,8 +4,8 @@ use qconform_reports::terminal::grouped;
 
 use super::plan::{FLOAT_INDEX_LIMIT, MANY_IDS, MAX_ROWS, SAMPLED_IDS};
 use super::{
-    Contract, Difference, Differences, Draw, Explanation, Facts, Misreading, Operation, Planner,
-    Purpose, Recipe, Yields, judge,
+    Contract, Difference, Differences, Draw, EngineCall, Explanation, Facts, Misreading, Operation,
+    Planner, Purpose, Recipe, Yields, judge,
 };
 use crate::case::{Case, Holds, Operand, OperandSpec, OwnExtents, SLOTS, Shape, Slack, Var};
 use crate::stop::Stop;
@@ -13,32 +13,35 @@ use crate::stop::Stop;
 pub(super) struct GetRows;
 
 pub(super) const IDS: Operand = Operand { slot: 3, name: "ids" };
+pub(super) const INDICES: OperandSpec = OperandSpec {
+    operand: IDS,
+    holds: Holds::Indices,
+    extents: |shape, _| [shape.own[0], shape.own[1], shape.own[2], 1],
+};
+pub(super) const PICKED: OwnExtents = OwnExtents {
+    variables: [Var::Extent(IDS, 0), Var::Extent(IDS, 1), Var::Extent(IDS, 2)],
+    names: ["ids.ne0", "ids.ne1", "ids.ne2"],
+    row: "row",
+    plural: "ids",
+    fit: |shape, broadcasts| {
+        for (own, all) in shape.own[1..].iter_mut().zip([shape.ne2, shape.ne3]) {
+            *own = if broadcasts { all.min(*own) } else { all };
+        }
+    },
+    words: |[ne0, ne1, ne2]| format!("{ne0} x {ne1} x {ne2} ids"),
+};
 const FACTS: Facts = Facts {
     name: "get_rows",
     operands: &[
         OperandSpec::SRC,
         OperandSpec::results(|shape, cols| [cols, shape.own[0], shape.ne2, shape.ne3]),
-        OperandSpec {
-            operand: IDS,
-            holds: Holds::Indices,
-            extents: |shape, _| [shape.own[0], shape.own[1], shape.own[2], 1],
-        },
+        INDICES,
     ],
-    own_extents: Some(&OwnExtents {
-        variables: [Var::Extent(IDS, 0), Var::Extent(IDS, 1), Var::Extent(IDS, 2)],
-        names: ["ids.ne0", "ids.ne1", "ids.ne2"],
-        plural: "ids",
-        fit: |shape, broadcasts| {
-            for (own, all) in shape.own[1..].iter_mut().zip([shape.ne2, shape.ne3]) {
-                *own = if broadcasts { all.min(*own) } else { all };
-            }
-        },
-        words: |[ne0, ne1, ne2]| format!("{ne0} x {ne1} x {ne2} ids"),
-    }),
+    own_extents: Some(&PICKED),
     yields: Yields::Elements,
     hints: &["getrows", "gather"],
     usual_grid: ("index", "ids.ne0"),
-    ggml_function: Some("ggml_get_rows"),
+    in_engines: Some(EngineCall::on_weights("ggml_get_rows")),
 };
 /// How many kinds of order [`order_ids`] has.
 const ID_ORDERS: usize = 8;
@@ -93,6 +96,10 @@ impl Operation for GetRows {
         if planner.largest(|shape| shape.own[0]) < MANY_IDS {
             let name = format!("{} ids", grouped(MANY_IDS as u64));
             planner.add_largest(&name, MANY_IDS, &|ids| repeating(1, ids))?;
+        }
+        // Tables whose indices just fit a narrower type, and one whose indices fit it only without a sign.
+        for rows in [1 << 8, 1 << 15, 50_257, 1 << 16] {
+            planner.add_if_new(sampled(1, rows));
         }
         planner.many_batches()?;
         planner.add_if_new(Shape { own: [1; 3], ..Shape::matrix(1, MANY_IDS) });
@@ -160,7 +167,7 @@ impl Operation for GetRows {
 }
 
 /// A matrix of which only some rows are picked.
-fn sampled(row_blocks: usize, rows: usize) -> Shape {
+pub(super) fn sampled(row_blocks: usize, rows: usize) -> Shape {
     Shape { own: [SAMPLED_IDS.min(rows), 1, 1], ..Shape::matrix(row_blocks, rows) }
 }
 

@@ -11,8 +11,8 @@ use qconform_vectors::matvec::Style;
 
 use self::inputs::Inputs;
 use super::{
-    Contract, Difference, Differences, Draw, Explanation, Facts, Misreading, Op, Operation,
-    Planner, Recipe, Run, Series, Yields, judge, product,
+    Contract, Difference, Differences, Draw, EngineCall, Explanation, Facts, Misreading, Op,
+    Operation, Planner, Recipe, Run, Series, Yields, judge, product,
 };
 use crate::case::{Case, Exactness, Holds, Operand, OperandSpec};
 use crate::stop::Stop;
@@ -35,7 +35,7 @@ pub(super) const FACTS: Facts = Facts {
     yields: Yields::Sums,
     hints: &["mulmatvec", "matvec", "mulmv", "gemv", "qmv", "mmv"],
     usual_grid: ("row", "rows"),
-    ggml_function: Some("ggml_mul_mat"),
+    in_engines: Some(EngineCall::on_weights("ggml_mul_mat")),
 };
 
 impl Operation for MatVec {

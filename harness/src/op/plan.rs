@@ -3,6 +3,7 @@
 //! An operation writes its plan as calls on a [`Planner`], which has the steps that operations share.
 
 mod model;
+mod pairs;
 mod recipe;
 mod series;
 mod shapes;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use qconform_vectors::{Profile, Suite, varied};
 
 pub(crate) use self::model::ModelInput;
+pub(super) use self::pairs::covering;
 pub(crate) use self::recipe::{Draw, Recipe};
 use self::series::Supply;
 pub(crate) use self::series::{CaseId, Digest, FailedCase, Purpose, Series};

@@ -19,8 +19,8 @@ pub(super) use self::probe::Head;
 use super::get_rows::IDS;
 use super::mat_vec::{self, X};
 use super::{
-    Capacity, Contract, Difference, Differences, Draw, Explanation, Facts, Op, Operation, Planner,
-    Series, Yields,
+    Capacity, Contract, Difference, Differences, Draw, EngineCall, Explanation, Facts, Op,
+    Operation, Planner, Series, Yields,
 };
 use crate::case::{Case, Holds, Operand, OperandSpec, OwnExtents, Shape, Var};
 use crate::stop::Stop;
@@ -60,6 +60,7 @@ const BATCHED: &[OperandSpec] = &[
 const COLUMNS: OwnExtents = OwnExtents {
     variables: [Var::Extent(X, 1), Var::Extent(X, 2), Var::Extent(X, 3)],
     names: ["the number of columns", "the broadcast along ne2", "the broadcast along ne3"],
+    row: "row",
     plural: "columns of x",
     fit: |shape, broadcasts| {
         if !broadcasts {
@@ -96,7 +97,7 @@ pub(super) const MAT_MUL: Product = Product {
         yields: Yields::Sums,
         hints: &["matmul", "mulmat", "mulmm", "gemm", "qmm", "mmq"],
         usual_grid: ("output", "rows, x.ne1"),
-        ggml_function: Some("ggml_mul_mat"),
+        in_engines: Some(EngineCall::on_weights("ggml_mul_mat")),
     },
 };
 
@@ -121,6 +122,7 @@ pub(super) const MAT_MUL_ID: Product = Product {
         own_extents: Some(&OwnExtents {
             variables: [Var::Extent(IDS, 1), Var::Extent(IDS, 0), Var::Extent(X, 1)],
             names: ["the number of tokens", "the number of experts for a token", "x.ne1"],
+            row: "row",
             plural: "tokens",
             fit: |shape, broadcasts| {
                 (shape.ne2, shape.ne3) = (shape.ne2.max(shape.own[1]), 1);
@@ -138,7 +140,7 @@ pub(super) const MAT_MUL_ID: Product = Product {
         yields: Yields::Sums,
         hints: &["matmulid", "mulmatid", "mulmvid", "mulmmid", "moe", "expert"],
         usual_grid: ("output", "rows, ids.ne0, ids.ne1"),
-        ggml_function: Some("ggml_mul_mat_id"),
+        in_engines: Some(EngineCall::on_weights("ggml_mul_mat_id")),
     },
 };
 
@@ -233,6 +235,19 @@ impl Operation for Product {
         judge::explain(self, contract, case, difference)
     }
 
+    fn counts(&self, contract: &Contract, shape: &Shape) -> Vec<(&'static str, usize)> {
+        let mut counts = contract.usual_counts(shape);
+        let own = match self.kind {
+            Kind::Experts => vec![("experts", shape.ne2), ("experts for a token", shape.own[1])],
+            _ => vec![("batches", shape.batches() * shape.own[1] * shape.own[2])],
+        };
+        counts.retain(|&(name, _)| {
+            name != "batches" && (self.kind != Kind::Vector || name != COLUMNS.plural)
+        });
+        counts.extend(own.into_iter().filter(|(_, count)| *count > 1));
+        counts
+    }
+
     fn prepare(&self, subject: &dyn Capacity, shape: &Shape) -> Result<(), Stop> {
         probe::prepare(subject, shape)
     }
@@ -276,6 +291,7 @@ impl Operation for Product {
         let phrases = [
             (is_narrow, "activations and scales were such that no f16 could overflow"),
             (self.kind == Kind::Vector && is_declared(contract), "x had one column only"),
+            (!is_narrow, "a loss of the last few bits of an f32 x was within the bound"),
         ];
         phrases.into_iter().filter_map(|(holds, phrase)| holds.then_some(phrase)).collect()
     }

@@ -16,7 +16,7 @@ const FACTS: Facts = Facts {
     yields: Yields::Groups,
     hints: &[],
     usual_grid: ("block", "blocks"),
-    ggml_function: None,
+    in_engines: None,
 };
 
 impl Operation for Scales {

@@ -6,7 +6,7 @@ use qconform_reports::Probes;
 use qconform_vectors::Profile;
 
 use super::*;
-use crate::case::{DST, SLOTS, SRC, Var};
+use crate::case::{DST, Holds, SLOTS, Var};
 use crate::check::{Settings, Totals, sweep};
 use crate::clock::Clock;
 use crate::diagnosis::Diagnosis;
@@ -41,7 +41,7 @@ impl Operation for RowSum {
             yields: Yields::Sums,
             hints: &[],
             usual_grid: ("row", "rows"),
-            ggml_function: None,
+            in_engines: None,
         }
     }
 
@@ -98,13 +98,26 @@ fn compute(name: &str, shape: &Shape, blocks: &[u8], other: &[u8]) -> Vec<u8> {
     bytemuck::cast_slice(&results).to_vec()
 }
 
-/// A subject that is told every extent, offset and stride, and is right but for `fault`.
-fn closure<'a>(name: &'a str, fault: Fault, clock: &'a Clock<'a>) -> BuiltSubject<'a> {
-    let (op, allowance) =
-        (named(name), Allowance::new(Deviations::NONE, Output::F32, &Probes::default(), false));
-    let mut contract = Contract::new(op, scheme(), allowance);
+/// The contract of a subject that is told every extent, offset and stride.
+pub(super) fn told_everything(op: Op, scheme: &'static Scheme) -> Contract {
+    let allowance = Allowance::new(Deviations::NONE, Output::F32, &Probes::default(), false);
+    let mut contract = Contract::new(op, scheme, allowance);
     let is_own = |var: &Var| var.operand().is_none_or(|operand| op.spec(operand).is_some());
     contract.constraints.mentioned = formula::variables().filter(is_own).collect();
+    contract
+}
+
+/// Puts an output without gaps in its place.
+pub(super) fn write_output(layout: &Layout, buffers: &mut [&mut [u8]], mut output: &[u8]) {
+    for run in layout.regions[1].view.runs() {
+        buffers[1][run.clone()].copy_from_slice(output.split_off(..run.len()).unwrap());
+    }
+}
+
+/// A subject that is right but for `fault`.
+fn closure<'a>(name: &'a str, fault: Fault, clock: &'a Clock<'a>) -> BuiltSubject<'a> {
+    let op = named(name);
+    let mut contract = told_everything(op, scheme());
     let per = scheme().block_len;
     contract.parts.extend((op.facts().yields == Yields::Groups).then_some((Part::Scale, per)));
     let mut subject = subject::of_closure(contract, clock, move |layout, buffers| {
@@ -115,10 +128,7 @@ fn closure<'a>(name: &'a str, fault: Fault, clock: &'a Clock<'a>) -> BuiltSubjec
         };
         let output =
             compute(name, &layout.shape, &input(0).unwrap(), &input(2).unwrap_or_default());
-        let mut rest = &output[..];
-        for run in layout.regions[1].view.runs() {
-            buffers[1][run.clone()].copy_from_slice(rest.split_off(..run.len()).unwrap());
-        }
+        write_output(&layout, buffers, &output);
     });
     if op.facts().yields == Yields::Groups {
         subject.storage.buffers[1].0 = vec![Item::Scales { per }];
@@ -143,9 +153,9 @@ fn check(name: &str, fault: Fault) -> (Totals, String) {
 const NAMES: [&str; 6] = ["row_sum", "dequant", "get_rows", "mat_vec", "repack", "scales"];
 
 #[test]
-fn every_operation_has_the_source_and_an_output_and_a_slot_has_one_name() {
+fn every_operation_has_blocks_and_an_output_and_a_slot_has_one_name() {
     for op in Op::ALL {
-        assert!(op.spec(SRC).is_some() && op.spec(DST).is_some(), "{op:?}");
+        assert!(op.holding(Holds::Blocks).is_some() && op.spec(DST).is_some(), "{op:?}");
     }
     let slots = BTreeSet::from_iter(operands().map(|operand| operand.slot));
     let names = BTreeSet::from_iter(operands().map(|operand| operand.name));

@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::record::{FORMAT, Record};
 use super::{BLOCKS, MANIFEST, RECORD, input_file};
-use crate::case::Case;
+use crate::case::{Case, Holds};
 use crate::input_error::InputError;
 use crate::job::Job;
 use crate::source::{self, Language};
@@ -155,16 +155,15 @@ impl Folder {
         let mut case = Case { blocks, exactness: case.exactness, arithmetic, ..Case::empty(shape) };
         let optional = job.optional_inputs().into_iter().filter_map(|operand| op.spec(operand));
         for spec in op.other_inputs().chain(optional) {
-            let (name, extents) = (
-                input_file(spec.operand),
-                (spec.extents)(&shape, shape.row_blocks * self.scheme.block_len),
-            );
-            let bytes = input(&name, extents.iter().product::<usize>() * size_of::<u32>())?;
+            let (name, cols) = (input_file(spec.operand), shape.row_blocks * self.scheme.block_len);
+            let bytes = input(&name, spec.words(&shape, cols, job.values) * size_of::<u32>())?;
             let words: Vec<_> =
                 bytes.as_chunks().0.iter().map(|&bytes| u32::from_le_bytes(bytes)).collect();
             let problem = words.iter().find_map(|&word| match spec.holds.bound(&shape) {
                 Some(bound) => (word as usize >= bound)
                     .then(|| format!("there is no row {}", word.cast_signed())),
+                _ if spec.holds == Holds::Values => None,
+                _ if spec.holds == Holds::Mask && f32::from_bits(word) == f32::NEG_INFINITY => None,
                 _ => (!f32::from_bits(word).is_finite())
                     .then(|| "it holds an infinity or a NaN".to_owned()),
             });

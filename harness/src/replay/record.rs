@@ -20,6 +20,12 @@ pub(crate) struct Record {
     /// The operation of an engine. A kernel has its own in its manifest.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub op: Option<String>,
+    /// How the engine was asked for it, if there are several ways.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub form: Option<String>,
+    /// The scheme of an engine's values in attention, if it is not that of its keys.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub v_scheme: Option<String>,
     /// The most that an engine's manifest let its products narrow.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub arithmetic: Option<String>,

@@ -133,6 +133,14 @@ impl Draft {
             scheme: job.scheme.name.to_owned(),
             backend: job.kind().name().to_owned(),
             op: job.engine().map(|_| job.op.name().to_owned()),
+            form: job
+                .engine()
+                .map(|_| job.engine_form().name.to_owned())
+                .filter(|name| !name.is_empty()),
+            v_scheme: job
+                .engine()
+                .filter(|_| job.values != job.scheme)
+                .map(|_| job.values.name.to_owned()),
             arithmetic: job.engine().and(job.arithmetic).map(|limit| limit.to_string()),
             command,
             verdict: result.verdict.to_string(),
@@ -153,7 +161,8 @@ impl Draft {
         case: &Case,
         wrong: &[Difference],
     ) -> Result<(), Stop> {
-        let reproducer = subject.code.reproducer(&subject.layout(&case.shape)?, case, wrong);
+        let reproducer =
+            subject.code.reproducer(subject, &subject.layout(&case.shape)?, case, wrong);
         self.files.extend(reproducer.map(|text| (REPRODUCER.to_owned(), text.into_bytes())));
         self.files.push((BLOCKS.to_owned(), case.blocks.clone()));
         self.files.extend(

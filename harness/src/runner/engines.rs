@@ -106,8 +106,10 @@ fn not_offered(device: &Device, refused: &[(String, &Job)], offered: &[&Job]) ->
 /// `dequant, get_rows of q4_0, q4_1; mat_mul of q8_0`: operations with the same schemes go together.
 fn in_words(jobs: &[&Job]) -> String {
     let mut schemes = BTreeMap::<_, BTreeSet<_>>::new();
-    jobs.iter()
-        .for_each(|job| _ = schemes.entry(job.op.name()).or_default().insert(job.scheme.name));
+    for job in jobs {
+        let words = job.distinction().map(|words| format!("+{words}")).unwrap_or_default();
+        schemes.entry(format!("{}{words}", job.op.name())).or_default().insert(job.scheme.name);
+    }
     let mut ops = BTreeMap::<_, Vec<_>>::new();
     for (op, schemes) in schemes {
         ops.entry(Vec::from_iter(schemes).join(", ")).or_default().push(op);

@@ -60,6 +60,8 @@ impl Model {
     /// Keeps the jobs that have a tensor to read, and says what that leaves out.
     pub fn select(&mut self, jobs: &mut Vec<Job>) -> Result<Vec<String>> {
         let schemes = self.schemes();
+        let all = jobs.len();
+        jobs.retain(|job| job.op.decodes());
         let before = jobs.len();
         jobs.retain(|job| schemes.contains(&job.scheme));
         if jobs.is_empty() {
@@ -73,7 +75,9 @@ impl Model {
         self.covered.retain(|&scheme| jobs.iter().any(|job| job.scheme == scheme));
         let left_out = before - jobs.len();
         let note = || format!("{left_out} jobs left out: the model has no tensor of their scheme");
-        Ok(Vec::from_iter((left_out > 0).then(note)))
+        let of_cache =
+            || format!("{} jobs left out: their operations read no weights", all - before);
+        Ok((left_out > 0).then(note).into_iter().chain((all > before).then(of_cache)).collect())
     }
 
     pub fn input(&self) -> ModelInput {

@@ -1,16 +1,18 @@
 //! An operation of a whole ggml engine, with whatever kernels its own dispatch chooses.
 
-use qconform_reference::internal::Arithmetic;
 use qconform_reference::{Output, Scheme};
 
 use super::function::{HostBuffers, OUTPUT};
 use super::layout::Tail;
-use super::{BuiltSubject, Lane, Layout, Storage, Subject};
+use super::{BuiltSubject, Lane, Layout, Storage, Subject, View};
 use crate::backend::Buffer;
-use crate::case::{Case, DST, Exactness, Holds, SRC, Var};
+use crate::case::{Case, DST, Exactness, Holds, Operand, OperandSpec, Shape, Var};
 use crate::clock::{Clock, Event};
-use crate::ggml::{Device, Expected, Graph, Placed};
-use crate::op::{Allowance, Characteristics, Contract, Difference, Op, Paths, Yields};
+use crate::ggml::{Device, Expected, Graph, Input, Kind, NOT_OFFERED, Placed};
+use crate::job::Job;
+use crate::op::{
+    Allowance, Characteristics, Contract, Difference, EngineCall, EngineForm, Op, Paths, Yields,
+};
 use crate::stop::Stop;
 
 /// What ggml aligns its tensors to on any device, and so what the offset of a real view keeps to.
@@ -26,36 +28,33 @@ const USUAL_COLS: usize = 256;
 
 struct Operation<'a> {
     device: &'a Device,
-    op: Op,
-    scheme: &'static Scheme,
-    output: Output,
     clock: &'a Clock<'a>,
 }
 
-/// `limit` is the narrowest arithmetic that the manifest accepts.
 pub(super) fn build<'a>(
     device: &'a Device,
-    op: Op,
-    scheme: &'static Scheme,
-    allowance: Allowance,
-    limit: Option<Arithmetic>,
+    job: &Job,
+    mut contract: Contract,
     clock: &'a Clock<'a>,
 ) -> BuiltSubject<'a> {
-    let op = op.as_product().unwrap_or(op);
-    let mut contract = Contract::new(op, scheme, allowance);
-    contract.paths = (contract.yields() == Yields::Sums).then(|| Paths::new(limit));
-    if scheme.name == Output::I32.name() {
+    let EngineForm { op, activations, index_bytes, .. } = job.engine_form();
+    let call = call(op);
+    (contract.activations, contract.index_bytes) = (activations, index_bytes);
+    contract.is_of_engine = true;
+    contract.paths = (contract.yields() == Yields::Sums).then(|| Paths::new(job.arithmetic));
+    // Most of attention's kernels compute in f16, and nothing tells which do.
+    contract.f16_precision = contract.yields() == Yields::Means;
+    if job.scheme.name == Output::I32.name() {
         // Rows of integers stay integers.
         contract.output = Output::I32;
     }
     let constraints = &mut contract.constraints;
-    // ggml shares weights among batches, but never row indices.
-    constraints.broadcasts = op.holding(Holds::Indices).is_none();
-    constraints.mentioned.extend([Var::Rows, Var::Cols, Var::Ne2, Var::Ne3]);
+    // ggml shares weights among batches, but never the indices of their rows.
+    constraints.broadcasts = op.holding(Holds::Indices).is_none() || !call.has_weights;
+    constraints.mentioned.extend([Var::Rows, Var::Cols, Var::Ne2, Var::Ne3, Var::Scale]);
     constraints.mentioned.extend(op.facts().own_extents.iter().flat_map(|own| own.variables));
     for operand in op.facts().operands.iter().map(|spec| spec.operand) {
-        // ggml makes the output itself, without gaps.
-        if operand != DST && (operand != SRC || device.takes_views()) {
+        if !call.dense.contains(&operand) && (operand != op.source() || device.takes_views()) {
             constraints.mentioned.extend(
                 (1..4)
                     .map(|dimension| Var::Stride(operand, dimension))
@@ -64,26 +63,45 @@ pub(super) fn build<'a>(
             constraints.require(Var::Offset(operand), ALIGNMENT);
         }
     }
+    op.constrain(&mut contract);
     let tail = |operand| Tail { step: contract.item_bytes(operand), ..Tail::GUARDED };
     let storage = Storage { guard: Some(NEIGHBOUR), ..Storage::apart(&contract, tail) };
     let buffer_bytes = device.buffer_bytes().min(u64::MAX / 2);
     let characteristics =
         Characteristics { is_gpu: device.is_gpu, buffer_bytes, ..Characteristics::HOST };
-    let code = Box::new(Operation { device, op, scheme, output: contract.output, clock });
-    BuiltSubject { contract, characteristics, storage, clock, code }
+    BuiltSubject {
+        contract,
+        characteristics,
+        storage,
+        clock,
+        code: Box::new(Operation { device, clock }),
+    }
 }
 
-/// Why the device does not offer an operation on a scheme, if it does not.
-pub(crate) fn refusal(device: &Device, op: Op, scheme: &'static Scheme) -> Option<String> {
+fn call(op: Op) -> EngineCall {
+    op.facts().in_engines.expect("an engine has no job for any other operation")
+}
+
+/// Why the device does not offer a job, if it does not.
+pub(crate) fn refusal(device: &Device, job: &Job) -> Option<String> {
+    let EngineForm { op, since, .. } = job.engine_form();
     let converts_integers =
-        scheme.name == Output::I32.name() && op.holding(Holds::Indices).is_none();
-    if NO_WEIGHTS.contains(&scheme.name) || converts_integers {
+        job.scheme.name == Output::I32.name() && op.holding(Holds::Indices).is_none();
+    let is_read =
+        |scheme: &Scheme| op.facts().yields != Yields::Bytes && NO_WEIGHTS.contains(&scheme.name);
+    if is_read(job.scheme) || is_read(job.values) || converts_integers {
         return Some("ggml has no weights of this type".to_owned());
+    } else if !call(op).has_weights && !device.takes_views() {
+        return Some(NOT_OFFERED.to_owned());
+    } else if !device.is_at_least(since) {
+        return Some(format!("that takes ggml {}.{} or later", since[0], since[1]));
     }
-    let (allowance, clock) =
-        (Allowance::new(Default::default(), OUTPUT, &Default::default(), false), Clock::new(&drop));
-    let subject = build(device, op, scheme, allowance, None, &clock);
-    let mut shape = crate::case::Shape::matrix(USUAL_COLS / scheme.block_len, USUAL_ROWS);
+    let clock = Clock::new(&drop);
+    let allowance = Allowance::new(Default::default(), OUTPUT, &Default::default(), false);
+    let mut contract = Contract::new(op, job.scheme, allowance);
+    contract.values = job.values;
+    let subject = build(device, job, contract, &clock);
+    let mut shape = Shape::matrix(USUAL_COLS / job.scheme.block_len, USUAL_ROWS);
     let ask = |(ne2, n)| {
         (shape.ne2, shape.own) = (ne2, [n, 1, 1]);
         subject.layout(&subject.constraints.legal(shape)).err().map(|stop| stop.words())
@@ -91,26 +109,35 @@ pub(crate) fn refusal(device: &Device, op: Op, scheme: &'static Scheme) -> Optio
     [(1, 1), (1, USUAL_ROWS), (2, 1)].into_iter().map(ask).collect::<Option<Vec<_>>>()?.pop()
 }
 
-impl Operation<'_> {
-    fn graph(&self, layout: &Layout) -> Graph<'static> {
-        let placed = |(spec, &bytes): (&crate::case::OperandSpec, &usize)| {
-            let name = if spec.holds.is_index() { "i32" } else { self.output.name() };
-            let scheme =
-                Scheme::named(name).filter(|_| spec.holds != Holds::Blocks).unwrap_or(self.scheme);
-            let view = layout.views[spec.operand.slot];
-            let is_view = layout.shape.slack(spec.operand) != Default::default();
-            Placed {
-                scheme,
-                extents: view.extents,
-                offset: view.offset,
-                strides: view.strides,
-                is_view,
-                bytes,
+fn graph(contract: &Contract, layout: &Layout) -> Graph {
+    let placed = |(spec, &bytes): (&OperandSpec, &usize)| {
+        let plain = |kind: Output| Scheme::named(kind.name()).expect("it is in the registry");
+        let kind = match spec.holds {
+            Holds::Blocks => Kind::Scheme(contract.scheme),
+            Holds::Values => Kind::Scheme(contract.values),
+            Holds::Activations => Kind::Scheme(contract.activations),
+            Holds::Mask => Kind::Scheme(plain(Output::F16)),
+            Holds::Results | Holds::Addends => Kind::Scheme(plain(contract.output)),
+            Holds::Indices | Holds::Experts if contract.index_bytes == size_of::<i64>() => {
+                Kind::I64
             }
+            Holds::Indices | Holds::Experts => Kind::Scheme(plain(Output::I32)),
         };
-        let facts = self.op.facts();
-        let function = facts.ggml_function.expect("an engine has no job for any other operation");
-        Graph { function, tensors: facts.operands.iter().zip(&layout.sizes).map(placed).collect() }
+        let View { extents, offset, strides, .. } = layout.views[spec.operand.slot];
+        let is_view = layout.shape.slack(spec.operand) != Default::default();
+        Placed { kind, extents, offset, strides, is_view, bytes }
+    };
+    let (operands, call) = (contract.op.facts().operands, call(contract.op));
+    let place = |operand: &Operand| operands.iter().position(|spec| spec.operand == *operand);
+    Graph {
+        function: call.function,
+        tensors: operands.iter().zip(&layout.sizes).map(placed).collect(),
+        arguments: match call.tensors {
+            [] => (0..operands.len()).filter(|&at| operands[at].operand != DST).collect(),
+            tensors => tensors.iter().filter_map(place).collect(),
+        },
+        scale: contract.op.scale(contract, &layout.shape),
+        has_weights: call.has_weights,
     }
 }
 
@@ -119,17 +146,33 @@ impl Subject for Operation<'_> {
         Ok(Box::new(EngineLane { operation: self, memory: HostBuffers::default() }))
     }
 
-    fn complete(&self, _: &Contract, layout: &mut Layout) -> Result<(), Stop> {
-        self.device.offers(&self.graph(layout))
+    fn complete(&self, contract: &Contract, layout: &mut Layout) -> Result<(), Stop> {
+        let graph = graph(contract, layout);
+        self.device.offers(&graph)?;
+        layout.graph = Some(graph);
+        Ok(())
     }
 
-    fn reproducer(&self, layout: &Layout, case: &Case, wrong: &[Difference]) -> Option<String> {
-        let names: Vec<_> = self.op.facts().operands.iter().map(|spec| spec.operand.name).collect();
+    fn reproducer(
+        &self,
+        contract: &Contract,
+        layout: &Layout,
+        case: &Case,
+        wrong: &[Difference],
+    ) -> Option<String> {
+        let input = |spec: &OperandSpec| Input {
+            name: spec.operand.name,
+            file: if spec.holds == Holds::Blocks { "blocks" } else { spec.operand.name },
+            is_in_words: !matches!(spec.holds, Holds::Blocks | Holds::Values),
+        };
+        let inputs: Vec<_> = contract.op.facts().operands.iter().map(input).collect();
         let check = |wrong: &Difference| {
-            let [expected, actual] =
-                [wrong.expected, wrong.actual].map(|bits| self.output.to_f64(bits));
-            // A right answer to an ordinary case is off too, though by less.
-            let is_bounded = case.exactness == Exactness::Ordinary && actual.is_finite();
+            let [expected, actual] = [wrong.expected, wrong.actual]
+                .map(|bits| contract.output_type().map_or(bits.into(), |kind| kind.to_f64(bits)));
+            // A right answer to a case with a bound is off too, though by less.
+            let is_bounded = (case.exactness == Exactness::Ordinary
+                || contract.yields() == Yields::Means)
+                && actual.is_finite();
             Expected {
                 index: wrong.index,
                 value: expected,
@@ -137,8 +180,8 @@ impl Subject for Operation<'_> {
             }
         };
         Some(self.device.program(
-            &self.graph(layout),
-            &names,
+            layout.graph.as_ref()?,
+            &inputs,
             &Vec::from_iter(wrong.iter().map(check)),
         ))
     }
@@ -158,7 +201,8 @@ impl Lane for EngineLane<'_> {
     fn run(&mut self, layout: &Layout, buffers: &mut Vec<Buffer<'_>>) -> Result<Vec<&[u8]>, Stop> {
         let mut images = self.memory.fill(buffers)?;
         let announce = || (self.operation.clock.events)(Event::Shape(Box::new(layout.shape)));
-        self.operation.device.run(&self.operation.graph(layout), &mut images, announce)?;
+        let graph = layout.graph.as_ref().expect("the layout is an engine's");
+        self.operation.device.run(graph, &mut images, announce)?;
         Ok(images.into_iter().map(|image| &*image).collect())
     }
 }

@@ -6,8 +6,9 @@ use num_integer::lcm;
 use qconform_reference::table;
 
 use super::{BuiltSubject, View};
-use crate::case::{DST, Operand, SLOTS, SRC, Shape, Var};
+use crate::case::{DST, Holds, Operand, SLOTS, SRC, Shape, Var};
 use crate::formula::Formula;
+use crate::ggml::Graph;
 use crate::input_error::InputError;
 use crate::job::{Form, Item, Passed};
 use crate::op::{Contract, Yields};
@@ -55,6 +56,8 @@ pub(crate) struct Layout {
     pub dispatch: Dispatch,
     /// Those of the steps before it.
     pub earlier: Vec<Dispatch>,
+    /// What an engine is asked to compute.
+    pub graph: Option<Graph>,
 }
 
 /// A kernel's scalars and grid. Any other subject is one invocation with no scalars.
@@ -116,6 +119,7 @@ impl Layout {
             views: Default::default(),
             dispatch,
             earlier: Vec::new(),
+            graph: None,
         };
         for operand in subject.constraints.operands() {
             layout.views[operand.slot] = view_alone(subject, shape, operand);
@@ -191,8 +195,9 @@ impl Layout {
         Ok(match item.content() {
             Item::Activations { of, scheme, form } => {
                 let group = if let Form::Groups(blocks) = form { *blocks } else { 1 };
-                (numbers(*of) / scheme.block_len).next_multiple_of(group)
-                    * plane.unwrap_or(scheme.block_bytes)
+                let blocks =
+                    if *of == DST { numbers(DST) } else { numbers(*of) / scheme.block_len };
+                blocks.next_multiple_of(group) * plane.unwrap_or(scheme.block_bytes)
             }
             Item::Counts => self.shape.ne2 * size_of::<i32>(),
             Item::Named { name, holds } => {
@@ -234,10 +239,10 @@ impl Layout {
             Var::Rows => shape.rows,
             Var::Ne2 => shape.ne2,
             Var::Ne3 => shape.ne3,
-            Var::Extent(operand, dimension) => views[operand.slot].extents[dimension],
+            Var::Extent(operand, dimension) => contract.extents(operand, shape)[dimension],
             Var::Offset(operand) => views[operand.slot].offset,
             Var::Stride(operand, dimension) => views[operand.slot].strides[dimension],
-            Var::Tag | Var::Subgroup => return None,
+            Var::Tag | Var::Subgroup | Var::Scale => return None,
         };
         value.try_into().ok()
     }
@@ -286,6 +291,9 @@ fn guard_bytes(subject: &BuiltSubject<'_>, shape: &Shape, item: &Item, view: &Vi
         Some(SRC | DST) if subject.ignores_rows() => view.dense_bytes() / shape.blocks(),
         Some(DST) if subject.yields() == Yields::Sums => view.strides[0],
         Some(SRC | DST) => view.strides[1],
+        Some(operand) if matches!(subject.spec(operand).holds, Holds::Blocks | Holds::Values) => {
+            view.strides[1]
+        }
         None if item.is_written() => subject.scheme.block_bytes.max(view.item.isqrt()),
         _ => view.item.min(4),
     };

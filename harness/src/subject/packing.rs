@@ -61,6 +61,20 @@ pub(super) fn grouped(scheme: &Scheme, mut blocks: Vec<u8>, count: usize) -> Vec
     all
 }
 
+/// The reverse of [`grouped`], for this many blocks.
+pub(super) fn ungrouped(scheme: &Scheme, groups: &[u8], count: usize, blocks: usize) -> Vec<u8> {
+    let (size, codes) = (scheme.block_bytes, scheme.field("qs").map_or(0, |field| field.offset));
+    let mut all = Vec::with_capacity(groups.len());
+    for (heads, rests) in groups.chunks(count * size).map(|group| group.split_at(count * codes)) {
+        for (head, rest) in heads.chunks(codes).zip(rests.chunks(size - codes)) {
+            all.extend_from_slice(head);
+            all.extend_from_slice(rest);
+        }
+    }
+    all.truncate(blocks * size);
+    all
+}
+
 /// One field of every block, reordered.
 pub(crate) struct Plane<'a> {
     pub scheme: &'a Scheme,

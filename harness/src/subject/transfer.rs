@@ -2,14 +2,14 @@
 
 use std::borrow::Cow;
 
-use qconform_reference::{Scheme, table};
+use qconform_reference::{Output, Scheme, table};
 
 use super::guards::guard_word;
-use super::packing::{grouped, pad, unpad};
+use super::packing::{grouped, pad, ungrouped, unpad};
 use super::view::filled;
 use super::{BuiltSubject, Layout, Plane, Poison, Region};
 use crate::backend::Buffer;
-use crate::case::{Case, Holds, Shape};
+use crate::case::{Case, DST, Holds, Shape};
 use crate::job::{Form, Item, Passed};
 use crate::op::activations;
 
@@ -44,7 +44,7 @@ impl BuiltSubject<'_> {
         let mut patches = Vec::new();
         for (index, region) in regions.iter().enumerate() {
             let (view, word) = (region.view, around(region));
-            if let Some(dense) = self.content(case, region) {
+            if let Some(dense) = self.content(case, region, word) {
                 patches.push((view.offset, view.scatter(dense, word)));
             }
             patches.push((view.end(), vec![0; region.padding].into()));
@@ -59,7 +59,18 @@ impl BuiltSubject<'_> {
     }
 
     /// An item's bytes without gaps, or `None` where the fill stands.
-    fn content<'a>(&self, case: &'a Case, region: &Region) -> Option<Cow<'a, [u8]>> {
+    fn content<'a>(&self, case: &'a Case, region: &Region, poison: u32) -> Option<Cow<'a, [u8]>> {
+        if let Some(kept) = region.item.is_output().then(|| self.op.kept_rows(case)).flatten() {
+            // The rows that are to be written start as any other output does.
+            let (mut blocks, row_bytes) = (case.blocks.clone(), case.blocks.len() / kept.len());
+            let fresh = filled(0..row_bytes, if self.storage.zeroed { 0 } else { poison });
+            let written = blocks.chunks_mut(row_bytes).zip(kept).filter(|(_, is_kept)| !is_kept);
+            written.for_each(|(row, _)| row.copy_from_slice(&fresh));
+            let earlier = Case { blocks, ..Case::empty(case.shape) };
+            return self
+                .input_bytes(&earlier, &region.item, activations::encode)
+                .map(|bytes| bytes.into_owned().into());
+        }
         let is_zeroed = match &region.item {
             Item::Named { holds, .. } => matches!(**holds, Passed::Bytes { is_zeroed: true, .. }),
             item if item.is_output() => self.storage.zeroed,
@@ -79,6 +90,15 @@ impl BuiltSubject<'_> {
             Item::Operand(operand) => match self.spec(operand).holds {
                 Holds::Blocks => pad(self, &case.blocks),
                 Holds::Activations => encode(self.activations, case.get(operand)),
+                Holds::Values => self.values_of(case, operand).into(),
+                Holds::Mask => {
+                    activations::encode(Scheme::named(Output::F16.name())?, case.get(operand))
+                }
+                Holds::Indices | Holds::Experts if self.index_bytes == size_of::<i64>() => case
+                    .get::<i32>(operand)
+                    .iter()
+                    .flat_map(|&id| i64::from(id).to_le_bytes())
+                    .collect(),
                 _ => case.get(operand).into(),
             },
             Item::Plane { field, ref steps, .. } => {
@@ -86,13 +106,22 @@ impl BuiltSubject<'_> {
                     .split(&case.blocks)
                     .into()
             }
+            Item::Activations { of: DST, scheme, form: Form::Groups(count) } => {
+                grouped(scheme, case.blocks.clone(), count).into()
+            }
             Item::Activations { of, scheme, form: Form::Groups(count) } => {
                 grouped(scheme, encode(scheme, case.get(of)).into_owned(), count).into()
             }
             Item::Activations { of, scheme, form: Form::Plane { field, ref steps } } => {
                 let [cols, rows, ne2, ne3] = self.extents(of, &case.shape);
                 let shape = &Shape { ne2, ne3, ..Shape::matrix(cols / scheme.block_len, rows) };
-                Plane { scheme, field, steps, shape }.split(&encode(scheme, case.get(of))).into()
+                let is_values = self.spec(of).holds == Holds::Values;
+                let blocks = if is_values {
+                    self.values_of(case, of).into()
+                } else {
+                    encode(scheme, case.get(of))
+                };
+                Plane { scheme, field, steps, shape }.split(&blocks).into()
             }
             Item::Counts => {
                 let mut counts = vec![0_i32; case.shape.ne2];
@@ -121,6 +150,9 @@ impl BuiltSubject<'_> {
                     return unpad(self, dense);
                 }
                 Item::Operand(_) => return dense,
+                Item::Activations { form: Form::Groups(count), .. } => {
+                    return ungrouped(scheme, &dense, count, shape.blocks()).into();
+                }
                 _ => joined.extend_from_slice(&dense),
             }
         }

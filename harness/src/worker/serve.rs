@@ -158,7 +158,7 @@ impl Server {
                 self.answer(answer);
             }
             (Request::Refusals(jobs), Some(OpenDevice::Engine(device))) => {
-                let refusals = jobs.iter().map(|job| engine_refusal(device, job.op, job.scheme));
+                let refusals = jobs.iter().map(|job| engine_refusal(device, job));
                 self.answer(Ok(Vec::from_iter(refusals)));
             }
             (Request::Probe, Some(OpenDevice::Backend(backend, device))) => {

@@ -116,15 +116,35 @@ impl Terms {
         self.of_block(block).0
     }
 
-    /// Under an activation of one: the sum of the terms' magnitudes, and what underflow can cost.
-    fn of_block(&self, block: &[u8]) -> (f64, f64) {
+    /// The same for a kernel that leaves its codes as the scheme stores them.
+    pub fn stored_size(&self, block: &[u8]) -> f64 {
+        let (scale, minimum) = self.scales(block);
+        self.stored_weight() * scale + self.largest_minimum.abs() * minimum
+    }
+
+    /// That under a scale of one, without any minimum.
+    pub fn stored_weight(&self) -> f64 {
+        if self.largest_minimum == 0.0 {
+            f64::from(self.scheme.max_weight()) * self.unit
+        } else {
+            self.largest_weight
+        }
+    }
+
+    /// The largest magnitude of the block's scales, and that of its minimum.
+    fn scales(&self, block: &[u8]) -> (f64, f64) {
         let mut scales =
             self.scheme.scales().map(|(scale, format)| format.number(scale.get(block)).abs());
-        let (scale, minimum) = if self.largest_minimum == 0.0 {
+        if self.largest_minimum == 0.0 {
             (scales.fold(0.0, f64::max), 0.0)
         } else {
             (scales.next().unwrap_or_default(), scales.next().unwrap_or_default())
-        };
+        }
+    }
+
+    /// Under an activation of one: the sum of the terms' magnitudes, and what underflow can cost.
+    fn of_block(&self, block: &[u8]) -> (f64, f64) {
+        let (scale, minimum) = self.scales(block);
         let size =
             |scale: f64, minimum: f64| self.size * scale + self.largest_minimum.abs() * minimum;
         let lost = ROUNDINGS_PER_TERM * self.precision.smallest_normal();

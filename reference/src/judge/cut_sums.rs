@@ -22,9 +22,6 @@ pub struct CutSums {
 }
 
 impl CutSums {
-    /// The deviation's name in results.
-    pub const NAME: &str = "cut-sums";
-
     /// `None` for a scheme whose sub-scales are whole numbers, since it has nothing to cut.
     pub fn of(scheme: &'static Scheme) -> Option<Self> {
         let sub_scale = |i| {

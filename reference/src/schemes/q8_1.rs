@@ -1,6 +1,7 @@
 //! Q8_1: signed bytes, with `d` times their sum in `s`.
 
 use crate::formula::{Formula, code, half};
+use crate::quantiser::{Fit, Ties};
 use crate::scheme::Derived;
 use crate::value::Meaning;
 use crate::{Field, Output, Role, ScaleFormat, Scheme, Value, fast};
@@ -12,6 +13,7 @@ const QS: Field = Field::new("qs", 4, 32);
 pub(super) static SCHEME: Scheme = Scheme::new("q8_1", 9, 32, &[D, S, QS], formula)
     .with_max_weight(128)
     .with_derived(Derived { values: derived, fill })
+    .with_quantiser(Fit::Magnitude(127.0), Ties::Away)
     .with_fast(fast::each_block!(small::q8_1));
 
 fn formula(i: usize) -> Formula {

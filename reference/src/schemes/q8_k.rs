@@ -1,6 +1,7 @@
 //! Q8_K: signed bytes under an f32 scale, with the sum of each 16 in `bsums`.
 
 use crate::formula::{Formula, code, scale, stored};
+use crate::quantiser::{Fit, Ties};
 use crate::scheme::Derived;
 use crate::{Field, Role, ScaleFormat, Scheme, Value, fast};
 
@@ -11,6 +12,7 @@ const BSUMS: Field = Field::new("bsums", 260, 32);
 pub(super) static SCHEME: Scheme = Scheme::new("q8_k", 15, 256, &[D, QS, BSUMS], formula)
     .with_max_weight(128)
     .with_derived(Derived { values: derived, fill })
+    .with_quantiser(Fit::InverseOfExtreme(-127.0), Ties::Even)
     .with_fast(fast::each_block!(small::q8_k));
 
 fn formula(i: usize) -> Formula {

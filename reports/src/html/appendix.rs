@@ -158,6 +158,12 @@ fn meaning(deviation: &str) -> &'static str {
         "output-flush" => "zero for a subnormal f16 or bf16",
         "f16-flush" => "what reading a subnormal f16 scale as zero gives",
         "cut-sums" => "what cutting the sum of each 32 products to a whole number gives",
+        "tie" => "the other code, for a number on the boundary between two",
+        "scale-choice" => "a block with the other of two scales that suit its numbers equally well",
+        "input-sum" => "the sum of a block's inputs, and not of its codes",
+        "zero-block" => {
+            "other codes or another scale, in a block whose elements are zero either way"
+        }
         "ordinary" => {
             "no deviation: within the worst-case rounding error, on inputs that are not exact"
         }

@@ -1,4 +1,5 @@
-// Makes a library of ggml-quants.c alone, with a `decode_SCHEME` for each scheme that ggml can read.
+// Makes a library of ggml-quants.c alone, with a `decode_SCHEME` for each scheme that ggml can read, and a
+// `quantize_SCHEME` for each that has a quantiser in our reference.
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -6,7 +7,7 @@
 #include "ggml-impl.h"
 #include "ggml-quants.h"
 
-// The rest of ggml defines these. No decoder calls them.
+// The rest of ggml defines these. Nothing here calls them.
 void ggml_abort(const char *file, int line, const char *format, ...) {
     fprintf(stderr, "%s:%d: %s\n", file, line, format);
     abort();
@@ -61,3 +62,12 @@ DECODER(f8_e4m3) {
         out[i] = (x[i] & 0x7f) == 0x7f ? NAN : x[i] & 0x80 ? -magnitude : magnitude;
     }
 }
+
+#define QUANTISER(scheme, theirs)                                                  \
+    void quantize_##scheme(const float *numbers, void *blocks, int64_t elements) { \
+        quantize_row_##theirs##_ref(numbers, blocks, elements);                    \
+    }
+
+QUANTISER(q1_0, q1_0) QUANTISER(q2_0, q2_0) QUANTISER(q4_0, q4_0) QUANTISER(q4_1, q4_1)
+QUANTISER(q5_0, q5_0) QUANTISER(q5_1, q5_1) QUANTISER(q8_0, q8_0) QUANTISER(q8_1, q8_1)
+QUANTISER(q8_k, q8_K) QUANTISER(iq4_nl, iq4_nl) QUANTISER(mxfp4, mxfp4)

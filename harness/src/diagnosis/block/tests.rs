@@ -37,13 +37,7 @@ fn find_as(
 ) -> Option<Findings> {
     let always =
         [Deviation::ZeroSign, Deviation::F32Flush, Deviation::Rounding].into_iter().collect();
-    let spec = Spec::new(
-        scheme,
-        outputs,
-        output,
-        Allowance { always, truncates: false, may_cut_sums: false },
-        false,
-    );
+    let spec = Spec::new(scheme, outputs, output, Allowance { always, truncates: false }, false);
     let mut decoder = Closure(decoder);
     let mut bench = Bench::new(&spec, &mut decoder);
     let survey = Survey::of(&mut bench, suspects).unwrap();

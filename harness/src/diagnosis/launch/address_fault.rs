@@ -138,7 +138,7 @@ impl AddressFault {
         let only = field.map_or(String::new(), |field| format!(", for the field {field}"));
         let used = if operand == DST { "written" } else { "read" };
         let holds = subject.spec(operand).holds;
-        let item = if holds == Holds::Blocks { "block" } else { "element" };
+        let item = if matches!(holds, Holds::Blocks | Holds::Values) { "block" } else { "element" };
         match self {
             Self::NoOffset => format!("{name}.offset is ignored{only}"),
             Self::OffsetRounded(to) => {

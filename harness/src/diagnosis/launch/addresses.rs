@@ -56,7 +56,8 @@ pub(super) fn find(
             .is_some_and(|shown| shown >= 4)
     };
 
-    let fields = (0..subject.scheme.fields.len()).filter(|_| subject.scheme.fields.len() > 1);
+    let fields = (0..subject.scheme.fields.len())
+        .filter(|_| subject.scheme.fields.len() > 1 && subject.op.decodes());
     let parts = fields.flat_map(|field| [SRC, DST].map(|operand| Addressed(operand, Some(field))));
     for addressed in subject
         .constraints
@@ -130,7 +131,9 @@ impl Sample {
             // The words before indices vary too, and each must name a row.
             for region in layout.regions.iter().filter(|one| holds(one) == Some(Holds::Indices)) {
                 let before = surroundings(layout, region).into_iter().flat_map(|side| side.1);
-                for at in before.flatten().filter(|at| at % 4 == 0 && at + 4 <= region.view.offset)
+                for at in before
+                    .flatten()
+                    .filter(|at| at % subject.index_bytes == 0 && at + 4 <= region.view.offset)
                 {
                     let id = (xxh3_64(&(at as u64).to_le_bytes()) % shape.rows as u64) as u32;
                     buffers[region.buffer][at..at + 4].copy_from_slice(&id.to_le_bytes());
@@ -196,6 +199,19 @@ impl Sample {
                 }
                 _ if matches!(subject.spec(operand).holds, Holds::Experts | Holds::Addends) => {
                     return None;
+                }
+                Item::Operand(_) if subject.spec(operand).holds == Holds::Values => {
+                    let bytes = items.collect::<Option<Vec<_>>>()?.concat();
+                    case.get_mut::<u8>(operand)[..bytes.len()].copy_from_slice(&bytes);
+                    continue;
+                }
+                _ if subject.spec(operand).holds == Holds::Values => return None,
+                _ if subject.spec(operand).holds == Holds::Mask => {
+                    let number = |item: Option<&[u8]>| {
+                        Some(Output::F16.to_f64(Output::F16.read(item?, 0)) as f32)
+                    };
+                    case.set(operand, items.map(number).collect::<Option<_>>()?);
+                    continue;
                 }
                 _ if subject.spec(operand).holds == Holds::Activations => {
                     let number = |item: Option<&[u8]>| {
@@ -309,6 +325,8 @@ impl Sample {
             let is_near = subject.yields() == Yields::Sums
                 && subject.paths.is_none()
                 && (number(one.actual) / number(one.expected) - 1.0).abs() < 1e-3;
+            // Where one output comes from many blocks, one that is not known leaves nothing to go by.
+            is_refuted |= !subject.op.decodes() && unknown.contains(&true);
             let is_blind = one.finding == qconform_reference::Finding::Unjudged || is_unknown(&one);
             is_refuted |= subject.is_wrong(&one) && !is_near && !is_blind;
             unshown += usize::from(

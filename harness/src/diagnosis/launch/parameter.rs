@@ -97,7 +97,9 @@ impl Parameter {
             Self::Ne3 => "ne3".to_owned(),
             Self::Ne2 => "ne2".to_owned(),
             Self::RowBlocks => format!("the number of {unit}s in a row"),
-            Self::Rows if !subject.constraints.is_flat() => "the number of rows".to_owned(),
+            Self::Rows if !subject.constraints.is_flat() => {
+                format!("the number of {}s", subject.constraints.row_noun())
+            }
             Self::Rows | Self::Blocks => format!("the number of {unit}s"),
         };
         let bytes = if matches!(self, Self::Offset(_)) { " bytes" } else { "" };

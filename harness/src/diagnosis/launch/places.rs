@@ -39,16 +39,22 @@ pub(super) fn spread(
     wrong: &[Difference],
 ) -> Option<String> {
     let shape = case.shape;
-    let rows = subject.op.rows_worked(&shape);
+    let rows = if subject.op.decodes() { subject.op.rows_worked(&shape) } else { shape.rows };
     // A product of many columns is placed by its output, and all else by the source's blocks.
-    let by_output = subject.yields() == Yields::Sums && subject.constraints.own_extents.is_some();
-    let [_, columns, ne2, ne3] = subject.extents(DST, &shape);
+    let is_mean = subject.yields() == Yields::Means;
+    let by_output =
+        is_mean || (subject.yields() == Yields::Sums && subject.constraints.own_extents.is_some());
+    let [length, columns, ne2, ne3] = subject.extents(DST, &shape);
     let dimensions = match subject.ignores_rows() {
+        _ if is_mean => vec![(length, "element", " of a head"), (columns, "head", "")],
         _ if by_output => vec![(rows, "row", ""), (columns, "column", " of the output")],
         true => vec![(shape.row_blocks * rows, "block", "")],
         false => vec![(shape.row_blocks, "block", " of a row"), (rows, "row", "")],
     };
-    let batches = [(ne2, "batch", " along ne2"), (ne3, "batch", " along ne3")];
+    let batches = match is_mean {
+        true => [(ne2, "query", ""), (ne3, "sequence", "")],
+        false => [(ne2, "batch", " along ne2"), (ne3, "batch", " along ne3")],
+    };
     let place = |one: &Difference| if by_output { one.index } else { block_of(subject, one) };
     let blocks = BTreeSet::from_iter(wrong.iter().map(place));
     let (mut parts, mut below) = (Vec::new(), 1);
@@ -73,7 +79,7 @@ pub(super) fn spread(
     let positions = Vec::from_iter(BTreeSet::from_iter(
         wrong.iter().map(|one| one.source % subject.positions()),
     ));
-    if !matches!(subject.yields(), Yields::Sums | Yields::Groups)
+    if !matches!(subject.yields(), Yields::Sums | Yields::Groups | Yields::Means)
         && 2 * positions.len() <= spec.len()
     {
         parts.push(format!("{} of a block", spec.name(&positions)));
@@ -91,7 +97,7 @@ pub(super) fn origins(
     case: &Case,
     wrong: &[Difference],
 ) -> Option<String> {
-    if matches!(subject.yields(), Yields::Sums | Yields::Groups) {
+    if matches!(subject.yields(), Yields::Sums | Yields::Groups) || !subject.op.decodes() {
         return None;
     }
     let (scheme, size) = (subject.scheme, subject.scheme.block_bytes);
@@ -128,7 +134,12 @@ pub(super) fn unused_grid(
     case: &Case,
     wrong: &[Difference],
 ) -> Option<String> {
-    let groups = subject.layout(&case.shape).ok()?.dispatch.groups();
+    let groups = subject
+        .layout(&case.shape)
+        .ok()
+        .filter(|_| subject.yields() != Yields::Means)?
+        .dispatch
+        .groups();
     let first = block_of(subject, wrong.first()?) as u64;
     let all = (subject.decoded_elements(&case.shape) / subject.scheme.block_len) as u64;
     // With the grid rounded up, a whole number of blocks falls to each group along x.

@@ -4,6 +4,7 @@ use super::places::shape_words;
 use super::shapes::Shapes;
 use crate::case::Shape;
 use crate::diagnosis::text::{self, counted};
+use crate::op::Yields;
 use crate::stop::Stop;
 use crate::subject::{Side, Stray};
 
@@ -77,9 +78,15 @@ fn overrun(shapes: &mut Shapes<'_, '_>, shape: Shape) -> Result<Option<Overrun>,
         .then_some(row)
         .into_iter()
         .chain([(dense / blocks, text::unit(subject.scheme))]);
-    let counts = units.filter(|_| region.item.is_output()).find_map(|(unit, noun)| {
-        Some(format!("{} ({})", counted(whole(unit)?, noun), counted(whole(unit)? * unit, "byte")))
-    });
+    let counts = units
+        .filter(|_| region.item.is_output() && subject.yields() != Yields::Means)
+        .find_map(|(unit, noun)| {
+            Some(format!(
+                "{} ({})",
+                counted(whole(unit)?, noun),
+                counted(whole(unit)? * unit, "byte")
+            ))
+        });
     Ok(Some(Overrun {
         surplus: layout.dispatch.threads.iter().product::<u64>() as usize - wanted,
         shares: whole(dense / wanted).filter(|_| region.item.is_output()).unwrap_or(usize::MAX),

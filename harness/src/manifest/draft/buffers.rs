@@ -7,9 +7,10 @@ use crate::backend::{Binding, BindingKind, Home, Interface, Scalar, ScalarKind};
 use crate::case::{DST, Holds, OperandSpec};
 use crate::op::{Op, Yields};
 
-const IDS_NAMES: [&str; 5] = ["ids", "idx", "indices", "src2", "dataids"];
+const IDS_NAMES: [&str; 6] = ["ids", "idx", "indices", "src2", "dataids", "datai"];
 const X_NAMES: [&str; 9] =
     ["src1", "input", "activations", "act", "vec", "vector", "datab", "xin", "inp"];
+const ATTENTION_NAMES: [&str; 4] = ["q", "k", "v", "mask"];
 const OUTPUT_WORDS: [&str; 3] = ["dst", "out", "result"];
 pub(super) const TABLE_WORDS: [&str; 4] = ["codebook", "grid", "lut", "table"];
 const PARAMS_WORDS: [&str; 3] = ["param", "dims", "uniform"];
@@ -119,7 +120,12 @@ pub(super) fn named_input(interface: &Interface, spec: &OperandSpec) -> Option<u
     let called = |names: &[&str]| {
         inputs().find(|binding| names.contains(&&*bare(unnumbered(&binding.name))))
     };
+    let name = spec.operand.name;
     let binding = match spec.holds {
+        // Attention's operands mostly go by these very letters.
+        _ if ATTENTION_NAMES.contains(&name) => {
+            called(&[name, &format!("data{}", &name[..1])]).or(called(&[&name[..1]]))
+        }
         Holds::Indices | Holds::Experts => called(&IDS_NAMES),
         // Alone, or beside a `y` that is read, `x` is often the weights.
         Holds::Activations if inputs().count() > 1 => called(&X_NAMES)
@@ -188,8 +194,11 @@ fn forms(op: Op, scheme: Option<&'static Scheme>) -> Vec<Choice> {
         choices.push(lines(&[stride, moved]));
     }
     if op.holding(Holds::Activations).is_some() {
-        choices
-            .push(lines(&["f16", "q8_1", "q8_0"].map(|name| format!("activations = \"{name}\""))));
+        let types = ["f16", "q8_1", "q8_0"].map(|name| format!("activations = \"{name}\""));
+        choices.push(lines(if op.is_product() { &types } else { &types[..1] }));
+    }
+    if op.holding(Holds::Indices).is_some() && !op.decodes() {
+        choices.push(lines(&["indices = \"i64\"".to_owned()]));
     }
     if op.holding(Holds::Experts).is_some() {
         // Nearly every kernel can take a row of `x` for each of a token's experts, so the search starts there.

@@ -1,9 +1,9 @@
 //! The grids that hosts usually launch.
 
-use super::names::extents;
+use super::names::{extents, worked};
 use super::{Choice, Place};
 use crate::backend::Interface;
-use crate::case::{DST, Holds};
+use crate::case::Holds;
 use crate::op::{Op, Yields};
 
 /// A workgroup takes up to 2 to these powers of sums, or of elements.
@@ -15,7 +15,7 @@ const LOCAL_SIZES: [&str; 9] =
 /// Of each arrangement the smallest grid comes first. A kernel that checks its bounds is right on
 /// any larger one too, and the smallest is the host's.
 pub(super) fn choices(interface: &Interface, op: Op, has_batches: [bool; 2]) -> Vec<Choice> {
-    let [_, second, third, fourth] = extents(op, DST);
+    let [_, second, third, fourth] = extents(op, worked(op));
     let batches = match has_batches {
         [_, true] => format!("{third} * {fourth}"),
         [true, _] => third.to_owned(),

@@ -5,13 +5,15 @@ use qconform_reference::{Scheme, schemes};
 use super::buffers::{TABLE_WORDS, holds_open_scalars, named_input};
 use super::{Choice, Place, bare, label, mentions, unnumbered};
 use crate::backend::{Home, Interface, Scalar, ScalarKind};
-use crate::case::{DST, Holds, Operand, SRC};
+use crate::case::{DST, Holds, Operand};
 use crate::op::{Op, Yields};
 
 /// How many scalars an open array is taken to have.
 const OPEN_SCALARS: usize = 6;
 
 // Names are in lower case and without underscores.
+const DECODER_WORDS: [&str; 6] =
+    ["dequantize", "dequantise", "unquant", "fromquant", "quantized", "quantised"];
 const BLOCKS: [&str; 6] = ["blocks", "nblocks", "numblocks", "blockcount", "nblk", "nb"];
 const ELEMENTS: [&str; 6] = ["elements", "nelements", "numelements", "nel", "numel", "total"];
 const COLS: [&str; 11] = [
@@ -60,34 +62,20 @@ pub(super) fn scheme(names: &str) -> Option<&'static Scheme> {
     first.or_else(|| names.split(['_', ' ']).find_map(|word| Scheme::named(&format!("{word}_0"))))
 }
 
-/// Whether a kernel's name says that it turns floats into blocks.
-pub(super) fn is_quantiser(title: &str) -> bool {
-    let name = bare(title);
-    let is_other = Op::ALL.iter().any(|op| op.facts().hints.iter().any(|hint| name.contains(hint)));
-    let is_decoder = mentions(
-        &name,
-        &["dequantize", "dequantise", "unquant", "fromquant", "quantized", "quantised"],
-    );
-    !is_other
-        && !is_decoder
-        && mentions(
-            &name,
-            &[
-                "quantize", "quantise", "toquant", "setrows", "f32toq", "f16toq", "cpyf32q",
-                "encode",
-            ],
-        )
+/// Whether a binding's name says that it holds one of the operation's inputs of this kind.
+pub(super) fn is_bound(interface: &Interface, op: Op, holds: Holds) -> bool {
+    op.facts()
+        .operands
+        .iter()
+        .any(|spec| spec.holds == holds && named_input(interface, spec).is_some())
 }
 
 /// The operations that a kernel may have, the likeliest first.
 pub(super) fn operations(title: &str, interface: &Interface) -> Vec<Op> {
-    let is_bound = |op: &Op, holds: Holds| {
-        op.facts()
-            .operands
-            .iter()
-            .any(|spec| spec.holds == holds && named_input(interface, spec).is_some())
-    };
-    let is_product = |op: &Op| op.holding(Holds::Activations).is_some();
+    let is_bound = |op: &Op, holds| is_bound(interface, *op, holds);
+    // These hold a quantiser's hints, and are said of kernels that read blocks.
+    let title = &DECODER_WORDS.iter().fold(bare(title), |title, word| title.replace(word, " "));
+    let is_product = |op: &Op| op.is_product();
     // `mul_mat_vec` also holds the hint `mul_mat`, so the longest hint decides.
     let longest = |op: Op| {
         op.facts()
@@ -100,7 +88,9 @@ pub(super) fn operations(title: &str, interface: &Interface) -> Vec<Op> {
     let all = || Op::ALL.iter().copied();
     let named = all()
         .rev()
-        .filter_map(|op| Some((longest(op)?, op)))
+        .filter_map(|op| {
+            Some(((op.decodes() || op.facts().yields == Yields::Means, longest(op)?), op))
+        })
         .max_by_key(|(length, _)| *length)
         .map(|(_, op)| op);
     let bound =
@@ -130,7 +120,14 @@ pub(super) fn operations(title: &str, interface: &Interface) -> Vec<Op> {
 pub(super) fn extents(op: Op, operand: Operand) -> [&'static str; 4] {
     let (is_sum, has_own) = (op.facts().yields == Yields::Sums, op.facts().own_extents.is_some());
     let columns = if has_own { "x.ne1" } else { "1" };
+    let is_mean = op.facts().yields == Yields::Means;
     match (op.spec(operand).map(|spec| spec.holds), op.holding(Holds::Experts).is_some()) {
+        (Some(Holds::Activations), _) if is_mean => ["cols", "q.ne1", "q.ne2", "ne3"],
+        (Some(Holds::Results), _) if is_mean => ["cols", "q.ne2", "q.ne1", "ne3"],
+        (Some(Holds::Mask), _) => ["rows", "q.ne1", "1", "ne3"],
+        (Some(Holds::Activations), _) if !is_sum => {
+            ["cols", if has_own { "ids.ne0" } else { "rows" }, "ne2", "ne3"]
+        }
         (Some(Holds::Activations), true) => ["cols", "x.ne1", "ids.ne1", "1"],
         (Some(Holds::Activations), _) => ["cols", columns, "x.ne2", "x.ne3"],
         (Some(Holds::Experts), _) => ["ids.ne0", "ids.ne1", "1", "1"],
@@ -168,8 +165,13 @@ pub(super) fn scalars(interface: &Interface) -> Vec<Scalar> {
     distinct
 }
 
+/// The operand that has a row for each that the kernel works on.
+pub(super) fn worked(op: Op) -> Operand {
+    if op.holding(Holds::Activations) == Some(op.source()) { op.source() } else { DST }
+}
+
 pub(super) fn choices(interface: &Interface, op: Op) -> Vec<Choice> {
-    let [first, second, ..] = extents(op, DST);
+    let [first, second, ..] = extents(op, worked(op));
     let has_experts = op.holding(Holds::Experts).is_some();
     // With experts, each pair of a token and an expert is a column.
     let second = if has_experts { "ids.ne0 * ids.ne1" } else { second };
@@ -203,6 +205,8 @@ pub(super) fn choices(interface: &Interface, op: Op) -> Vec<Choice> {
         let is = |names: &[&str]| names.contains(&&*name);
         if name.starts_with("pad") {
             return Choice::new(place, true, ["0"]);
+        } else if is(&["scale"]) && op.holding(Holds::Mask).is_some() {
+            return Choice::new(place, true, ["scale"]);
         } else if scalar.kind == ScalarKind::Float {
             return Choice::new(
                 place,
@@ -240,19 +244,28 @@ pub(super) fn choices(interface: &Interface, op: Op) -> Vec<Choice> {
 
 /// The operand that ggml gives a digit or a letter: `src0` or `a`, `src1` or `b`, `src2` or `i`, and `d`.
 fn operand(mark: &str, op: Op) -> Option<Operand> {
-    let input = |number| op.other_inputs().nth(number).map(|spec| spec.operand);
+    let mut inputs =
+        op.other_inputs().map(|spec| spec.operand).filter(|&input| input != op.source());
     match mark {
-        "0" | "a" | "src0" | "src" | "w" | "weight" | "weights" => Some(SRC),
-        "1" | "b" | "src1" | "x" | "in" | "input" => input(0),
-        "2" | "i" | "src2" | "ids" | "idx" => op.other_inputs().last().map(|spec| spec.operand),
+        // ggml numbers attention's operands in another order than its products'.
+        _ if op.facts().yields == Yields::Means => {
+            op.specs().map(|spec| spec.operand).find(|operand| operand.name == mark)
+        }
+        "0" | "a" | "src0" | "src" | "w" | "weight" | "weights" => Some(op.source()),
+        "1" | "b" | "src1" | "x" | "in" | "input" => inputs.next(),
+        "2" | "i" | "src2" | "ids" | "idx" => inputs.last(),
         "" | "d" | "dst" | "y" | "out" | "output" => Some(DST),
         _ => None,
     }
 }
 
+fn holds_blocks(op: Op, operand: Operand) -> bool {
+    op.spec(operand).is_some_and(|spec| matches!(spec.holds, Holds::Blocks | Holds::Values))
+}
+
 /// A stride or an offset in bytes, in items and in elements. `bytes_first` says which is likelier.
-fn units(variable: &str, of: Operand, bytes_first: bool) -> Vec<String> {
-    let items = if of == SRC {
+fn units(op: Op, variable: &str, of: Operand, bytes_first: bool) -> Vec<String> {
+    let items = if holds_blocks(op, of) {
         &["/ block_bytes", "/ block_bytes * block_len"][..]
     } else {
         &["/ 4", "/ 2"]
@@ -268,17 +281,17 @@ fn placed(name: &str, op: Op) -> Option<Vec<String>> {
         Some(name.strip_prefix(word).or(name.strip_suffix(word))?).filter(|mark| !mark.is_empty())
     };
     if let Some(of) = around("offset").or(around("off")).and_then(|mark| operand(mark, op)) {
-        return Some([units("offset", of, false), vec!["0".to_owned()]].concat());
+        return Some([units(op, "offset", of, false), vec!["0".to_owned()]].concat());
     }
     around("stride")
         .or(around("ld"))
         .and_then(|mark| operand(mark, op))
-        .map(|of| units("nb1", of, false))
+        .map(|of| units(op, "nb1", of, false))
 }
 
 /// The candidates for one of ggml's names. Most leave only the unit open.
 fn of_ggml(name: &str, op: Op) -> Option<Vec<String>> {
-    let is_product = op.holding(Holds::Activations).is_some();
+    let is_product = op.is_product();
     let has_experts = op.holding(Holds::Experts).is_some();
     let only = |formula: &str| Some(vec![formula.to_owned()]);
     // `01` is dimension 1 of src0, and `1` alone that of the output.
@@ -308,7 +321,7 @@ fn of_ggml(name: &str, op: Op) -> Option<Vec<String>> {
     }
     if let Some((of, at)) = name.strip_prefix("nb").and_then(dimension) {
         // Kernels are passed the stride within a row, and take it to be tight.
-        let tight = if of == SRC {
+        let tight = if holds_blocks(op, of) {
             vec!["block_bytes".to_owned()]
         } else {
             ["4", "2", "1"].map(str::to_owned).into()
@@ -317,18 +330,18 @@ fn of_ggml(name: &str, op: Op) -> Option<Vec<String>> {
         return Some(if is_within_row {
             tight
         } else {
-            units(&format!("nb{at}"), of, !name.starts_with("nbi"))
+            units(op, &format!("nb{at}"), of, !name.starts_with("nbi"))
         });
     }
     if let Some(mark @ ("0" | "1" | "2" | "d" | "src0" | "src1" | "dst")) =
         name.strip_prefix("offset")
     {
-        return Some(units("offset", operand(mark, op)?, mark.len() == 1));
+        return Some(units(op, "offset", operand(mark, op)?, mark.len() == 1));
     }
     if let Some((of, at)) =
         name.strip_prefix("stride").filter(|rest| rest.len() > 1).and_then(dimension)
     {
-        return Some(units(&format!("nb{at}"), of, false));
+        return Some(units(op, &format!("nb{at}"), of, false));
     }
     // These count elements, and many a kernel takes them to be tight.
     let (at, mark) = name
@@ -336,7 +349,7 @@ fn of_ggml(name: &str, op: Op) -> Option<Vec<String>> {
         .map(|mark| (2, mark))
         .or(name.strip_prefix("stride").map(|mark| (1, mark)))?;
     let of = operand(mark, op).filter(|_| ["a", "b", "d"].contains(&mark))?;
-    let in_elements = if of == SRC { "/ block_bytes * block_len" } else { "/ 4" };
+    let in_elements = if holds_blocks(op, of) { "/ block_bytes * block_len" } else { "/ 4" };
     let tight = extents(op, of)[..at].join(" * ");
     Some(vec![format!("{of}.nb{at} {in_elements}"), tight.trim_end_matches(" * 1").to_owned()])
 }

@@ -14,9 +14,9 @@ use crate::stop::Stop;
 /// The feed-forward width of Llama 3.1 405B.
 pub(in crate::op) const LONGEST_ROW: usize = 53_248;
 /// Other widths of published models, and the powers of two, for which kernels have paths of their own.
-const WIDTHS: [usize; 24] = [
-    2304, 2560, 2880, 3072, 3584, 4096, 4864, 5120, 5376, 5632, 6144, 7168, 8192, 8960, 11_008,
-    12_288, 13_824, 14_336, 16_384, 18_944, 21_504, 28_672, 29_568, 32_768,
+const WIDTHS: [usize; 26] = [
+    2304, 2560, 2880, 3072, 3584, 4096, 4544, 4864, 5120, 5376, 5632, 6144, 7168, 8192, 8960,
+    11_008, 12_288, 12_800, 13_824, 14_336, 16_384, 18_944, 21_504, 28_672, 29_568, 32_768,
 ];
 /// Every row length up to this many blocks is tried, and every count of rows and batches.
 const EVERY_LENGTH_TO: usize = 64;
@@ -191,6 +191,11 @@ impl Planner<'_> {
         if !constraints.is_flat() {
             // Whole tiles, as most matrices of a model have. The others have a square plane of scales.
             shapes.extend([matrix(LARGE_SIDE, 256), matrix(512, 512)]);
+            // Whole tiles of rows, with a tail in each row, and more of them than 16 bits count.
+            shapes.extend([
+                Shape::matrix(EVERY_LENGTH_TO + 7, 256),
+                Shape::matrix(1, (1 << 16) + 128),
+            ]);
             shapes.extend([2, 4, 8, 32].map(|side| Shape::matrix(side, side)));
             // The longest remainder of any tile of rows, and single rows that are wide.
             shapes.extend([

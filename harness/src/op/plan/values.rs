@@ -68,6 +68,22 @@ impl Planner<'_> {
         Series::of_suite(&fixed(self.contract.scheme), Purpose::Snapshot, DEFAULT_SEED)
     }
 
+    /// Adds one case as the snapshot, for an operation whose recipe makes its own values.
+    pub(in crate::op) fn add_snapshot(
+        &mut self,
+        shape: Result<Shape, Stop>,
+        recipe: Recipe,
+    ) -> Result<(), Stop> {
+        let name = "fixed";
+        let single = |shape| Series {
+            purpose: Purpose::Snapshot,
+            recipe,
+            digest: Digest::Unportable,
+            ..Series::single(self.contract, name, shape, DEFAULT_SEED, 0)
+        };
+        self.add(name, shape.map(single))
+    }
+
     /// The snapshot, repeated values and permuted views.
     pub(in crate::op) fn snapshot_and_repeats(&mut self) -> Result<(), Stop> {
         self.add_cut(self.snapshot(), COLS[0], usize::MAX)?;

@@ -1,7 +1,7 @@
 //! Holds a product's output against the reference.
 
 use qconform_reference::internal::{
-    CUT_SUMS, CutSums, GROUPS, NarrowDot, Precision, Width, exact_dots,
+    CutSums, Further, GROUPS, NarrowDot, Precision, Width, exact_dots,
 };
 use qconform_reference::{Deviation, Finding, Output, Scheme, fast};
 
@@ -102,7 +102,7 @@ impl Judge<'_> {
                             .flat_map(|cut| cut.dots(blocks, weights, x))
                             .any(is_right)
                         {
-                            finding = Finding::Deviates(CUT_SUMS);
+                            finding = Finding::Deviates(Further::CutSums.alone());
                         }
                     }
                     if finding != Finding::Exact {

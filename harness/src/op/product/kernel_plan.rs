@@ -12,9 +12,10 @@ use super::inputs::{addends_alone, ordinary};
 use super::plan::{VALUE_COLS, add, add_last, add_shape, exact, scales_and_activations, values};
 use super::shapes::{PAST_16_BITS, PLAIN_LENGTHS, batches, large, shape};
 use super::{Kind, arithmetic};
-use crate::case::Shape;
-use crate::op::plan::{LONG, LONGEST_ROW, MAX_ROWS, ROWS};
+use crate::case::{DST, SLOTS, Shape, Slack};
+use crate::op::plan::{LONG, LONGEST_ROW, MAX_ROWS, ROWS, covering};
 use crate::op::{Planner, Purpose, Recipe, Series};
+use crate::rng::Rng;
 use crate::stop::Stop;
 
 /// Both sides of each usual tile size, as counts of rows and of columns.
@@ -83,7 +84,76 @@ pub(super) fn real_sizes(kind: Kind, planner: &mut Planner<'_>) -> Result<(), St
         let why = "a software driver gets them in the exhaustive profile";
         planner.plan.too_large.add(why, "the products of whole layers");
     }
-    add_last(planner, shapes)
+    add_last(planner, shapes)?;
+    if kind == Kind::Vector {
+        planner.long_rows()?;
+    }
+    crossed(kind, planner)
+}
+
+/// Sizes, layouts and values that choose a kernel's path, each in the company of each other.
+fn crossed(kind: Kind, planner: &mut Planner<'_>) -> Result<(), Stop> {
+    const COLS: [usize; 4] = [64, 1312, 4576, 12_800];
+    const ROWS: [usize; 4] = [3, 64, 131, 256];
+    const COLUMNS: [usize; 7] = [1, 2, 4, 6, 17, 64, 300];
+    /// `ne2`, `ne3`, and the last two of the operation's own extents.
+    const HEADS: [[usize; 4]; 4] = [[1, 1, 1, 1], [2, 1, 1, 1], [2, 3, 3, 2], [8, 1, 12, 1]];
+    const EXPERTS: [[usize; 4]; 4] = [[2, 1, 1, 1], [8, 1, 4, 4], [24, 1, 22, 1], [384, 1, 2, 2]];
+    /// The most products in a launch on a software driver, with tiles counted as full. A GPU gets more.
+    const MAX_PRODUCTS: usize = 1 << 23;
+
+    let contract = planner.contract;
+    let of = |[cols, rows, n, batches, gaps, _]: [usize; 6]| {
+        let [ne2, ne3, second, third] =
+            if kind == Kind::Experts { EXPERTS } else { HEADS }[batches];
+        let slack = [[Slack::default(), Slack::ROOMY][gaps]; SLOTS];
+        let matrix = shape(kind, contract, COLS[cols], ROWS[rows], 1);
+        contract.constraints.legal(Shape {
+            ne2,
+            ne3,
+            own: [COLUMNS[n], second, third],
+            slack,
+            ..matrix
+        })
+    };
+    let cost = |choices| {
+        let shape: Shape = of(choices);
+        let columns = contract.extents(DST, &shape)[1..].iter().product::<usize>();
+        let matrices =
+            if kind == Kind::Experts { shape.ne2.min(columns) } else { columns / shape.own[0] };
+        let least = if kind == Kind::Vector { 1 } else { 16 };
+        contract.cols(&shape)
+            * (shape.rows.max(least) * columns.max(least * matrices))
+                .max(shape.rows * shape.batches())
+    };
+    let is_roomy =
+        planner.subject.characteristics().is_gpu || planner.profile == Profile::Exhaustive;
+    let large_x = powers(planner, &of([0; 6])).iter().find(|power| **power > 0);
+    let counts = [
+        COLS.len(),
+        ROWS.len(),
+        if kind == Kind::Vector { 1 } else { COLUMNS.len() },
+        HEADS.len(),
+        2,
+        1 + large_x.iter().len(),
+    ];
+    for choices in covering(
+        counts,
+        cost,
+        MAX_PRODUCTS << if is_roomy { 4 } else { 0 },
+        &mut Rng::new(planner.seed, "crossed", 0),
+    ) {
+        let shape = of(choices);
+        planner.add_if_new(shape);
+        // Only the usual inputs have addends, so these come beside them.
+        if let Some(&power) =
+            large_x.filter(|_| choices[5] == 1 && planner.refusal(&shape).is_none())
+        {
+            let name = format!("x in steps of 2^{power} in {}", contract.constraints.words(&shape));
+            planner.add_size(&name, shape, 1, exact(ProductPurpose::Magnitude(power)));
+        }
+    }
+    Ok(())
 }
 
 /// Both sides of every tile's edge in each extent, and then in several at once.
@@ -108,6 +178,22 @@ fn tiles(kind: Kind, planner: &Planner<'_>) -> Vec<Shape> {
     shapes
 }
 
+/// The powers of two, beyond the usual ones, that the kernel must take as the unit of `x`.
+fn powers(planner: &mut Planner<'_>, shape: &Shape) -> &'static [i32] {
+    let (contract, arithmetic) = (planner.contract, arithmetic(planner.contract, shape));
+    // An f16 holds `x`, or the scales of its blocks, down to its last subnormal.
+    let holds_f16 = match contract.activation_type() {
+        Some(kind) => kind == Output::F16,
+        None => contract.activations.fields[0].size == Output::F16.bytes(),
+    };
+    match (arithmetic.x, holds_f16) {
+        _ if contract.output == Output::F16 || arithmetic.precision() != Precision::F32 => &[],
+        (Width::F32 | Width::Bf16, false) => &[-80, -40, -25, 17, 40, 64],
+        (_, true) if contract.keeps_f16_subnormals && planner.takes_f16_subnormals() => &[-24, -17],
+        _ => &[],
+    }
+}
+
 /// The activations that an engine is not sent, because some path of it would narrow them.
 fn activations(planner: &mut Planner<'_>, shape: Shape) -> Result<(), Stop> {
     let contract = planner.contract;
@@ -115,23 +201,10 @@ fn activations(planner: &mut Planner<'_>, shape: Shape) -> Result<(), Stop> {
     let mut kinds = vec![("x of zeros".to_owned(), Recipe::new(addends_alone), 2)];
     if arithmetic.precision() == Precision::F32 {
         kinds.push(("one ordinary activation".to_owned(), ordinary(1), 8));
-        // An f16 holds `x`, or the scales of its blocks, down to its last subnormal.
-        let holds_f16 = match contract.activation_type() {
-            Some(kind) => kind == Output::F16,
-            None => contract.activations.fields[0].size == Output::F16.bytes(),
-        };
-        let powers = match (arithmetic.x, holds_f16) {
-            _ if contract.output == Output::F16 => &[][..],
-            (Width::F32 | Width::Bf16, false) => &[-80, -40, -25, 17, 40, 64],
-            (_, true) if contract.keeps_f16_subnormals && planner.takes_f16_subnormals() => {
-                &[-24, -17]
-            }
-            _ => &[],
-        };
         let magnitude = |&power| {
             (format!("x in steps of 2^{power}"), exact(ProductPurpose::Magnitude(power)), 1)
         };
-        kinds.extend(powers.iter().map(magnitude));
+        kinds.extend(powers(planner, &shape).iter().map(magnitude));
     }
     for (name, recipe, cases) in kinds {
         add(planner, planner.own_blocks(&name, recipe).repeating(shape, cases))?;

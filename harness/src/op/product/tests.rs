@@ -135,7 +135,10 @@ fn each_arithmetic_is_found_and_passes() {
         let (totals, words) = check(name, dot, |_, _| {}, false);
         assert!(!totals.has_failed(), "{name}: {:?}", totals.first.first());
         assert_eq!(words.split(';').next().unwrap(), expected, "{name}");
-        assert_eq!(totals.cut_sums > 0, name == "iq2_xs");
+        assert_eq!(
+            totals.further[qconform_reference::internal::Further::CutSums as usize] > 0,
+            name == "iq2_xs"
+        );
     }
 }
 

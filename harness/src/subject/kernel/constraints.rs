@@ -23,6 +23,7 @@ pub(super) fn read(
     let items = || steps.iter().flat_map(|step| step.call.bind.value.iter().flatten());
     (contract.output, contract.activations) = (call.output, call.activations);
     (contract.f16_precision, contract.block_stride) = (call.f16_precision, call.block_stride);
+    contract.index_bytes = call.index_bytes;
     contract.parts.extend(items().filter_map(|item| match *item {
         Item::Scales { per } => Some((Part::Scale, per)),
         Item::Mins { per } => Some((Part::Min, per)),
@@ -31,7 +32,7 @@ pub(super) fn read(
     let holds = |operand, wanted| {
         items().any(|item| match *item {
             Item::Plane { of, field, .. } => of == operand && field == wanted,
-            _ => *item == Item::Operand(operand),
+            _ => item.operand() == Some(operand),
         })
     };
     contract.carried_fields.retain(|&field| holds(SRC, field) && holds(DST, field));
@@ -75,6 +76,16 @@ pub(super) fn read(
             }
         }
     }
+    let first = contract.constraints.own_extents.map(|own| own.variables[0].to_string());
+    // Too many row indices are left out and listed, and too many columns or queries are made fewer.
+    if let Some(&most) = first
+        .and_then(|name| call.maximum.get(&name))
+        .filter(|_| contract.op.holding(Holds::Indices).is_none())
+    {
+        contract.constraints.max_own = most as usize;
+    }
+    let op = contract.op;
+    op.constrain(contract);
     if coarseness(contract) > MAX_MULTIPLES {
         let message = "the values of `multiple` together ask for a shape that no buffer holds";
         let limit = format!("their product may be at most 2^{}", MAX_MULTIPLES.ilog2());
@@ -92,10 +103,6 @@ fn product(contract: &mut Contract, job: &Job, call: &Call) {
     let constraints = &mut contract.constraints;
     contract.optional_inputs.iter().for_each(|&operand| constraints.add_operand(operand));
     constraints.require(Var::Cols, call.activations.block_len);
-    let first = constraints.own_extents.map(|own| own.variables[0].to_string());
-    if let Some(&most) = first.and_then(|name| call.maximum.get(&name)) {
-        constraints.max_own = most as usize;
-    }
     // A kernel need not be told how many experts there are.
     if contract.op.holding(Holds::Experts).is_some() {
         constraints.mentioned.insert(Var::Ne2);
@@ -144,12 +151,18 @@ fn coarseness(contract: &Contract) -> u64 {
 /// Adds the constraints that an item implies without the manifest saying so. The kernel measures the
 /// item's buffer in units of `word` bytes.
 fn add_implied(contract: &mut Contract, item: &Item, word: usize) {
-    let Some(operand @ (SRC | DST)) = item.operand() else { return };
+    let is_of_rows = |operand: &Operand| {
+        *operand == DST
+            || *operand == contract.op.source()
+            || contract.spec(*operand).holds == Holds::Values
+    };
+    let Some(operand) = item.operand().filter(is_of_rows) else { return };
     let whole = contract.item_bytes(operand);
     let (bytes, steps) = item.plane(contract.scheme).unwrap_or((whole, &[]));
     // The count that grows with the operand's items, and by how much for each.
     let (along, elements) = match (contract.spec(operand).holds, contract.yields()) {
         (Holds::Blocks, _) => (Var::Cols, contract.scheme.block_len),
+        (Holds::Values, _) => (Var::Cols, contract.values.block_len),
         (_, Yields::Sums) => (Var::Rows, 1),
         _ => (Var::Cols, 1),
     };
@@ -193,11 +206,15 @@ pub(super) fn unmentioned(contract: &Contract) -> impl Iterator<Item = Var> + '_
         [Var::Offset(operand)].into_iter().chain(dimensions.map(move |d| Var::Stride(operand, d)))
     };
     let operands = contract.op.facts().operands.iter().map(|spec| spec.operand);
-    let own = contract.constraints.own_extents.filter(|_| contract.paths.is_some());
+    let own = contract
+        .constraints
+        .own_extents
+        .filter(|_| contract.paths.is_some() || contract.yields() == Yields::Means);
     let own = own.into_iter().flat_map(|own| own.variables.into_iter().skip(1));
     let batches = [Var::Ne2]
         .into_iter()
         .chain(contract.op.holding(Holds::Experts).is_none().then_some(Var::Ne3));
-    let all = batches.chain(own).chain(operands.flat_map(of_operand));
+    let scale = contract.op.scale(contract, &loosest).map(|_| Var::Scale);
+    let all = batches.chain(own).chain(scale).chain(operands.flat_map(of_operand));
     all.filter(|var| !contract.constraints.mentions(*var))
 }

@@ -58,7 +58,11 @@ impl BuiltKernel<'_> {
 
         let bits = |scalar: &Scalar, key: &String| {
             let setting = &call.set[key];
-            let number = scalars::number(setting, &variables)?;
+            let is_scale = setting.value.formula() == Some(&Formula::from(Var::Scale));
+            let number = match contract.op.scale(contract, &layout.shape).filter(|_| is_scale) {
+                Some(scale) => Number::Float(scale.into()),
+                None => scalars::number(setting, &variables)?,
+            };
             scalars::encode(scalar, number)
                 .map_err(|why| Stop::Unfit(InputError::new(why, setting.place.as_ref())))
         };

@@ -80,6 +80,12 @@ pub(super) fn evaluate(
                            size of its subgroups; write the number that your host uses";
             return InputError::new(message, place);
         }
+        if formula.variables().any(|var| var == Var::Scale) {
+            return InputError::new(
+                "`scale` is no integer, so it can only be the whole value of a scalar",
+                place,
+            );
+        }
         let values: BTreeSet<_> = formula.variables().collect();
         let values =
             values.into_iter().filter_map(|var| Some(format!("{var} = {}", variables(var)?)));

@@ -1,0 +1,286 @@
+//! The plan of attention: both sides of what kernels are chosen by, and every kind of input on each path.
+
+use super::inputs::Inputs;
+use super::{CACHE_TYPES, K, MASK, Q, V};
+use crate::case::{DST, Shape, Slack, Var};
+use crate::op::{Contract, Digest, Planner, Purpose, Series};
+use crate::stop::Stop;
+
+/// The head sizes of published models. The first that a subject takes serves wherever size is not the point.
+const HEAD_SIZES: [usize; 8] = [128, 64, 256, 96, 80, 112, 160, 192];
+/// Both sides of each tile of keys. llama.cpp pads their number to a multiple of [`PADDED`].
+const KEYS: [usize; 22] = [
+    1, 2, 3, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 129, 255, 257, 511, 512, 513, 768, 1280,
+];
+const PADDED: usize = 256;
+const QUERIES: [usize; 21] =
+    [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 129, 257];
+/// Counts of queries that take different kernels in some engine.
+const PATHS: [usize; 3] = [1, 4, 64];
+/// Heads of K, and how many heads of Q share each.
+const GROUPS: [(usize, usize); 12] = [
+    (3, 1),
+    (2, 2),
+    (2, 3),
+    (8, 4),
+    (2, 5),
+    (2, 6),
+    (4, 7),
+    (2, 8),
+    (2, 12),
+    (2, 16),
+    (1, 32),
+    (1, 71),
+];
+/// The most cases of one kind in one shape, where a plan takes only a sample.
+const SAMPLE: usize = 4;
+
+/// Whether an engine's job gets only a sample. Each of its caches' types has the whole plan beside itself.
+pub(super) fn is_brief(contract: &Contract) -> bool {
+    contract.is_of_engine
+        && (contract.scheme != contract.values || !CACHE_TYPES.contains(&contract.scheme.name))
+}
+
+/// Makes shapes of one head size.
+#[derive(Clone, Copy)]
+struct Shapes<'a> {
+    contract: &'a Contract,
+    cols: usize,
+}
+
+impl<'a> Shapes<'a> {
+    /// With the first head size that the subject takes.
+    fn usual(planner: &Planner<'a>) -> Self {
+        let all = HEAD_SIZES
+            .into_iter()
+            .chain([32, 16])
+            .map(|cols| Self { contract: planner.contract, cols });
+        let taken =
+            all.clone().find(|shapes| planner.refusal(&shapes.of(PADDED, 1, (1, 1))).is_none());
+        taken.unwrap_or(Self { contract: planner.contract, cols: HEAD_SIZES[0] })
+    }
+
+    fn of(self, keys: usize, queries: usize, (ne2, group): (usize, usize)) -> Shape {
+        let matrix = Shape::matrix(self.cols.div_ceil(self.contract.scheme.block_len), keys);
+        self.contract.constraints.legal(Shape { ne2, own: [queries, group, 1], ..matrix })
+    }
+}
+
+pub(super) fn generated(planner: &mut Planner<'_>) -> Result<(), Stop> {
+    let (contract, usual) = (planner.contract, Shapes::usual(planner));
+    let is_sample = planner.is_quick() || is_brief(contract);
+    if is_brief(contract) {
+        for queries in PATHS {
+            add(planner, Inputs::Few, usual.of(PADDED, queries, (2, 4)), 1, Purpose::Shape)?;
+        }
+    } else {
+        for (shape, cases) in small(usual, if planner.is_quick() { 5 } else { 1 }) {
+            add(planner, Inputs::Few, shape, cases, Purpose::Shape)?;
+        }
+    }
+
+    // Engines fold the heads of a group into queries, so one query without a group has a path of its own.
+    let paths = [
+        usual.of(PADDED, 64, (2, 4)),
+        usual.of(PADDED, 1, (2, 16)),
+        usual.of(PADDED, 4, (2, 4)),
+        usual.of(8, 1, (32, 1)),
+    ];
+    let mut has_values = false;
+    for (turn, shape) in paths.into_iter().enumerate().take(if is_brief(contract) { 3 } else { 4 })
+    {
+        for inputs in [
+            Inputs::OneKey,
+            Inputs::Balanced,
+            Inputs::FullScales,
+            Inputs::Aligned,
+            Inputs::Lead,
+            Inputs::Even,
+            Inputs::Stretches,
+            Inputs::Ordinary,
+        ] {
+            // A single kernel mostly has one path for a few queries and another for many.
+            let is_whole = !is_sample
+                && (contract.is_of_engine || turn < 2)
+                && matches!(inputs, Inputs::OneKey | Inputs::Balanced);
+            let most = if is_whole {
+                usize::MAX
+            } else if is_brief(contract) {
+                1
+            } else {
+                SAMPLE
+            };
+            has_values |= add(
+                planner,
+                inputs,
+                shape,
+                inputs.cases(contract, &shape).min(most),
+                Purpose::Bulk,
+            )?;
+        }
+    }
+    planner.plan.lacks_values |= !has_values;
+    if planner.is_quick() {
+        planner
+            .plan
+            .skipped
+            .add("the profile is quick", "most codes of K; the sizes of real models");
+    }
+    if !contract.is_of_engine {
+        planner.add_snapshot(planner.modest(usual.of(33, 5, (2, 2))), Inputs::OneKey.into())?;
+    }
+    Ok(())
+}
+
+/// Each with the number of its cases. `step` thins them out.
+fn small(usual: Shapes<'_>, step: usize) -> Vec<(Shape, usize)> {
+    let (contract, mut shapes) = (usual.contract, Vec::new());
+    for (turn, keys) in KEYS.into_iter().enumerate().step_by(step) {
+        shapes.extend([
+            usual.of(keys, 1, (2, 1)),
+            usual.of(keys, [3, 19][turn % 2], (1, 1 + turn % 3)),
+        ]);
+    }
+    for (turn, queries) in QUERIES.into_iter().enumerate().step_by(step) {
+        shapes.extend([
+            usual.of(PADDED, queries, (1, [1, 4][turn % 2])),
+            usual.of(77, queries, (2, 1)),
+        ]);
+    }
+    for (turn, heads) in GROUPS.into_iter().enumerate().step_by(step) {
+        shapes.extend([
+            usual.of(PADDED, 1, heads),
+            usual.of([PADDED, 50][turn % 2], [2, 3, 9][turn % 3], heads),
+        ]);
+    }
+    for (queries, ne3) in PATHS.into_iter().zip([3, 2, 2]) {
+        shapes.push(contract.constraints.legal(Shape { ne3, ..usual.of(PADDED, queries, (2, 2)) }));
+    }
+    shapes.extend(views(usual).into_iter().step_by(step.min(2)));
+    let mut all: Vec<_> = shapes.into_iter().map(|shape| (shape, 1)).collect();
+    for cols in HEAD_SIZES.into_iter().step_by(step.min(2)) {
+        let sized = Shapes { cols, ..usual };
+        let mut shapes = vec![
+            sized.of(PADDED, 1, (8, 1)),
+            sized.of(PADDED, 5, (2, 4)),
+            sized.of(70, 33, (2, 1)),
+        ];
+        // DeepSeek's heads, whose values lack the rotary part of their keys.
+        let shortened = |shape: Shape| {
+            contract.constraints.legal(Shape { own: [shape.own[0], shape.own[1], 2], ..shape })
+        };
+        shapes.extend(
+            [1, 9]
+                .map(|queries| shortened(sized.of(PADDED, queries, (2, 8))))
+                .into_iter()
+                .filter(|_| cols == 192),
+        );
+        all.extend(shapes.into_iter().map(|shape| (shape, Inputs::Few.cases(contract, &shape))));
+    }
+    all
+}
+
+/// Each way in which an operand is a view. An engine's have gaps of whole rows, as a model's graph does.
+fn views(usual: Shapes<'_>) -> Vec<Shape> {
+    let (contract, mut shapes) = (usual.contract, Vec::new());
+    for queries in if contract.is_of_engine { &PATHS[..] } else { &[3] } {
+        let tight = contract.constraints.legal(Shape {
+            ne3: 2,
+            ..usual.of(if contract.is_of_engine { PADDED } else { 19 }, *queries, (3, 2))
+        });
+        let gap = |operand, dimension: usize, rows: usize| {
+            let mut slack = Slack::default();
+            slack.gaps[dimension] =
+                if contract.is_of_engine { rows * contract.items(operand, &tight)[0] } else { 1 };
+            slack
+        };
+        // A cache holds a token's heads together, and has room for more tokens than are in use.
+        let cached = |operand| Slack { swap: 1, offset: 1, ..gap(operand, 3, 3 * PADDED) };
+        let mut as_in_models = tight;
+        [K, V].into_iter().for_each(|operand| *as_in_models.slack_mut(operand) = cached(operand));
+        as_in_models.slack_mut(Q).swap = 1;
+        shapes.extend([as_in_models, Shape { ne3: 1, ..as_in_models }]);
+        for operand in [K, V, Q, MASK, DST] {
+            let others =
+                [Slack { offset: 3, ..Slack::default() }, Slack { swap: 1, ..Slack::default() }];
+            for slack in (1..4).map(|dimension| gap(operand, dimension, 2)).chain(others) {
+                let mut shape = tight;
+                *shape.slack_mut(operand) = slack;
+                shapes.push(shape);
+            }
+        }
+    }
+    shapes.into_iter().map(|shape| contract.constraints.legal(shape)).collect()
+}
+
+pub(super) fn real_sizes(planner: &mut Planner<'_>) -> Result<(), Stop> {
+    const MAX_KEYS: usize = 32_768;
+    let (contract, usual) = (planner.contract, Shapes::usual(planner));
+    if is_brief(contract) {
+        return add(planner, Inputs::Stretches, usual.of(2048, 1, (1, 2)), 1, Purpose::RealSize)
+            .map(drop);
+    }
+    // Work is split among a device's cores only while there are few queries.
+    let long = [
+        (Inputs::Even, usual.of(4096, 1, (4, 1))),
+        (Inputs::Stretches, usual.of(4096 + 77, 3, (1, 4))),
+        (Inputs::Lead, usual.of(2048, 300, (1, 1))),
+        (Inputs::Few, usual.of(8192, 4, (1, 8))),
+        (Inputs::Even, usual.of(MAX_KEYS, 1, (2, 2))),
+        (Inputs::Stretches, usual.of(MAX_KEYS, 2, (1, 1))),
+        (Inputs::Few, usual.of(MAX_KEYS, 40, (1, 1))),
+        (Inputs::Few, usual.of(512, 515, (1, 2))),
+    ];
+    for (inputs, shape) in long {
+        let cases = if matches!(inputs, Inputs::Even | Inputs::Lead) {
+            inputs.cases(contract, &shape).min(SAMPLE)
+        } else {
+            1
+        };
+        add(planner, inputs, shape, cases, Purpose::RealSize)?;
+    }
+    // One layer of a long context spans more bytes than an f32 or 24 bits can count.
+    for operand in
+        [K, V].into_iter().filter(|&operand| contract.constraints.mentions(Var::Stride(operand, 3)))
+    {
+        let mut shape = Shape { ne3: 2, ..usual.of(PADDED, 1, (2, 1)) };
+        let row = contract.items(operand, &shape)[0];
+        shape.slack_mut(operand).gaps[3] =
+            (((1 << 25) / (row * contract.item_bytes(operand))) | 1) * row;
+        add(planner, Inputs::Few, contract.constraints.legal(shape), 1, Purpose::RealSize)?;
+    }
+    Ok(())
+}
+
+/// Adds a series, or lists it if the subject does not take its shape. Returns whether it is in the plan.
+fn add(
+    planner: &mut Planner<'_>,
+    inputs: Inputs,
+    shape: Shape,
+    cases: usize,
+    purpose: Purpose,
+) -> Result<bool, Stop> {
+    let words = planner.contract.constraints.words(&shape);
+    let name = match inputs {
+        Inputs::Few => words,
+        Inputs::OneKey => format!("every code of v in {words}"),
+        Inputs::Balanced => format!("every code of k in {words}"),
+        Inputs::FullScales => format!("full scales of v in {words}"),
+        Inputs::Aligned => format!("dense queries in {words}"),
+        Inputs::Lead => format!("one key far ahead in {words}"),
+        Inputs::Even => format!("equal weights in {words}"),
+        Inputs::Stretches => format!("stretches of equal weights in {words}"),
+        Inputs::Ordinary => format!("ordinary inputs in {words}"),
+    };
+    match planner.refusal(&shape) {
+        _ if planner.plan.series.iter().any(|series| series.name == name) => {}
+        Some(stop) if purpose.is_optional() => planner.plan.too_large.add(&stop.words(), &name),
+        Some(stop) => planner.add(&name, Err(stop))?,
+        None => {
+            let series = planner.own_blocks(&name, inputs.into()).repeating(shape, cases);
+            planner.plan.series.push(Series { purpose, digest: Digest::Unportable, ..series });
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
