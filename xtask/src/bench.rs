@@ -45,7 +45,7 @@ pub(crate) struct Args {
     /// A folder with ggml's `include` and `src`, instead of the one that cargo fetches
     #[arg(long, value_name = "DIR")]
     ggml: Option<PathBuf>,
-    /// For `peer`: an installed ggml 1.0, such as one with CUDA, instead of a new CPU build
+    /// For `peer` and `peer-cache`: an installed ggml 1.0, such as one with CUDA, instead of a new CPU build
     #[arg(long, value_name = "DIR")]
     engine: Option<PathBuf>,
     /// Millions of elements in the smaller run of `scale`
@@ -81,6 +81,10 @@ enum Section {
     Peer,
     /// How many faults planted in ggml's CPU back end each of the two finds
     PeerMutants,
+    /// As `peer`, for quantising and attention
+    PeerCache,
+    /// As `peer-mutants`, for quantising and attention
+    PeerCacheMutants,
 }
 
 pub(crate) fn run(args: &Args) -> Result<Exit> {
@@ -115,8 +119,10 @@ pub(crate) fn run(args: &Args) -> Result<Exit> {
             Section::Scale => runs.scale()?,
             Section::Exhaustive => runs.exhaustive()?,
             Section::Engine => peer::budgets(&runs)?,
-            Section::Peer => peer::speed(&runs)?,
-            Section::PeerMutants => peer::mutants::score(&runs)?,
+            Section::Peer => peer::speed(&runs, &peer::products::SUITE)?,
+            Section::PeerMutants => peer::mutants::score(&runs, &peer::products::SUITE)?,
+            Section::PeerCache => peer::speed(&runs, &peer::cache::SUITE)?,
+            Section::PeerCacheMutants => peer::mutants::score(&runs, &peer::cache::SUITE)?,
         }
     }
     Ok(Exit::Passed)

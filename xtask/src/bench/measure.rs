@@ -14,6 +14,8 @@ const SAMPLE_EVERY: Duration = Duration::from_millis(50);
 pub(super) struct Measured {
     pub output: Output,
     pub seconds: f64,
+    /// The processor time of the command and all that it waited for. There is none without Linux's `/proc`.
+    pub processor_seconds: Option<f64>,
     /// The largest sum of resident memory seen, in KiB. Pages that processes share count in each.
     /// There is none without Linux's `/proc`.
     pub peak: Option<u64>,
@@ -28,14 +30,24 @@ pub(super) fn measure(command: &mut Command) -> Result<Measured> {
         }
         peak
     });
-    let started = Instant::now();
+    let (started, used_before) = (Instant::now(), used_by_children());
     let output = command.output();
     let seconds = started.elapsed().as_secs_f64();
+    let processor_seconds = used_by_children().zip(used_before).map(|(now, before)| now - before);
     drop(running);
     let peak = sampler.join().expect("the sampler does not panic");
     let output =
         output.with_context(|| format!("cannot start {}", command.get_program().display()))?;
-    Ok(Measured { output, seconds, peak })
+    Ok(Measured { output, seconds, processor_seconds, peak })
+}
+
+/// The processor seconds of all children that have ended, in user and in system mode.
+fn used_by_children() -> Option<f64> {
+    const TICKS_PER_SECOND: f64 = 100.0;
+    let stat = fs::read_to_string("/proc/self/stat").ok()?;
+    // They are fields 16 and 17. The second field is a name in brackets, which may hold spaces.
+    let ticks = stat.rsplit_once(") ")?.1.split(' ').skip(13).take(2);
+    ticks.map(|ticks| Some(ticks.parse::<f64>().ok()? / TICKS_PER_SECOND)).sum()
 }
 
 /// The resident KiB of all descendants of `root`. A process may end while it is being read.

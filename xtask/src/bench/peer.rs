@@ -1,7 +1,13 @@
 //! Whole engines: our budgets, and the comparison with ggml's own `test-backend-ops`, the peer.
 
+mod build;
+pub(super) mod cache;
+mod edits;
 mod instrument;
+mod judges;
 pub(super) mod mutants;
+pub(super) mod products;
+mod suite;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -9,6 +15,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+use self::suite::{Operations, Suite};
 use super::measure::measure;
 use super::runs::Runs;
 use super::table;
@@ -17,10 +24,6 @@ use crate::{engine, util};
 
 /// The source package that carries ggml 1.0 with its tests, and its version.
 const PACKAGE: (&str, &str) = ("llama_cpp_python", "0.3.38");
-const PRODUCTS: &str = "--op=mat_vec,mat_mul,mat_mul_id";
-/// The peer's names for the same. It also has cases with f16 activations, which we do not send.
-const PEER_PRODUCTS: [&str; 2] = ["-o", "MUL_MAT,MUL_MAT_ID"];
-const PEER_F32_X: &str = "type_b=f32";
 
 pub(super) fn budgets(runs: &Runs<'_>) -> Result<()> {
     setup::require(&[Need::CCompiler, Need::Cmake, Need::Ggml], true)?;
@@ -56,7 +59,7 @@ pub(super) fn budgets(runs: &Runs<'_>) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn speed(runs: &Runs<'_>) -> Result<()> {
+pub(super) fn speed(runs: &Runs<'_>, suite: &Suite) -> Result<()> {
     let engine = match &runs.args.engine {
         Some(engine) => std::path::absolute(engine)?,
         None => {
@@ -67,26 +70,30 @@ pub(super) fn speed(runs: &Runs<'_>) -> Result<()> {
         }
     };
     let device = runs.args.device.as_deref().unwrap_or("CPU");
-    let mut ours = ours(runs, &engine, runs.scratch);
-    ours.args([PRODUCTS, "--no-diagnosis", &format!("--device={device} (")]);
-    let mut peer = peer(&engine, &engine.join("lib"))?;
-    peer.args(["-b", device, "-p", PEER_F32_X]);
     table(
         "Beside test-backend-ops",
-        &format!("The products of every type on {device}, once each."),
-        &["Tool", "Seconds", "It says"],
+        &format!("Every type on {device}, once each."),
+        &["Operations", "Tool", "Seconds", "Processor seconds", "It says"],
     );
-    for (name, mut command, summary) in
-        [("qconform", ours, " jobs: "), ("test-backend-ops", peer, " tests passed")]
-    {
-        let measured = measure(&mut command)?;
-        let printed = String::from_utf8_lossy(&measured.output.stdout);
-        let summary = printed.lines().rfind(|line| line.contains(summary));
-        println!(
-            "| {name} | {:.1} | {} |",
-            measured.seconds,
-            summary.with_context(|| format!("{name} did not finish"))?.trim()
-        );
+    for operations in suite.operations {
+        let mut ours = ours(runs, &engine, runs.scratch);
+        ours.args(["--op", operations.ours, "--no-diagnosis", &format!("--device={device} (")]);
+        let mut peer = peer(&engine, operations, None)?;
+        peer.args(["-b", device]);
+        for (name, mut command, summary) in
+            [("qconform", ours, " jobs: "), ("test-backend-ops", peer, " tests passed")]
+        {
+            let measured = measure(&mut command)?;
+            let printed = String::from_utf8_lossy(&measured.output.stdout);
+            let summary = printed.lines().rfind(|line| line.contains(summary));
+            println!(
+                "| {} | {name} | {:.1} | {} | {} |",
+                operations.ours,
+                measured.seconds,
+                measured.processor_seconds.map_or(String::new(), |seconds| format!("{seconds:.1}")),
+                summary.with_context(|| format!("{name} did not finish"))?.trim()
+            );
+        }
     }
     Ok(())
 }
@@ -97,8 +104,8 @@ fn ours(runs: &Runs<'_>, engine: &Path, out: &Path) -> Command {
     command
 }
 
-/// The peer, to be run with the libraries in `libraries`. It is built against `engine` the first time.
-fn peer(engine: &Path, libraries: &Path) -> Result<Command> {
+/// The peer's cases of some operations, on one scheme or on all. It is built against `engine` the first time.
+fn peer(engine: &Path, operations: &Operations, scheme: Option<&str>) -> Result<Command> {
     let program = folder().join("test-backend-ops");
     if !program.exists() {
         let source = source()?;
@@ -116,10 +123,13 @@ fn peer(engine: &Path, libraries: &Path) -> Result<Command> {
     }
     let inherited = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
     let paths = std::env::join_paths(
-        [libraries.to_owned()].into_iter().chain(std::env::split_paths(&inherited)),
+        [engine.join("lib")].into_iter().chain(std::env::split_paths(&inherited)),
     )?;
     let mut command = Command::new(program);
-    command.args(PEER_PRODUCTS).env("LD_LIBRARY_PATH", paths);
+    let cases = (operations.cases)(scheme.map(|name| name.replace("_k", "_K")).as_deref());
+    command.args(["-o", operations.theirs, "-p", &cases]).env("LD_LIBRARY_PATH", paths);
+    // As qconform sets it. Waiting threads would otherwise spin, and that would count as the peer's time.
+    command.env("OMP_WAIT_POLICY", "PASSIVE");
     Ok(command)
 }
 

@@ -3,30 +3,28 @@
 //! An expression `a + b` becomes `(MUTANT(7) ? (a - b) : (a + b))`. The variable `MUTANT_ACTIVE`
 //! chooses one mutant for a process, and the file `MUTANTS_REACHED` gets a byte for each that is met.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::mutants::change::{is_word, pieces};
+use super::edits;
+use crate::mutants::change::is_word;
 
 /// It is included in every file of the build. ggml's reference mode turns all mutants off, which
 /// gives the peer a right back end to compare with.
 pub(super) const HEADER: &str = include_str!("mutant.h");
-/// Mistakes with x86's intrinsics, and with conditions.
-const SWAPS: [(&str, &str); 12] = [
-    ("_add_", "_sub_"),
-    ("_sub_", "_add_"),
-    ("_srli_", "_srai_"),
-    ("_slli_", "_srli_"),
-    ("_and_", "_or_"),
-    ("_or_", "_xor_"),
-    ("unpacklo", "unpackhi"),
-    ("unpackhi", "unpacklo"),
-    ("cvtepi8", "cvtepu8"),
-    ("cvtepu8", "cvtepi8"),
-    ("_fmadd_", "_fmsub_"),
-    (" && ", " || "),
-];
+/// Each mutant has a line number of its own, from this one on, so that a compiler's error names it.
+const FIRST_MUTANT_LINE: usize = 100_000;
+
+/// What a file's mutants are drawn from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Pool {
+    /// For long code, in which many lines are alike.
+    OneForEachLine,
+    /// For short code. It has more kinds of change, and reaches conditions and loops of one line.
+    EveryChange,
+}
 
 /// One change to one line.
 #[derive(Clone)]
@@ -40,8 +38,8 @@ pub(super) struct Mutant {
     changed: String,
 }
 
-/// A mutant for each line that is a simple statement, a condition or a loop, in an order of chance.
-pub(super) fn mutants(file: &str, text: &str) -> Vec<Mutant> {
+/// The mutants of the lines that are a simple statement, a condition or a loop, in an order of chance.
+pub(super) fn mutants(file: &str, text: &str, pool: Pool) -> Vec<Mutant> {
     let (mut found, mut function, mut starts_statement) = (Vec::new(), "", true);
     for (line, whole) in text.lines().enumerate() {
         let code = whole.split("//").next().unwrap_or_default().trim_end();
@@ -55,23 +53,29 @@ pub(super) fn mutants(file: &str, text: &str) -> Vec<Mutant> {
                 .iter()
                 .any(|word| code.contains(word));
         starts_statement = code.ends_with([';', '{', '}']) && !code.ends_with("= {");
-        let Some(expression) = expression(code).filter(|_| is_plain) else { continue };
-        let old = &code[expression.clone()];
-        let edits = edits(old);
-        let Some(choice) = (xxh3_64(whole.as_bytes()) as usize).checked_rem(edits.len()) else {
+        let half = || half_of_line(code).filter(|_| pool == Pool::EveryChange);
+        let Some(expression) = expression(code).or_else(half).filter(|_| is_plain) else {
             continue;
         };
-        let (at, new) = &edits[choice];
-        let (before, after) = (&old[..at.start], &old[at.end..]);
-        let key =
-            format!("{file}:{} {before}{{{{{} => {new}}}}}{after}", line + 1, &old[at.clone()]);
-        found.push(Mutant {
-            key,
-            function: function.to_owned(),
-            line,
-            expression,
-            changed: format!("{before}{new}{after}"),
-        });
+        let old = &code[expression.clone()];
+        let mut edits = edits::general(old);
+        match pool {
+            Pool::OneForEachLine => {
+                let choice = (xxh3_64(whole.as_bytes()) as usize).checked_rem(edits.len());
+                edits = Vec::from_iter(choice.map(|choice| edits.swap_remove(choice)));
+            }
+            Pool::EveryChange => edits.extend(edits::further(&code[..expression.start], old)),
+        }
+        for (at, new) in edits {
+            let (before, after) = (&old[..at.start], &old[at.end..]);
+            found.push(Mutant {
+                key: format!("{file}:{} {before}{{{{{} => {new}}}}}{after}", line + 1, &old[at]),
+                function: function.to_owned(),
+                line,
+                expression: expression.clone(),
+                changed: format!("{before}{new}{after}"),
+            });
+        }
     }
     found.sort_by_key(|mutant| xxh3_64(mutant.key.as_bytes()));
     found
@@ -79,13 +83,23 @@ pub(super) fn mutants(file: &str, text: &str) -> Vec<Mutant> {
 
 /// The text with each of these mutants behind the switch of its number.
 pub(super) fn plant<'a>(text: &str, mutants: impl Iterator<Item = (usize, &'a Mutant)>) -> String {
-    let mut lines: Vec<_> = text.lines().map(str::to_owned).collect();
+    let mut switches = BTreeMap::<_, (_, String)>::new();
     for (number, Mutant { line, expression, changed, .. }) in mutants {
-        let switch =
-            format!("(MUTANT({number}) ? ({changed}) : ({}))", &lines[*line][expression.clone()]);
-        lines[*line].replace_range(expression.clone(), &switch);
+        switches.entry(*line).or_insert((expression.clone(), String::new())).1 +=
+            &format!("\n#line {}\nMUTANT({number}) ? ({changed}) :", FIRST_MUTANT_LINE + number);
+    }
+    let mut lines: Vec<_> = text.lines().map(str::to_owned).collect();
+    for (line, (expression, switches)) in switches {
+        let all =
+            format!("({switches}\n#line {}\n({}))", line + 1, &lines[line][expression.clone()]);
+        lines[line].replace_range(expression, &all);
     }
     lines.join("\n") + "\n"
+}
+
+/// Whether a compiler's messages speak of a mutant.
+pub(super) fn is_blamed(number: usize, messages: &str) -> bool {
+    messages.contains(&format!(":{}:", FIRST_MUTANT_LINE + number))
 }
 
 /// The name in a line that opens a function, or a method of a class.
@@ -128,20 +142,40 @@ fn expression(code: &str) -> Option<Range<usize>> {
     (depth == 0).then_some(range)
 }
 
-/// The changes that our own kernels get, and those that suit ggml's code.
-fn edits(code: &str) -> Vec<(Range<usize>, String)> {
-    let mut edits = pieces(code, "");
-    for (old, new) in SWAPS {
-        edits.extend(code.match_indices(old).map(|(at, _)| (at..at + old.len(), new.to_owned())));
+/// The condition or the body of a line that holds both, as in `if (v < min) min = v;`.
+fn half_of_line(code: &str) -> Option<Range<usize>> {
+    let (open, mut depth) = (code.find('(')?, 0);
+    let close = code.find(|letter| {
+        depth += i32::from(letter == '(') - i32::from(letter == ')');
+        letter == ')' && depth == 0
+    })?;
+    match code[..open].trim() {
+        "if" => Some(open + 1..close),
+        "for" => expression(&code[close + 1..]).map(|at| close + 1 + at.start..close + 1 + at.end),
+        _ => None,
     }
-    // An extent or a stride such as `nb12` becomes that of a neighbouring dimension.
-    for (at, _) in code.match_indices('n').filter(|(at, _)| !code[..*at].ends_with(is_word)) {
-        let word = code[at..].split(|letter| !is_word(letter)).next().unwrap_or_default();
-        if let [b'n', b'e' | b'b', b'0' | b'1', dimension @ b'1'..=b'3'] = word.as_bytes() {
-            edits.push((at + 3..at + 4, if *dimension == b'2' { "3" } else { "2" }.to_owned()));
+}
+
+/// The text with each call that spans lines on its first, and empty lines in place of the others.
+pub(super) fn join_calls(text: &str) -> String {
+    let mut lines: Vec<_> = text.lines().map(str::to_owned).collect();
+    for first in 0..lines.len() {
+        let name = lines[first].trim_start().split_once('(').map(|(name, _)| name);
+        if !lines[first].starts_with(' ') || !name.is_some_and(|name| name.chars().all(is_word)) {
+            continue;
+        }
+        let goes_on = |line: &&String| line.ends_with(['(', ',']) && !line.contains("//");
+        let last = first + lines[first..].iter().take_while(goes_on).count();
+        if lines.get(last).is_some_and(|line| line.ends_with(");")) {
+            for next in first + 1..=last {
+                let words = std::mem::take(&mut lines[next]);
+                let space = if lines[first].ends_with(',') { " " } else { "" };
+                lines[first] += space;
+                lines[first] += &Vec::from_iter(words.split_whitespace()).join(" ");
+            }
         }
     }
-    edits
+    lines.join("\n") + "\n"
 }
 
 #[cfg(test)]
@@ -151,7 +185,7 @@ mod tests {
     #[test]
     fn statements_conditions_and_loops_get_a_switch_and_other_lines_do_not() {
         let text = "void f(int n) {\n    for (int i = 0; i < n; ++i) {\n        x = a + b;\n        g(a - b,\n          c = 1);\n        assert(n > 1);\n    }\n}\n";
-        let mut found = mutants("f.c", text);
+        let mut found = mutants("f.c", text, Pool::OneForEachLine);
         found.sort_by_key(|mutant| mutant.line);
         assert_eq!(
             Vec::from_iter(found.iter().map(|mutant| (mutant.line, &mutant.function[..]))),
@@ -160,7 +194,30 @@ mod tests {
         assert_eq!(found[1].key, "f.c:3 a {{+ => -}} b");
         assert!(
             plant(text, found.iter().enumerate())
-                .contains("\n        x = (MUTANT(1) ? (a - b) : (a + b));\n")
+                .contains(" x = (\n#line 100001\nMUTANT(1) ? (a - b) :\n#line 3\n(a + b));\n")
+        );
+    }
+
+    #[test]
+    fn every_change_reaches_short_conditions_and_calls_that_span_lines() {
+        let text = join_calls(
+            "void f() {\n    if (a == b) c = d;\n    g(\n        x,\n        i*nbk1);\n    h = true;\n}\n",
+        );
+        let mut keys = Vec::from_iter(
+            mutants("f.c", &text, Pool::EveryChange).into_iter().map(|mutant| mutant.key),
+        );
+        keys.sort();
+        assert_eq!(
+            keys,
+            [
+                "f.c:2 a {{== => !=}} b",
+                "f.c:2 {{a == b => 0}}",
+                "f.c:3 g(x, i*{{nbk1 => nbk2}})",
+                "f.c:3 g(x, i*{{nbk1 => nbv1}})",
+                "f.c:3 g(x, i{{*nbk1 => }})",
+                "f.c:3 {{g(x, i*nbk1) => (void) 0}}",
+                "f.c:6 {{true => false}}",
+            ]
         );
     }
 }
