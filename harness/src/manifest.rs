@@ -106,7 +106,7 @@ pub(crate) fn engine_jobs(engine: &Engine) -> Vec<Job> {
                 let plain = plain_job(SubjectSpec::Engine(engine.clone()), scheme);
                 let job =
                     |form| identified(distinguished(Job { op, values, form, ..plain.clone() }));
-                jobs.extend((0..op.engine_forms().len()).map(job));
+                jobs.extend(op.engine_forms_for(scheme, values).into_iter().map(job));
             }
         }
     }

@@ -52,7 +52,7 @@ impl Op {
         Self(&repack::Repack),
         Self(&scales::Scales),
         Self(&quantize::DENSE),
-        Self(&attention::Attention),
+        Self(&attention::PLAIN),
     ];
     /// What programs, libraries and kernels without a manifest compute, and a manifest without `op`.
     pub const DEFAULT: Self = Self(&dequant::Dequant);

@@ -47,7 +47,7 @@ pub mod internal {
     pub use crate::judge::arithmetic::{
         Arithmetic, GROUPS, MAX_CODE, NarrowDot, Width, exact_dots,
     };
-    pub use crate::judge::attention::{Attended, Attention, LiveKey};
+    pub use crate::judge::attention::{Attended, Attention, LiveKey, Scoring};
     pub use crate::judge::bound::{Bounded, BoundedDot, Precision, Terms, is_within, lowest_bit};
     pub use crate::judge::cut_sums::CutSums;
     pub use crate::quantiser::{Grid, Quantiser};

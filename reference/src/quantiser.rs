@@ -149,7 +149,9 @@ impl Quantiser {
             },
             Fit::Binade(level) => {
                 let exponent = exponent(extreme()) - exponent(level);
-                of_scale(power_of_two(exponent.max(LEAST_E8M0)) as f32)
+                let step = of_scale(power_of_two(exponent.max(LEAST_E8M0)) as f32);
+                // The inverse of the least scale is just past the largest float.
+                Step { factor: step.factor.min(f32::MAX), ..step }
             }
         }
     }

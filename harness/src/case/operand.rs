@@ -7,7 +7,7 @@ use qconform_reference::Scheme;
 use super::{Shape, Var};
 
 /// How many different operands all operations together can have.
-pub(crate) const SLOTS: usize = 10;
+pub(crate) const SLOTS: usize = 11;
 /// What most operations read: the blocks under test, or the numbers that a quantiser makes them of.
 pub(crate) const SRC: Operand = Operand { slot: 0, name: "src" };
 /// The output. Every operation has one.
@@ -46,7 +46,7 @@ pub(crate) enum Holds {
     Indices,
     /// Numbers of matrices of [`SRC`], as i32.
     Experts,
-    /// Numbers that are added to the results, as f32.
+    /// Numbers that join a sum, as f32: a bias, or attention's sinks.
     Addends,
     /// Numbers that are added to scores, as f16. They can be minus infinity.
     Mask,

@@ -22,6 +22,7 @@ const TYPE_F32: c_int = 0;
 const TYPE_I64: c_int = 27;
 /// `GGML_PREC_F32`, which llama.cpp asks of all attention.
 const PRECISION_F32: c_int = 10;
+pub(super) const ADD_SINKS: &str = "ggml_flash_attn_ext_add_sinks";
 /// The output's place among a graph's tensors.
 pub(super) const OUTPUT: usize = 1;
 /// Buffers are kept from launch to launch, and grow in steps of this.
@@ -36,8 +37,8 @@ pub(crate) struct Graph {
     pub tensors: Vec<Placed>,
     /// Those that the function takes, in its order. If the output is not among them, ggml makes it.
     pub arguments: Vec<usize>,
-    /// Attention's further argument.
-    pub scale: Option<f32>,
+    /// Attention's further arguments. A fifth tensor is its sinks, which another function adds.
+    pub numbers: Vec<f32>,
     /// Whether the source is a model's weights.
     pub has_weights: bool,
 }
@@ -291,7 +292,7 @@ fn build(api: &Api, graph: &Graph) -> Result<Built, Stop> {
         }
         let (ctx, name) = (context.0, graph.function);
         let arguments = Vec::from_iter(graph.arguments.iter().map(|&at| tensors[at].1));
-        let result = match (&arguments[..], graph.scale) {
+        let result = match (&arguments[..], &graph.numbers[..]) {
             // A function of the weights alone converts them, and takes the type to convert to.
             (&[a], _) => api
                 .function::<unsafe extern "C" fn(Handle, Handle, c_int) -> Handle>(name)
@@ -302,8 +303,7 @@ fn build(api: &Api, graph: &Graph) -> Result<Built, Stop> {
             (&[a, b, c], _) => api
                 .function::<unsafe extern "C" fn(Handle, Handle, Handle, Handle) -> Handle>(name)
                 .ok_or_else(missing)?(ctx, a, b, c),
-            // The two zeros turn off ALiBi and the cap on scores.
-            (&[q, k, v, mask], Some(scale)) => {
+            (&[q, k, v, mask, ref sinks @ ..], &[scale, max_bias, cap]) => {
                 type Attend = unsafe extern "C" fn(
                     Handle,
                     Handle,
@@ -315,8 +315,12 @@ fn build(api: &Api, graph: &Graph) -> Result<Built, Stop> {
                     f32,
                 ) -> Handle;
                 let result = api.function::<Attend>(name).ok_or_else(missing)?(
-                    ctx, q, k, v, mask, scale, 0.0, 0.0,
+                    ctx, q, k, v, mask, scale, max_bias, cap,
                 );
+                if let &[sinks] = sinks {
+                    api.function::<unsafe extern "C" fn(Handle, Handle)>(ADD_SINKS)
+                        .ok_or_else(missing)?(result, sinks);
+                }
                 if let Some(set) =
                     api.function::<unsafe extern "C" fn(Handle, c_int) -> bool>("ggml_prec_set_acc")
                 {

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::graph::OUTPUT;
+use super::graph::{ADD_SINKS, OUTPUT};
 use super::{Device, Graph, Placed};
 
 /// The program, with `@NAME@` where a launch has something to say.
@@ -43,14 +43,18 @@ impl Device {
             arguments.push(name.to_owned());
         }
         arguments.extend((arguments.len() == 1).then(|| "GGML_TYPE_F32".to_owned()));
-        arguments.extend(graph.scale.map(|scale| format!("{scale:?}f, 0.0f, 0.0f")));
+        let sinks = arguments.split_off(arguments.len().min(4));
+        arguments.extend(graph.numbers.iter().map(|number| format!("{number:?}f")));
         let _ = write!(
             steps,
             "    struct ggml_tensor *dst = {}(ctx, {});",
             graph.function,
             arguments.join(", ")
         );
-        if graph.scale.is_some() {
+        for sinks in sinks {
+            let _ = write!(steps, "\n    {ADD_SINKS}(dst, {sinks});");
+        }
+        if !graph.numbers.is_empty() {
             steps += "\n    ((int32_t *)dst->op_params)[3] = GGML_PREC_F32; // Its setter has had several names.";
         }
         let check = |Expected { index, value, within }: &Expected| {

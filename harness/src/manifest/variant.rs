@@ -110,9 +110,13 @@ impl<'a> Variant<'a> {
         let scopes = ops.into_iter().map(|op| self.scopes_of(op, is_engine));
         let mut all = Vec::new();
         for scope in scopes.collect::<Result<Vec<_>, _>>()?.into_iter().flatten() {
-            let forms = if is_engine { scope.op.engine_forms().len() } else { 1 };
             for values in self.values_of(&scope, is_engine)? {
-                all.extend((0..forms).map(|form| Scope { values, form, ..scope.clone() }));
+                let forms = if is_engine {
+                    scope.op.engine_forms_for(scope.scheme, values)
+                } else {
+                    vec![0]
+                };
+                all.extend(forms.into_iter().map(|form| Scope { values, form, ..scope.clone() }));
             }
         }
         match self

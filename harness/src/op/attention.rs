@@ -8,24 +8,41 @@ mod plan;
 #[cfg(test)]
 mod tests;
 
-use qconform_reference::internal::{self, Attended, LiveKey, is_within};
+use qconform_reference::internal::{self, Attended, LiveKey, Scoring, is_within};
 use qconform_reference::{Finding, Scheme};
 use qconform_reports::internal::terminal::plural;
 
 use self::inputs::Inputs;
 use super::{
-    Contract, Difference, Differences, Draw, EngineCall, Explanation, Facts, Operation, Planner,
-    Yields,
+    Contract, Difference, Differences, Draw, EngineCall, EngineForm, Explanation, Facts, Op,
+    Operation, Planner, Yields,
 };
 use crate::case::{Case, DST, Exactness, Holds, Operand, OperandSpec, OwnExtents, Shape, Var};
 use crate::stop::Stop;
 
-pub(super) struct Attention;
+pub(super) struct Attention(&'static Facts);
+
+pub(super) const PLAIN: Attention = Attention(&FACTS);
+// An engine's other forms. A kernel gets sinks if its manifest binds them.
+const WITH_SINKS: Attention = Attention(&Facts {
+    operands: &OPERANDS,
+    in_engines: Some(EngineCall {
+        tensors: &[Q, K, V, MASK, SINKS],
+        dense: &[DST, MASK, SINKS],
+        ..CALL
+    }),
+    ..FACTS
+});
+const WITH_ALIBI: Attention =
+    Attention(&Facts { in_engines: Some(EngineCall { numbers: &[8.0, 0.0], ..CALL }), ..FACTS });
+const WITH_CAP: Attention =
+    Attention(&Facts { in_engines: Some(EngineCall { numbers: &[0.0, 5.0], ..CALL }), ..FACTS });
 
 const K: Operand = Operand { slot: 6, name: "k" };
 const Q: Operand = Operand { slot: 7, name: "q" };
 const V: Operand = Operand { slot: 8, name: "v" };
 const MASK: Operand = Operand { slot: 9, name: "mask" };
+const SINKS: Operand = Operand { slot: 10, name: "sinks" };
 
 /// In every model whose rows of `v` are shorter than those of `k`, they are so by this many elements.
 const ROTARY: usize = 64;
@@ -35,29 +52,47 @@ const HEAD_STEP: usize = 16;
 const CACHE_TYPES: [&str; 9] =
     ["f32", "f16", "bf16", "q8_0", "q4_0", "q4_1", "iq4_nl", "q5_0", "q5_1"];
 
+const OPERANDS: [OperandSpec; 6] = [
+    OperandSpec { operand: K, ..OperandSpec::SRC },
+    OperandSpec::results(|shape, cols| {
+        [value_cols(shape, cols), heads(shape), shape.own[0], shape.ne3]
+    }),
+    OperandSpec {
+        operand: Q,
+        holds: Holds::Activations,
+        extents: |shape, cols| [cols, shape.own[0], heads(shape), shape.ne3],
+    },
+    OperandSpec {
+        operand: V,
+        holds: Holds::Values,
+        extents: |shape, cols| [value_cols(shape, cols), shape.rows, shape.ne2, shape.ne3],
+    },
+    OperandSpec {
+        operand: MASK,
+        holds: Holds::Mask,
+        extents: |shape, _| [shape.rows, shape.own[0], 1, shape.ne3],
+    },
+    OperandSpec {
+        operand: SINKS,
+        holds: Holds::Addends,
+        extents: |shape, _| [heads(shape), 1, 1, 1],
+    },
+];
+
+/// Its numbers are ALiBi's largest bias and the cap on scores. Zero turns either off.
+const CALL: EngineCall = EngineCall {
+    function: "ggml_flash_attn_ext",
+    tensors: &[Q, K, V, MASK],
+    dense: &[DST, MASK],
+    numbers: &[0.0, 0.0],
+    has_weights: false,
+    // Earlier versions abort unless the mask has further rows.
+    since: [0, 10],
+};
+
 const FACTS: Facts = Facts {
     name: "attention",
-    operands: &[
-        OperandSpec { operand: K, ..OperandSpec::SRC },
-        OperandSpec::results(|shape, cols| {
-            [value_cols(shape, cols), heads(shape), shape.own[0], shape.ne3]
-        }),
-        OperandSpec {
-            operand: Q,
-            holds: Holds::Activations,
-            extents: |shape, cols| [cols, shape.own[0], heads(shape), shape.ne3],
-        },
-        OperandSpec {
-            operand: V,
-            holds: Holds::Values,
-            extents: |shape, cols| [value_cols(shape, cols), shape.rows, shape.ne2, shape.ne3],
-        },
-        OperandSpec {
-            operand: MASK,
-            holds: Holds::Mask,
-            extents: |shape, _| [shape.rows, shape.own[0], 1, shape.ne3],
-        },
-    ],
+    operands: OPERANDS.split_at(5).0,
     own_extents: Some(&OwnExtents {
         variables: [Var::Extent(Q, 1), Var::Extent(Q, 2), Var::Extent(V, 0)],
         names: ["the number of queries", "the number of heads in a group", "the shortening of v"],
@@ -81,14 +116,7 @@ const FACTS: Facts = Facts {
     yields: Yields::Means,
     hints: &["flashattn", "attention", "attn", "sdpa"],
     usual_grid: ("query and head", "q.ne1, q.ne2, ne3"),
-    // Before 0.10, ggml aborts unless the mask has further rows.
-    in_engines: Some(EngineCall {
-        function: "ggml_flash_attn_ext",
-        tensors: &[Q, K, V, MASK],
-        dense: &[DST, MASK],
-        has_weights: false,
-        since: [0, 10],
-    }),
+    in_engines: Some(CALL),
 };
 
 fn heads(shape: &Shape) -> usize {
@@ -104,6 +132,19 @@ fn scale(contract: &Contract, shape: &Shape) -> f32 {
     let is_usual =
         !contract.constraints.mentions(Var::Scale) || (shape.rows + shape.own[0]) % 3 != 1;
     (if is_usual { 1.0 } else { 0.625 }) / (contract.cols(shape) as f32).sqrt()
+}
+
+/// ALiBi's largest bias and the cap on scores, where the job has them.
+fn bias_and_cap(contract: &Contract) -> [Option<f32>; 2] {
+    let numbers = contract.op.facts().in_engines.unwrap_or(CALL).numbers;
+    [0, 1].map(|at| Some(numbers[at]).filter(|number| *number != 0.0))
+}
+
+/// ALiBi's slopes fall evenly over a power of two of heads. Any further heads get slopes between those.
+fn slope(max_bias: f32, head: usize, heads: usize) -> f64 {
+    let whole = 1 << heads.ilog2();
+    let steps = if head < whole { head as f64 + 1.0 } else { (head - whole) as f64 + 0.5 };
+    (-f64::from(max_bias) * steps / whole as f64).exp2()
 }
 
 fn reference(contract: &Contract) -> internal::Attention {
@@ -150,12 +191,14 @@ impl Judge<'_> {
         });
         let q_row = (query / queries * heads(shape) + head) * queries + query % queries;
         let q = &case.get::<f32>(Q)[q_row * cols..][..cols];
-        self.reference.attend(
-            q,
-            scale(contract, shape),
-            &Vec::from_iter(live),
-            case.exactness == Exactness::Exact,
-        )
+        let [max_bias, cap] = bias_and_cap(contract);
+        let scoring = Scoring {
+            scale: scale(contract, shape),
+            cap,
+            slope: max_bias.map(|max_bias| slope(max_bias, head, heads(shape))),
+            sink: case.inputs.get(&SINKS).map(|sinks| f32::from_bits(sinks[head])),
+        };
+        self.reference.attend(q, scoring, &Vec::from_iter(live), case.exactness == Exactness::Exact)
     }
 }
 
@@ -167,7 +210,25 @@ fn heaviest(attended: &Attended) -> usize {
 
 impl Operation for Attention {
     fn facts(&self) -> &'static Facts {
-        &FACTS
+        self.0
+    }
+
+    fn optional_inputs(&self) -> &'static [OperandSpec] {
+        &OPERANDS[self.0.operands.len()..]
+    }
+
+    fn own_engine_forms(&self) -> Vec<EngineForm> {
+        let further = |name, op| EngineForm {
+            name,
+            schemes: &["f16", "q8_0", "q4_0"],
+            ..EngineForm::usual(op)
+        };
+        vec![
+            EngineForm::usual(Op(&PLAIN)),
+            further("sinks", Op(&WITH_SINKS)),
+            further("alibi", Op(&WITH_ALIBI)),
+            further("softcap", Op(&WITH_CAP)),
+        ]
     }
 
     fn takes(&self, scheme: &Scheme) -> bool {
@@ -262,7 +323,9 @@ impl Operation for Attention {
         let attended = judge.attend(query, head, &unmasked);
         let (top, count) = (heaviest(&attended), unmasked.len());
         let of = match count {
-            1 => format!("the value of key {}, the only one unmasked", unmasked[top].0),
+            1 if !case.inputs.contains_key(&SINKS) => {
+                format!("the value of key {}, the only one unmasked", unmasked[top].0)
+            }
             _ => format!(
                 "a mean over {count} {}, in which key {} weighs {:.3}",
                 plural(count, "key"),
@@ -296,18 +359,18 @@ impl Operation for Attention {
     }
 
     fn left_out(&self, contract: &Contract) -> Vec<&'static str> {
-        let mut phrases =
-            vec!["every query had a key, and none had sinks, ALiBi or a cap on its scores"];
+        let mut phrases = vec![match contract.is_of_engine {
+            true => "every query had a key, and each sequence one mask for all its heads",
+            false => "every query had a key, and none had ALiBi or a cap on its scores",
+        }];
         phrases.extend(
             contract
                 .f16_precision
                 .then_some("faults as small as a few roundings in f16 were within the bound"),
         );
-        phrases.extend(
-            plan::is_brief(contract).then_some(
-                "an engine's rarer pairs of schemes had a sample of the codes and shapes",
-            ),
-        );
+        phrases.extend(plan::is_brief(contract).then_some(
+            "an engine's rarer forms and pairs of schemes had a sample of the codes and shapes",
+        ));
         phrases
     }
 }

@@ -11,8 +11,10 @@ pub(crate) struct EngineCall {
     pub function: &'static str,
     /// Its tensors, in order. If there are none, they are the operation's inputs.
     pub tensors: &'static [Operand],
-    /// The operands that are never strided.
+    /// The operands that are never strided. One that the function writes to can still have an offset.
     pub dense: &'static [Operand],
+    /// The numbers that it takes after the operation's scale.
+    pub numbers: &'static [f32],
     /// Whether the job's blocks are a model's weights.
     pub has_weights: bool,
     /// The first version of ggml that takes such a call. Earlier ones may abort on it.
@@ -27,6 +29,8 @@ pub(crate) struct EngineForm {
     pub op: Op,
     pub activations: &'static Scheme,
     pub index_bytes: usize,
+    /// The only schemes that it is checked with, each beside itself. If there are none, all are.
+    pub schemes: &'static [&'static str],
     /// As [`EngineCall::since`].
     pub since: [u32; 2],
 }
@@ -34,7 +38,14 @@ pub(crate) struct EngineForm {
 impl EngineCall {
     /// A function of weights and further inputs, which makes its own output.
     pub const fn on_weights(function: &'static str) -> Self {
-        Self { function, tensors: &[], dense: &[DST], has_weights: true, since: [0, 0] }
+        Self {
+            function,
+            tensors: &[],
+            dense: &[DST],
+            numbers: &[],
+            has_weights: true,
+            since: [0, 0],
+        }
     }
 }
 
@@ -47,6 +58,7 @@ impl EngineForm {
             op,
             activations: activations::schemes()[0],
             index_bytes: size_of::<i32>(),
+            schemes: &[],
             since,
         }
     }
@@ -65,5 +77,14 @@ impl Op {
             forms if forms.is_empty() => vec![EngineForm::usual(self.as_product().unwrap_or(self))],
             forms => forms,
         }
+    }
+
+    /// The places of those forms that are checked with a job's two schemes.
+    pub fn engine_forms_for(self, scheme: &Scheme, values: &Scheme) -> Vec<usize> {
+        let applies = |form: &EngineForm| {
+            form.schemes.is_empty() || (scheme == values && form.schemes.contains(&scheme.name))
+        };
+        let forms = self.engine_forms();
+        (0..forms.len()).filter(|&at| applies(&forms[at])).collect()
     }
 }

@@ -61,6 +61,9 @@ pub(super) fn build<'a>(
                     .chain([Var::Offset(operand)]),
             );
             constraints.require(Var::Offset(operand), ALIGNMENT);
+        } else if operand == DST && call.tensors.contains(&DST) {
+            // A copy into a cache starts at whichever row is next.
+            constraints.mentioned.insert(Var::Offset(DST));
         }
     }
     op.constrain(&mut contract);
@@ -136,7 +139,13 @@ fn graph(contract: &Contract, layout: &Layout) -> Graph {
             [] => (0..operands.len()).filter(|&at| operands[at].operand != DST).collect(),
             tensors => tensors.iter().filter_map(place).collect(),
         },
-        scale: contract.op.scale(contract, &layout.shape),
+        numbers: contract
+            .op
+            .scale(contract, &layout.shape)
+            .iter()
+            .chain(call.numbers)
+            .copied()
+            .collect(),
         has_weights: call.has_weights,
     }
 }

@@ -13,6 +13,12 @@ const DECODING_ROUNDINGS: f64 = 3.0;
 /// Kernels keep their weights down to an eighth, by adding up to 3 to the largest score. The exponential
 /// and its argument round at that size.
 const SHIFT_ROUNDINGS: f64 = 8.0;
+/// Those in a cap on scores, at the size of the cap: a division, a product, and four for `tanh`.
+const CAP_ROUNDINGS: f64 = 6.0;
+/// Those in a slope times the mask: the slope, and the product.
+const SLOPE_ROUNDINGS: f64 = 2.0;
+/// The slope is a power in f32, whose base is rounded and whose exponent is below 128.
+const POWER_ERROR: f64 = power_of_two(-16);
 /// Smaller blocks are those that a scheme without a zero scale has for zeros.
 const NEGLIGIBLE: f64 = power_of_two(-100);
 
@@ -39,6 +45,26 @@ pub struct LiveKey<'a> {
     pub value: &'a [u8],
     /// What is added to its score.
     pub mask: f32,
+}
+
+/// How a head's products with the keys become its scores.
+#[derive(Clone, Copy)]
+pub struct Scoring {
+    /// Multiplies each product.
+    pub scale: f32,
+    /// Takes a scaled product `s` to `cap * tanh(s / cap)`.
+    pub cap: Option<f32>,
+    /// Multiplies the mask.
+    pub slope: Option<f64>,
+    /// The score of one more key, whose value is zero.
+    pub sink: Option<f32>,
+}
+
+impl Scoring {
+    /// With a scale alone.
+    pub fn plain(scale: f32) -> Self {
+        Self { scale, cap: None, slope: None, sink: None }
+    }
 }
 
 /// The right output for one query.
@@ -91,16 +117,15 @@ impl Attention {
         self.keys.stored_size(block)
     }
 
-    /// The output for `query`, whose products with the keys are multiplied by `scale`. There is at least one
-    /// key. `decodes_exactly` promises that every scale is a power of two.
+    /// The output for `query`. There is at least one key. `decodes_exactly` promises that every scale is a power of two.
     pub fn attend(
         &self,
         query: &[f32],
-        scale: f32,
+        scoring: Scoring,
         live: &[LiveKey<'_>],
         decodes_exactly: bool,
     ) -> Attended {
-        let scores = self.scores(query, scale, live);
+        let scores = self.scores(query, scoring, live);
         let top = scores.iter().fold(f64::NEG_INFINITY, |top, &(score, _)| top.max(score));
         let is_even = scores.iter().all(|&(score, error)| score == 0.0 && error == 0.0);
         // Each weight, with how many times larger or smaller rounding can make it.
@@ -176,7 +201,7 @@ impl Attention {
         let decoding = if decodes_exactly && !has_sub_scales { 0.0 } else { DECODING_ROUNDINGS };
         let roundings =
             OUTPUT_ROUNDINGS + decoding + joining + 2.0 * (strong.len() as f64 - 1.0).max(0.0);
-        let (step, of_total) = (self.unit.ln_1p(), (live.len() - 1) as f64 * power_of_two(-24));
+        let (step, of_total) = (self.unit.ln_1p(), (scores.len() - 1) as f64 * power_of_two(-24));
         for (at, error) in errors.iter_mut().enumerate() {
             // For a small x, e^x - 1 is a little under x + x^2.
             let share = (roundings + (terms[at] - 1.0).max(0.0)) * step + of_total;
@@ -188,12 +213,12 @@ impl Attention {
         Attended {
             exact,
             errors,
-            weights: weights.iter().map(|(weight, _)| weight / total).collect(),
+            weights: weights[..live.len()].iter().map(|(weight, _)| weight / total).collect(),
         }
     }
 
-    /// Each key's score with its mask, and the most that rounding moves it by.
-    fn scores(&self, query: &[f32], scale: f32, live: &[LiveKey<'_>]) -> Vec<(f64, f64)> {
+    /// Each key's score with its mask, and the most that rounding moves it by. A sink comes last.
+    fn scores(&self, query: &[f32], scoring: Scoring, live: &[LiveKey<'_>]) -> Vec<(f64, f64)> {
         let scheme = self.schemes[0];
         let hot: Vec<_> = (0..query.len()).filter(|&at| query[at] != 0.0).collect();
         let largest = super::arithmetic::largest(query);
@@ -216,11 +241,21 @@ impl Attention {
                     error += (growth * q.abs() + moved) * size + q.abs() * self.floor / 8.0;
                 }
             }
-            let (scale, mask) = (f64::from(scale), f64::from(key.mask));
-            let score = score * scale + mask;
-            (score, error * scale + self.unit * (mask.abs() + score.abs()))
+            let (scale, mut mask) = (f64::from(scoring.scale), f64::from(key.mask));
+            (score, error) = (score * scale, error * scale);
+            if let Some(cap) = scoring.cap.map(f64::from) {
+                // The slope of `tanh` is at most one.
+                (score, error) =
+                    (cap * (score / cap).tanh(), error + CAP_ROUNDINGS * self.unit * cap);
+            }
+            if let Some(slope) = scoring.slope {
+                mask *= slope;
+                error += (POWER_ERROR + SLOPE_ROUNDINGS * self.unit) * mask.abs();
+            }
+            (score + mask, error + self.unit * (mask.abs() + (score + mask).abs()))
         };
-        live.iter().map(of_key).collect()
+        let sink = scoring.sink.map(|sink| (f64::from(sink), self.unit * f64::from(sink.abs())));
+        live.iter().map(of_key).chain(sink).collect()
     }
 
     fn is_zero(&self, row: &[u8]) -> bool {
@@ -250,7 +285,12 @@ mod tests {
             rows.iter().map(|(key, value, mask)| LiveKey { key, value, mask: *mask }).collect();
         let mut one_hot = [0.0; 32];
         one_hot[7] = query;
-        Attention::new(q8_0, q8_0, precision, false).attend(&one_hot, 0.5, &live, true)
+        Attention::new(q8_0, q8_0, precision, false).attend(
+            &one_hot,
+            Scoring::plain(0.5),
+            &live,
+            true,
+        )
     }
 
     #[test]
@@ -266,6 +306,17 @@ mod tests {
             attend(Precision::F32, 1.0, &[(6, 100, -2.0), (0, 0, 0.0)]);
         let weight = 1.0 / (1.0 + (-1.0_f64).exp());
         assert!((weights[0] - weight).abs() < 1e-12 && (exact[0] - 100.0 * weight).abs() < 1e-10);
+    }
+
+    #[test]
+    fn a_cap_comes_before_the_sloped_mask_and_a_sink_takes_weight_and_gives_nothing() {
+        let (q8_0, key, value) = (Scheme::named("q8_0").unwrap(), block(1), block(90));
+        let scoring = Scoring { scale: 0.25, cap: Some(2.0), slope: Some(0.5), sink: Some(1.0) };
+        let live = [LiveKey { key: &key, value: &value, mask: -3.0 }];
+        let attended = Attention::new(q8_0, q8_0, Precision::F32, false)
+            .attend(&[1.0; 32], scoring, &live, true);
+        let behind_sink = 1.0 - (2.0 * 4.0_f64.tanh() - 1.5);
+        assert!((attended.exact[0] - 90.0 / (1.0 + behind_sink.exp())).abs() < 1e-10);
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! Which blocks a right quantiser can give. `docs/cache.md` derives the margins.
 
-use super::{Fit, Quantiser, Step, inverse};
+use super::{Fit, Quantiser, Step};
 use crate::deviation::{Further, union};
 use crate::scale::power_of_two;
 use crate::{Deviation, Deviations, Finding, Output, ScaleClass, ScaleFormat, Value};
@@ -93,8 +93,8 @@ impl Quantiser {
     fn judge_codes(&self, step: Step, x: &[f32], actual: &[u8], nearest: &mut Nearest) {
         let factor = match self.rule.fit {
             Fit::MeanMagnitude => 1.0,
-            _ if step.scale.is_normal() => 1.0 / f64::from(step.scale),
-            _ => inverse(step.scale).into(),
+            _ if step.scale == 0.0 => 0.0,
+            _ => 1.0 / f64::from(step.scale),
         };
         // Many quantisers add this before they cut off the fraction, and that sum rounds too.
         let shift = if self.is_even { 0.5 - f64::from(self.levels[0].0) } else { 0.0 };

@@ -4,7 +4,7 @@ use qconform_reference::internal::Width;
 use qconform_reference::{Scheme, fast};
 use qconform_vectors::internal::CacheBlocks;
 
-use super::{K, MASK, Q, V, heads, reference, scale};
+use super::{K, MASK, Q, SINKS, V, bias_and_cap, heads, reference, scale};
 use crate::case::{Exactness, Shape};
 use crate::op::{Contract, Draw, Recipe, activations};
 use crate::rng::Rng;
@@ -168,6 +168,9 @@ impl Inputs {
             Self::Stretches => maker.even(true),
             Self::Ordinary => maker.ordinary(),
         }
+        if draw.case.inputs.contains_key(&SINKS) {
+            draw.case.set(SINKS, maker.sinks());
+        }
         let Maker { keys, values, mut q, mask, .. } = maker;
         activations::fit(contract.activations, &mut q, false);
         let case = &mut draw.case;
@@ -245,6 +248,11 @@ impl Maker<'_> {
         }
     }
 
+    /// Some lie ahead of most scores, and some behind.
+    fn sinks(&mut self) -> Vec<f32> {
+        (0..heads(&self.shape)).map(|_| self.between(-3.0, 5.0)).collect()
+    }
+
     fn few(&mut self) {
         self.three_elements();
         for query in self.queries() {
@@ -255,8 +263,11 @@ impl Maker<'_> {
                 self.rng.below(self.shape.rows),
                 self.rng.below(self.shape.rows),
             ];
+            // Each slope of ALiBi shows under a mask of about its inverse.
+            let reach =
+                if bias_and_cap(self.contract)[0].is_some() { 2 << self.rng.below(8) } else { 1 };
             for key in keys {
-                let bias = self.between(-1.0, 1.0);
+                let bias = self.between(-1.0, 1.0) * reach as f32;
                 self.unmask(query, key, bias);
             }
         }

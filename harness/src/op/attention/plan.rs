@@ -1,8 +1,8 @@
 //! The plan of attention: both sides of what kernels are chosen by, and every kind of input on each path.
 
 use super::inputs::Inputs;
-use super::{CACHE_TYPES, K, MASK, Q, V};
-use crate::case::{DST, Shape, Slack, Var};
+use super::{CACHE_TYPES, K, MASK, Q, V, bias_and_cap};
+use crate::case::{DST, Holds, Shape, Slack, Var};
 use crate::op::{Contract, Digest, Planner, Purpose, Series};
 use crate::stop::Stop;
 
@@ -38,7 +38,14 @@ const SAMPLE: usize = 4;
 /// Whether an engine's job gets only a sample. Each of its caches' types has the whole plan beside itself.
 pub(super) fn is_brief(contract: &Contract) -> bool {
     contract.is_of_engine
-        && (contract.scheme != contract.values || !CACHE_TYPES.contains(&contract.scheme.name))
+        && (contract.scheme != contract.values
+            || !CACHE_TYPES.contains(&contract.scheme.name)
+            || has_extras(contract))
+}
+
+/// Whether an engine's job has sinks, ALiBi or a cap on scores. Those matter on every path, but not to codes.
+fn has_extras(contract: &Contract) -> bool {
+    contract.op.holding(Holds::Addends).is_some() || bias_and_cap(contract) != [None; 2]
 }
 
 /// Makes shapes of one head size.
@@ -69,7 +76,7 @@ impl<'a> Shapes<'a> {
 pub(super) fn generated(planner: &mut Planner<'_>) -> Result<(), Stop> {
     let (contract, usual) = (planner.contract, Shapes::usual(planner));
     let is_sample = planner.is_quick() || is_brief(contract);
-    if is_brief(contract) {
+    if is_brief(contract) && !has_extras(contract) {
         for queries in PATHS {
             add(planner, Inputs::Few, usual.of(PADDED, queries, (2, 4)), 1, Purpose::Shape)?;
         }
@@ -216,6 +223,11 @@ fn views(usual: Shapes<'_>) -> Vec<Shape> {
 pub(super) fn real_sizes(planner: &mut Planner<'_>) -> Result<(), Stop> {
     const MAX_KEYS: usize = 32_768;
     let (contract, usual) = (planner.contract, Shapes::usual(planner));
+    if has_extras(contract) {
+        for (keys, queries) in [(4096, 1), (8192, 4)] {
+            add(planner, Inputs::Few, usual.of(keys, queries, (2, 3)), 2, Purpose::RealSize)?;
+        }
+    }
     if is_brief(contract) {
         return add(planner, Inputs::Stretches, usual.of(2048, 1, (1, 2)), 1, Purpose::RealSize)
             .map(drop);

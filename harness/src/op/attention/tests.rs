@@ -4,7 +4,7 @@ use half::f16;
 use qconform_reference::{Role, Scheme, fast};
 use qconform_vectors::Profile;
 
-use super::{Attention, heads, value_cols};
+use super::{PLAIN as ATTENTION, heads, value_cols};
 use crate::case::Var;
 use crate::check::{Settings, Totals, sweep};
 use crate::clock::Clock;
@@ -107,7 +107,7 @@ fn compute(way: Way, layout: &Layout, buffers: &[&mut [u8]]) -> Vec<f32> {
 }
 
 fn check(way: Way, claims_f16: bool, profile: Profile) -> Totals {
-    let (op, clock) = (Op(&Attention), Clock::new(&drop));
+    let (op, clock) = (Op(&ATTENTION), Clock::new(&drop));
     let mut contract = told_everything(op, scheme());
     contract.constraints.mentioned.remove(&Var::Scale);
     contract.constraints.broadcasts = true;
