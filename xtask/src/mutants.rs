@@ -28,7 +28,7 @@ const MUTANTS_PER_WORKER: usize = 32;
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// How many mutants that build to score
-    #[arg(long, default_value_t = 1800)]
+    #[arg(long, default_value_t = 2500)]
     count: usize,
     /// Chooses the mutants
     #[arg(long, default_value_t = 1)]
@@ -36,6 +36,9 @@ pub(crate) struct Args {
     /// Only this backend's kernels
     #[arg(long, value_delimiter = ',', value_parser = ["wgpu", "vulkan", "opencl"])]
     backend: Vec<String>,
+    /// Only the mutants of these operations' kernels
+    #[arg(long, value_delimiter = ',', value_parser = witness::OPS)]
+    op: Vec<String>,
     /// Only the mutants whose description contains this
     #[arg(long, value_name = "TEXT")]
     matching: Option<String>,
@@ -80,6 +83,9 @@ pub(crate) fn run(args: &Args) -> Result<Exit> {
     });
     let mut mutants = language::draw(&languages, args.seed)?;
     mutants.retain(|mutant| args.matching.as_ref().is_none_or(|text| mutant.key.contains(text)));
+    mutants.retain(|mutant| {
+        args.op.is_empty() || args.op.iter().any(|op| op == mutant.witnesses[0].op())
+    });
     if args.list {
         mutants.iter().for_each(|mutant| println!("{}", mutant.key));
         return Ok(Exit::Passed);

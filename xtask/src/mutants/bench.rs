@@ -226,11 +226,13 @@ impl Trial<'_> {
         Ok(path)
     }
 
-    /// Leaves out the manifests and the other schemes, which are most of the files.
+    /// Leaves out the manifests and the other schemes, which are most of the files. Attention can
+    /// need a second scheme.
     fn may_include(&self, file: &str) -> bool {
         let stem = file.rsplit('/').next().and_then(|name| name.split('.').next());
         let scheme = stem.and_then(qconform_reference::Scheme::named);
-        !file.ends_with(".toml") && scheme.is_none_or(|scheme| scheme.name == self.witness.scheme)
+        let is_own = scheme.is_none_or(|scheme| scheme.name == self.witness.scheme);
+        !file.ends_with(".toml") && (is_own || self.witness.op() == "attention")
     }
 }
 

@@ -69,12 +69,11 @@ pub(super) fn draw(languages: &[Language], seed: u64) -> Result<Vec<Mutant<'_>>>
     let (mut mutants, mut seen) = (Vec::new(), BTreeSet::new());
     for language in languages {
         for (file, text) in language.files.iter().filter(|(file, _)| !file.ends_with(".toml")) {
-            let stem = Path::new(file).file_stem().unwrap_or_default().to_string_lossy();
             for change in changes(text) {
                 let key =
                     format!("{}/{file} {}: {}", language.folder, change.function, change.marked);
                 if seen.insert(key.clone()) {
-                    let witnesses = witnesses(&stem, &change.function)?;
+                    let witnesses = witnesses(file, &change.function)?;
                     mutants.push(Mutant { key, language, file, change, witnesses });
                 }
             }
@@ -89,6 +88,7 @@ pub(super) fn draw(languages: &[Language], seed: u64) -> Result<Vec<Mutant<'_>>>
 #[cfg(test)]
 mod tests {
     use super::super::score;
+    use super::super::witness::OPS;
     use super::*;
     use crate::util;
 
@@ -99,13 +99,13 @@ mod tests {
     #[test]
     fn a_sample_follows_its_seed_and_reaches_every_operation_in_every_language() {
         let languages = languages();
-        let sample = |seed| draw(&languages, seed).unwrap().into_iter().take(1800);
+        let sample = |seed| draw(&languages, seed).unwrap().into_iter().take(2500);
         let keys = |seed| sample(seed).map(|mutant| mutant.key).collect::<Vec<_>>();
         assert_eq!(keys(1), keys(1));
         assert_ne!(keys(1), keys(2));
         let reached: BTreeSet<_> =
             sample(1).map(|mutant| (mutant.language.folder, mutant.witnesses[0].op())).collect();
-        assert_eq!(reached.len(), 3 * 7, "{reached:?}");
+        assert_eq!(reached.len(), 3 * OPS.len(), "{reached:?}");
     }
 
     #[test]

@@ -10,6 +10,7 @@ use serde::Deserialize;
 
 use super::language::Mutant;
 use super::record::Record;
+use super::witness::OPS;
 use crate::util;
 
 #[derive(Deserialize)]
@@ -77,7 +78,7 @@ pub(super) fn report(all: &[(&Mutant, &Record)], reasons: &BTreeMap<String, Stri
     for folder in ["wgsl", "glsl", "opencl"] {
         row(folder, &|mutant, _| mutant.language.folder == folder);
     }
-    for op in ["dequant", "get_rows", "mat_vec", "mat_mul", "mat_mul_id", "repack", "scales"] {
+    for op in OPS {
         row(op, &|mutant, _| mutant.witnesses[0].op() == op);
     }
     row("ggml can check", &|_, record| record.ggml.is_some());

@@ -3,6 +3,8 @@
 //! A shared file is part of a hundred jobs, and a survivor would have to pass them all. These few
 //! reach every line of it between them. Leaving a job out can only lower the score.
 
+use std::path::Path;
+
 use anyhow::{Result, bail};
 use qconform_reference::Scheme;
 
@@ -45,14 +47,39 @@ const RULES: &[(&str, &[&str], &[&str])] = &[
     ("restore", &[], &RESTORES),
     ("planes", &["shuffled", "join", "restore", "low_bytes"], &RESTORES),
     ("planes", &[], &["repack_transposed/q5_k", "repack/q6_k"]),
+    ("encode", &["bounds"], &["set_rows/q4_1"]),
+    ("encode", &["round_away", "pack_signed", "sum_of"], &["set_rows/q8_1"]),
+    ("encode", &["one_if"], &["set_rows/mxfp4"]),
+    ("encode", &["quotient"], &["set_rows/q8_k"]),
+    ("encode", &["number", "-"], &["set_rows/q4_0", "set_rows_f16_i64/q8_0"]),
+    ("encode", &[], &["set_rows/q5_0"]),
+    ("assemble", &[], &["set_rows/mxfp4", "set_rows/q5_0"]),
+    ("quantize", &[], &["set_rows/q4_0", "quantize/q4_0"]),
+    ("cache", &[], &["attention/q4_0", "attention/q8_0"]),
+    ("attention", &[], &["attention/q4_0"]),
 ];
 
 const RESTORES: [&str; 3] = ["restore_transposed/q5_k", "restore/mxfp4", "restore/q6_k"];
 
-/// The jobs for a change to `function` in the file `stem`. Never empty.
-pub(super) fn witnesses(stem: &str, function: &str) -> Result<Vec<Witness>> {
+/// What [`Witness::op`] can give.
+pub(super) const OPS: [&str; 9] = [
+    "dequant",
+    "get_rows",
+    "mat_vec",
+    "mat_mul",
+    "mat_mul_id",
+    "repack",
+    "scales",
+    "quantize",
+    "attention",
+];
+
+/// The jobs for a change to `function` in `file`, a path in its language's folder. Never empty.
+pub(super) fn witnesses(file: &str, function: &str) -> Result<Vec<Witness>> {
+    let stem = &*Path::new(file).file_stem().unwrap_or_default().to_string_lossy();
     if let Some(scheme) = Scheme::named(stem) {
-        return Ok(vec![Witness { name: "dequant", scheme: scheme.name }]);
+        let name = if file.starts_with("encoders/") { "set_rows" } else { "dequant" };
+        return Ok(vec![Witness { name, scheme: scheme.name }]);
     }
     let rule = RULES.iter().find(|(file, functions, _)| {
         *file == stem && (functions.is_empty() || functions.contains(&function))
@@ -70,6 +97,7 @@ impl Witness {
         match self.name.split('_').next() {
             Some("repack" | "restore") => format!("repack/{}.toml", self.scheme),
             Some(file @ ("convert" | "view")) => format!("{file}.toml"),
+            Some("set") => "set_rows.toml".to_owned(),
             _ => format!("{}.toml", self.name),
         }
     }
@@ -79,6 +107,7 @@ impl Witness {
         match self.name.split('_').next() {
             Some("repack" | "restore") => "repack",
             Some("convert" | "view") => "dequant",
+            Some("set") => "quantize",
             _ if self.name == "mat_vec_q8" => "mat_vec",
             _ => self.name,
         }

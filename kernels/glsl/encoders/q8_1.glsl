@@ -1,0 +1,18 @@
+// Q8_1: as Q8_0, with the sum of the codes times the scale before it is narrowed.
+// Fields: d@0 s@2 qs@4
+#define BLOCK_LEN 32
+#define BLOCK_BYTES 36
+#include "../encode.glsl"
+
+void encode(uint x) {
+    float d = abs(extreme(x)) / 127.0;
+    float factor = quotient(1.0, d);
+    float sum = 0.0;
+    for (uint i = 0; i < BLOCK_LEN; i += 4) {
+        vec4 q = round_away(numbers(x, i) * factor);
+        put(4 + i, pack_signed(q));
+        sum += sum_of(q);
+    }
+    put_f16(0, d);
+    put_f16(2, sum * d);
+}
