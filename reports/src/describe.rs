@@ -70,6 +70,9 @@ impl JobRecord {
             Verdict::Permitted => {
                 format!("{judged}, permitted: {}{apart}", self.deviation_list())
             }
+            Verdict::Exact if self.ordinary > 0 && self.ordinary == self.elements => {
+                format!("{elements} within the rounding bound")
+            }
             Verdict::Exact => format!("{judged} exact{apart}"),
             Verdict::Unsupported => match self.log.lines().next() {
                 Some(lack) => format!("unsupported: {lack}"),

@@ -155,7 +155,7 @@ impl Totals {
                 digest = digest.wrapping_add(place);
             }
         }
-        if case.exactness == Exactness::Ordinary {
+        if case.exactness == Exactness::Ordinary || subject.yields() == Yields::Means {
             totals.ordinary = totals.elements - totals.unjudged;
         }
         if totals.mismatches > 0 || !seen.strays.is_empty() {

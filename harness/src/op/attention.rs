@@ -301,7 +301,11 @@ impl Operation for Attention {
                     let finding = match () {
                         _ if !(exact + error).is_finite() => Finding::Unjudged,
                         _ if actual == expected => continue,
-                        _ if is_within(exact, error, kind, actual) => Finding::Exact,
+                        // Only a snapshot needs to hear of an output that is right but not the nearest.
+                        _ if is_within(exact, error, kind, actual) => match differences.counts {
+                            Some(_) => continue,
+                            None => Finding::Exact,
+                        },
                         _ => Finding::Wrong,
                     };
                     (differences.report)(Difference { index, source, expected, actual, finding });

@@ -32,7 +32,7 @@ pub(crate) struct Difference {
 pub(crate) struct Differences<'a> {
     pub report: &'a mut dyn FnMut(Difference),
     /// If this is given, zeros of the other sign and unjudged elements may be counted here in place
-    /// of being reported. That is several times faster where they are common.
+    /// of being reported, and outputs within their bound may go unreported. That is several times faster where they are common.
     pub counts: Option<&'a mut judge::Tally>,
 }
 

@@ -149,19 +149,23 @@ impl Attention {
             live.iter().zip(&weights).filter(|(key, _)| !self.is_zero(key.value)).collect();
         let mut rows = vec![0.0; shown.len() * cols];
         let (mut exact, mut sizes, mut lost, mut terms) =
-            (vec![0.0; cols], vec![0.0; cols], vec![0.0; cols], vec![0.0; cols]);
+            (vec![0.0; cols], vec![0.0; cols], vec![0.0; cols], vec![0.0_f64; cols]);
         for (&(key, pair @ &(weight, doubt)), row) in shown.iter().zip(rows.chunks_mut(cols)) {
             fast::decode(scheme, key.value, row);
-            let is_faint = is_faint(pair);
-            for (first, block) in
-                (0..).step_by(scheme.block_len).zip(key.value.chunks(scheme.block_bytes))
-            {
+            let (is_faint, share, most) = (is_faint(pair), weight / total, weight * doubt);
+            let (sizes, counted) = if is_faint { (&mut lost, 0.0) } else { (&mut sizes, 1.0) };
+            for (exact, value) in exact.iter_mut().zip(&*row) {
+                *exact += share * f64::from(*value);
+            }
+            // Without offsets an element has its own size, and a row is one run.
+            let run = if self.has_offsets { scheme.block_len } else { cols };
+            for (first, block) in (0..cols).step_by(run).zip(key.value.chunks(scheme.block_bytes)) {
                 let of_block = if self.has_offsets { self.values.stored_size(block) } else { 0.0 };
-                for at in first..first + scheme.block_len {
-                    let size = of_block.max(row[at].abs().into());
-                    exact[at] += weight / total * f64::from(row[at]);
-                    (if is_faint { &mut lost } else { &mut sizes })[at] += weight * doubt * size;
-                    terms[at] += f64::from(!is_faint && size > NEGLIGIBLE);
+                let sums = sizes[first..].iter_mut().zip(&mut terms[first..]);
+                for ((sum, terms), value) in sums.zip(&row[first..first + run]) {
+                    let size = of_block.max(value.abs().into());
+                    *sum += most * size;
+                    *terms += if size > NEGLIGIBLE { counted } else { 0.0 };
                 }
             }
         }
