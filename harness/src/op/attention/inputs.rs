@@ -16,8 +16,9 @@ const LARGEST_VALUE: f64 = 128.0;
 const LARGEST_SPARSE_VALUE: f64 = 2048.0;
 /// In such a mean, this many terms are not zero. The loss of any one shows beside the rounding of all.
 const SPARSE_TERMS: usize = 16;
-/// How far a key must lie behind another to have no weight in any type.
-const FAR_BEHIND: f32 = 40.0;
+/// How far a key must lie behind another to have no weight in any type, and how far for the inverse of
+/// its weight to overflow an f32.
+const FAR_BEHIND: [f32; 2] = [40.0, 160.0];
 /// The smallest tile of keys that a kernel has.
 const TILE: usize = 16;
 /// A long row has about this many edges of tiles. Work is split at multiples of larger tiles.
@@ -369,7 +370,7 @@ impl Maker<'_> {
             let level = [100.0, -120.0, 0.0][self.turn(query) % 3];
             for _ in 0..BEHIND {
                 let key = self.rng.below(self.shape.rows);
-                self.unmask(query, key, level - FAR_BEHIND);
+                self.unmask(query, key, level - FAR_BEHIND[self.turn(query) / 3 % 2]);
             }
             self.unmask(query, self.edge(self.turn(query)), level);
         }
