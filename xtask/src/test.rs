@@ -60,6 +60,8 @@ enum Step {
     Upstream,
     /// The quick part of `cargo xtask upstream --products`
     Products,
+    /// The quick part of `cargo xtask upstream --cache`
+    Cache,
 }
 
 /// Runs every step, whatever became of those before it.
@@ -113,7 +115,7 @@ impl Step {
             Self::Engine => vec![CCompiler, Cmake, Ggml],
             Self::Conform | Self::Upstream => vec![Vulkan, OpenCl, Glslc],
             Self::Lavapipe26 => vec![Vulkan, Glslc, Lavapipe26],
-            Self::Products => setup::NEWER_DRIVERS.to_vec(),
+            Self::Products | Self::Cache => setup::NEWER_DRIVERS.to_vec(),
         }
     }
 
@@ -154,6 +156,7 @@ impl Step {
             }
             Self::Upstream => xtask(&["upstream", "--quick"]),
             Self::Products => xtask(&["upstream", "--products", "--quick"]),
+            Self::Cache => xtask(&["upstream", "--cache", "--quick"]),
         }
     }
 }

@@ -54,14 +54,30 @@ const QUICK_PRODUCTS: [&str; 6] = [
     "opencl/*/mul_mv_mxfp4_f32.cl/*",
 ];
 
+/// The jobs of `--cache --quick`: every kernel, and the findings.
+const QUICK_CACHE: [&str; 6] = [
+    "vulkan/quantize/{copy_to_quant.comp/q5_1,set_rows_f16_i32/iq4_nl,quantize_q8_1.comp/q8_1}",
+    "vulkan/attention/flash_attn_one_query/q4_0",
+    "opencl/quantize/*_q8_0_soa_i64/*",
+    "wgpu/quantize/set_rows_quant.wgsl/q8_0",
+    "vulkan/quantize/copy_to_quant_at_offset/*",
+    "wgpu/quantize/set_rows_pairs_any_view/*",
+];
+
 /// Check the published kernels of ggml and other engines
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// Check their products, on lavapipe 26 and PoCL 7
-    #[arg(long)]
+    #[arg(long, group = "part")]
     products: bool,
-    /// Check the products with this machine's own drivers and glslc
-    #[arg(long, requires = "products")]
+    /// Check ggml's quantisers and its attention, on the same drivers
+    #[arg(long, group = "part")]
+    cache: bool,
+    /// Check the products that need an NVIDIA GPU, with this machine's own drivers and glslc
+    #[arg(long, group = "part", conflicts_with = "quick")]
+    gpu: bool,
+    /// With --products or --cache, use this machine's own drivers and glslc
+    #[arg(long, requires = "part")]
     own_drivers: bool,
     /// Run a sample of the kernels on the quick profile
     #[arg(long)]
@@ -76,14 +92,18 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: &Args) -> Result<Exit> {
     let mut command = Command::new(util::qconform()?);
-    if args.products && !args.own_drivers {
+    if (args.products || args.cache) && !args.own_drivers {
         setup::require(&setup::NEWER_DRIVERS, args.install)?;
         setup::use_newer_drivers(&mut command)?;
     } else {
         setup::require(&[Need::Vulkan, Need::OpenCl, Need::Glslc], args.install)?;
     }
     let (name, manifests, sample) = if args.products {
-        ("upstream-products", stage_products()?, &QUICK_PRODUCTS[..])
+        ("upstream-products", stage_part("products", &PRODUCT_SOURCES)?, &QUICK_PRODUCTS[..])
+    } else if args.cache {
+        ("upstream-cache", stage_part("cache", &[])?, &QUICK_CACHE[..])
+    } else if args.gpu {
+        ("upstream-gpu", stage_part("gpu", &[])?, &[][..])
     } else {
         ("upstream", stage_decoders()?, &QUICK[..])
     };
@@ -119,12 +139,12 @@ fn stage_decoders() -> Result<PathBuf> {
     Ok(stage)
 }
 
-/// Copies the products with their manifests, and gives the folder of the manifests.
-fn stage_products() -> Result<PathBuf> {
-    let stage = util::target_dir().join("upstream-products");
-    let manifests = stage.join("products");
-    copy_files(&util::root().join("upstream/products"), &manifests)?;
-    copy_sources(&PRODUCT_SOURCES, &stage)?;
+/// Copies the manifests in one folder of `upstream/` with their kernels, and gives the copy of that folder.
+fn stage_part(folder: &str, sources: &[Source]) -> Result<PathBuf> {
+    let stage = util::target_dir().join(format!("upstream-{folder}"));
+    let manifests = stage.join(folder);
+    copy_files(&util::root().join("upstream").join(folder), &manifests)?;
+    copy_sources(sources, &stage)?;
     Ok(manifests)
 }
 
