@@ -86,11 +86,12 @@ pub(in crate::bench) const SUITE: Suite = Suite {
     pool: Pool::EveryChange,
     patches: &[
         // The peer quantises a random half of its inputs with an importance matrix of ones. That search
-        // takes most of its time on attention, and only moves some codes of those random inputs.
+        // takes most of its time on attention, and only moves some codes of those random inputs. No mutant
+        // is on while it makes them.
         Patch {
             file: "../ggml.c",
             old: "const size_t start_row = start / n_per_row;",
-            new: "const size_t start_row = start / n_per_row; \
+            new: "const size_t start_row = start / n_per_row; mutants_enable(0); \
                   if (!ggml_quantize_requires_imatrix(type)) imatrix = NULL;",
         },
         // ggml's CPU back end has tiles and splits only for a cache of floats, and its GPU back ends have

@@ -7,10 +7,13 @@
 #define MUTANT_LIMIT 4096
 #define MUTANT(n) ((mutants_reached[n] || (mutants_reached[n] = 1)) && mutant_active == (n))
 
-__attribute__((weak)) unsigned char mutants_unrecorded[MUTANT_LIMIT];
-__attribute__((weak)) unsigned char *mutants_reached = mutants_unrecorded;
-__attribute__((weak)) unsigned char *mutants_recorded = mutants_unrecorded;
-__attribute__((weak)) int mutant_chosen = -1, mutant_active = -1;
+// All of ggml's libraries must share these. The base library would otherwise hide a copy of its own,
+// which the reference mode does not turn off, and the peer would compare its mutants with themselves.
+#define MUTANT_SHARED __attribute__((weak, visibility("default")))
+MUTANT_SHARED unsigned char mutants_unrecorded[MUTANT_LIMIT];
+MUTANT_SHARED unsigned char *mutants_reached = mutants_unrecorded;
+MUTANT_SHARED unsigned char *mutants_recorded = mutants_unrecorded;
+MUTANT_SHARED int mutant_chosen = -1, mutant_active = -1;
 
 static inline void mutants_enable(int is_on) {
     mutant_active = is_on ? mutant_chosen : -1;
