@@ -75,7 +75,7 @@ fn every_operation_passes_and_the_arithmetic_is_told() {
         sandbox.run(["run", &flag(), "--scheme=q4_k,f8_e4m3", "--profile=quick", "--device=CPU ("]);
     ended.exits(0).says("8-bit/256 x, f32 sum: q4_k").says("this ggml has no such type");
     let ops: Vec<_> = sandbox.results().results.into_iter().map(|job| job.op).collect();
-    assert_eq!(ops, ["dequant", "get_rows", "mat_vec", "mat_mul", "mat_mul_id"]);
+    assert_eq!(ops, ["dequant", "get_rows", "mat_vec", "mat_mul", "mat_mul_id", "attention"]);
     assert!(sandbox.read("qconform.out/index.html").contains("8-bit/256 x, f32 sum"));
     sandbox.run(["devices", &flag()]).exits(0).says("CPU REPACK (");
 }
@@ -83,7 +83,7 @@ fn every_operation_passes_and_the_arithmetic_is_told() {
 #[test]
 fn a_run_in_which_nothing_is_offered_is_not_judged() {
     Sandbox::new()
-        .run(["run", &flag(), "--scheme=q8_k"])
+        .run(["run", &flag(), "--scheme=q8_k", "--op=mat_vec,attention"])
         .exits(2)
         .says("ggml has no weights of this type");
 }

@@ -97,8 +97,8 @@ fn a_stride_that_the_kernel_ignores_is_not_guessed_away() {
 fn a_quantiser_is_not_called_a_dequantiser() {
     let sandbox = Sandbox::new();
     sandbox.write("k.cl", "kernel void quantize_q8_0(global const float *src, global uchar *dst) { dst[0] = src[0]; }");
-    sandbox.run(["init", "k.cl"]).exits(0).says("is a quantiser");
-    assert!(sandbox.read("k.toml").contains("op = \"?\""));
+    sandbox.run(["init", "k.cl"]).exits(0);
+    assert!(sandbox.read("k.toml").contains("op = \"quantize\""));
 }
 
 #[test]

@@ -156,9 +156,10 @@ impl<'a> Floats<'a> {
         let size = power_of_two(draw.within(exponents));
         let fraction = match number / 2 % 4 {
             0 => uniform(draw),
-            // Halfway between two f16s, or a little to either side.
+            // Halfway between two f16s, or a little to either side. Past the last, rounding carries into the exponent.
             turn => {
-                (2 * draw.below(1024) + 1) as f32 / 2048.0 + (turn as f32 - 2.0) * power_of_two(-15)
+                (2 * draw.below(1200).min(1023) + 1) as f32 / 2048.0
+                    + (turn as f32 - 2.0) * power_of_two(-15)
             }
         };
         let is_summed = self.quantiser.scheme().field("s").is_some();

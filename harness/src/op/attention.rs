@@ -33,6 +33,16 @@ const WITH_SINKS: Attention = Attention(&Facts {
     }),
     ..FACTS
 });
+const WITH_SHARED_MASK: Attention = Attention(&Facts {
+    operands: &[
+        OPERANDS[0],
+        OPERANDS[1],
+        OPERANDS[2],
+        OPERANDS[3],
+        OperandSpec { extents: |shape, _| [shape.rows, shape.own[0], 1, 1], ..OPERANDS[4] },
+    ],
+    ..FACTS
+});
 const WITH_ALIBI: Attention =
     Attention(&Facts { in_engines: Some(EngineCall { numbers: &[8.0, 0.0], ..CALL }), ..FACTS });
 const WITH_CAP: Attention =
@@ -47,7 +57,7 @@ const SINKS: Operand = Operand { slot: 10, name: "sinks" };
 /// In every model whose rows of `v` are shorter than those of `k`, they are so by this many elements.
 const ROTARY: usize = 64;
 /// Every model's head size is a multiple of this, or else no block fits it.
-const HEAD_STEP: usize = 16;
+const HEAD_STEP: usize = 8;
 /// The types that llama.cpp keeps its cache in.
 const CACHE_TYPES: [&str; 9] =
     ["f32", "f16", "bf16", "q8_0", "q4_0", "q4_1", "iq4_nl", "q5_0", "q5_1"];
@@ -129,9 +139,13 @@ fn value_cols(shape: &Shape, cols: usize) -> usize {
 
 /// One over the root of the head size. A subject that is told it also gets others, as some models have.
 fn scale(contract: &Contract, shape: &Shape) -> f32 {
-    let is_usual =
-        !contract.constraints.mentions(Var::Scale) || (shape.rows + shape.own[0]) % 3 != 1;
-    (if is_usual { 1.0 } else { 0.625 }) / (contract.cols(shape) as f32).sqrt()
+    let usual = 1.0 / (contract.cols(shape) as f32).sqrt();
+    match (shape.rows + shape.own[0]) % 3 {
+        1 if contract.constraints.mentions(Var::Scale) => {
+            [0.625 * usual, 1.0][shape.own[0] / 2 % 2]
+        }
+        _ => usual,
+    }
 }
 
 /// ALiBi's largest bias and the cap on scores, where the job has them.
@@ -166,8 +180,9 @@ struct Judge<'a> {
 impl Judge<'_> {
     /// The keys that the mask leaves to a query, which is counted over all sequences.
     fn unmasked(&self, query: usize) -> Vec<(usize, f32)> {
-        let mask =
-            &self.case.get::<f32>(MASK)[query * self.case.shape.rows..][..self.case.shape.rows];
+        // Sequences may share one mask.
+        let (all, keys) = (self.case.get::<f32>(MASK), self.case.shape.rows);
+        let mask = &all[query * keys % all.len()..][..keys];
         mask.iter().copied().enumerate().filter(|(_, mask)| *mask != f32::NEG_INFINITY).collect()
     }
 
@@ -228,6 +243,10 @@ impl Operation for Attention {
             further("sinks", Op(&WITH_SINKS)),
             further("alibi", Op(&WITH_ALIBI)),
             further("softcap", Op(&WITH_CAP)),
+            EngineForm {
+                schemes: &["f16", "q8_0"],
+                ..further("shared_mask", Op(&WITH_SHARED_MASK))
+            },
         ]
     }
 
@@ -331,10 +350,10 @@ impl Operation for Attention {
                 format!("the value of key {}, the only one unmasked", unmasked[top].0)
             }
             _ => format!(
-                "a mean over {count} {}, in which key {} weighs {:.3}",
+                "a mean over {count} {}, of which key {} weighs most, with {:.3}%",
                 plural(count, "key"),
                 unmasked[top].0,
-                attended.weights[top]
+                100.0 * attended.weights[top]
             ),
         };
         let sequence = if case.shape.ne3 > 1 {
@@ -364,7 +383,7 @@ impl Operation for Attention {
 
     fn left_out(&self, contract: &Contract) -> Vec<&'static str> {
         let mut phrases = vec![match contract.is_of_engine {
-            true => "every query had a key, and each sequence one mask for all its heads",
+            true => "every query had a key, and all heads had one mask",
             false => "every query had a key, and none had ALiBi or a cap on its scores",
         }];
         phrases.extend(

@@ -28,7 +28,9 @@ pub(crate) struct Contract {
     pub is_of_engine: bool,
     /// The subject computes in f16 on purpose.
     pub f16_precision: bool,
+    /// Whether the device reads subnormal f16s, and whether it also converts to them.
     pub keeps_f16_subnormals: bool,
+    pub stores_f16_subnormals: bool,
     /// Bytes from one block to the next.
     pub block_stride: usize,
     /// With [`Yields::Groups`]: each output in turn, with how many elements share one of its values.
@@ -58,6 +60,7 @@ impl Contract {
             is_of_engine: false,
             f16_precision: false,
             keeps_f16_subnormals: false,
+            stores_f16_subnormals: false,
             block_stride: scheme.block_bytes,
             parts: Vec::new(),
             carried_fields: (0..scheme.fields.len()).collect(),

@@ -7,7 +7,9 @@ use super::{
     Contract, Difference, Differences, Draw, EngineCall, Explanation, Facts, Misreading, Operation,
     Planner, Purpose, Recipe, Yields, judge,
 };
-use crate::case::{Case, Holds, Operand, OperandSpec, OwnExtents, SLOTS, Shape, Slack, Var};
+use crate::case::{
+    Case, DST, Holds, Operand, OperandSpec, OwnExtents, SLOTS, SRC, Shape, Slack, Var,
+};
 use crate::stop::Stop;
 
 pub(super) struct GetRows;
@@ -101,6 +103,7 @@ impl Operation for GetRows {
         for rows in [1 << 8, 1 << 15, 50_257, 1 << 16] {
             planner.add_if_new(sampled(1, rows));
         }
+        add_runs(planner, |draw| draw.reduce_to_f16());
         planner.many_batches()?;
         planner.add_if_new(Shape { own: [1; 3], ..Shape::matrix(1, MANY_IDS) });
         planner.large_addresses()?;
@@ -174,6 +177,46 @@ pub(super) fn sampled(row_blocks: usize, rows: usize) -> Shape {
 /// A small matrix whose rows are picked over and over.
 fn repeating(row_blocks: usize, ids: usize) -> Shape {
     Shape { own: [ids, 1, 1], ..Shape::matrix(row_blocks, SAMPLED_IDS) }
+}
+
+/// Adds lists that are runs of rows, or look like one at the ends of every tile, with gaps on either side.
+/// `make` gives a case its other inputs.
+pub(super) fn add_runs(planner: &mut Planner<'_>, make: fn(&mut Draw<'_>)) {
+    const KINDS: usize = 4;
+    let recipe = Recipe::new(move |draw| {
+        make(draw);
+        let (Shape { rows, own: [count, ..], .. }, rng) = (draw.case.shape, &mut draw.rng);
+        for ids in draw.case.get_mut::<i32>(IDS).chunks_mut(count) {
+            ids.iter_mut()
+                .zip(rng.below(rows - count + 1) as i32..)
+                .for_each(|(id, row)| *id = row);
+            match draw.index as usize % KINDS {
+                0 => {}
+                1 => ids.chunks_exact_mut(8).for_each(|tile| tile.swap(3, 4)),
+                2 => ids.chunks_exact_mut(32).for_each(|tile| tile.swap(12, 20)),
+                // The pages of a cache, out of order.
+                _ => ids[count / 4..count * 3 / 4].rotate_left(count / 4),
+            }
+        }
+    });
+    for gaps in [[0, 0], [1, 0], [0, 1]] {
+        let mut shape = Shape { own: [64, 1, 1], ..Shape::matrix(4, 131) };
+        let row = |operand| planner.contract.items(operand, &shape)[0];
+        [shape.slack[SRC.slot].gaps[1], shape.slack[DST.slot].gaps[1]] =
+            [gaps[0] * row(SRC), gaps[1] * row(DST)];
+        let shape = planner.contract.constraints.legal(shape);
+        if planner.refusal(&shape).is_none()
+            && shape.own[0] <= shape.rows
+            && shape.is_tight() == (gaps == [0, 0])
+        {
+            planner.add_size(
+                &format!("runs of ids in {}", planner.contract.constraints.words(&shape)),
+                shape,
+                KINDS,
+                recipe.clone(),
+            );
+        }
+    }
 }
 
 /// Puts each batch's indices in runs, as a prompt's positions and a sorted batch have them. The

@@ -94,7 +94,8 @@ impl Contract {
         let (block, position) =
             (difference.source / self.positions(), difference.source % self.positions());
         let Explanation { formula, has_column } = self.op.explain(self, case, difference);
-        let has_rows = !self.ignores_rows() && self.yields() != Yields::Bytes;
+        let has_rows =
+            !self.ignores_rows() && !matches!(self.yields(), Yields::Bytes | Yields::Means);
         let column = block % case.shape.row_blocks * self.scheme.block_len + position;
         Mismatch {
             case: self.constraints.words(&case.shape),

@@ -289,7 +289,7 @@ impl Operation for Product {
             .as_ref()
             .is_none_or(|paths| paths.declared != Some(Arithmetic::default()));
         let phrases = [
-            (is_narrow, "activations and scales were such that no f16 could overflow"),
+            (is_narrow, "activations and scales were such that no f16 could overflow or underflow"),
             (self.kind == Kind::Vector && is_declared(contract), "x had one column only"),
             (!is_narrow, "a loss of the last few bits of an f32 x was within the bound"),
         ];

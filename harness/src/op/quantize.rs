@@ -7,7 +7,7 @@ use qconform_reference::internal::Quantiser;
 use qconform_reference::{Deviation, Finding, Output, Scheme};
 use qconform_vectors::internal::{FloatStyle, Floats};
 
-use super::get_rows::{IDS, INDICES, PICKED, sampled};
+use super::get_rows::{IDS, INDICES, PICKED, add_runs, sampled};
 use super::judge::ENOUGH_WRONG;
 use super::plan::{MAX_ROWS, MEDIUM, ROWS, SHORT};
 use super::{
@@ -133,6 +133,14 @@ fn fill(draw: &mut Draw<'_>, style: FloatStyle) {
     }
     let (period, rest) = x.split_at_mut(made);
     rest.chunks_mut(made).for_each(|x| x.copy_from_slice(&period[..x.len()]));
+    // Whole rows of zeros, or of one number, as padding tokens have.
+    for row in x.chunks_mut(contract.cols(&shape)).take(64).filter(|_| style == FloatStyle::Mixed) {
+        match draw.rng.below(24) {
+            0 | 1 => row.fill(0.0),
+            2 => row.fill(row[0].clamp(-100.0, 100.0)),
+            _ => {}
+        }
+    }
 
     if contract.op.holding(Holds::Indices).is_some() {
         // A cache is mostly filled in runs, and has any order once it is fragmented.
@@ -177,6 +185,12 @@ impl Operation for Quantize {
         vec![
             EngineForm { name: "set_rows", index_bytes: size_of::<i64>(), ..indexed },
             EngineForm { name: "set_rows_f16_i32", activations, since: [0, 26], ..indexed },
+            EngineForm {
+                name: "set_rows_i32",
+                schemes: &["q4_0", "q8_0"],
+                since: [0, 10],
+                ..indexed
+            },
             EngineForm { name: "cpy", ..dense },
             EngineForm { name: "cpy_f16", activations, ..dense },
         ]
@@ -332,8 +346,9 @@ impl Operation for Quantize {
         // A cache has as many rows as a context has tokens, and each launch writes a few of them.
         match self.0.own_extents {
             Some(_) => {
-                _ = planner
-                    .add_largest("a cache of 262,147 rows", MAX_ROWS, &|rows| sampled(1, rows))?
+                add_runs(planner, |draw| fill(draw, FloatStyle::Mixed));
+                planner
+                    .add_largest("a cache of 262,147 rows", MAX_ROWS, &|rows| sampled(1, rows))?;
             }
             None => planner.many_rows()?,
         }

@@ -113,6 +113,10 @@ pub(crate) fn refusal(device: &Device, job: &Job) -> Option<String> {
 }
 
 fn graph(contract: &Contract, layout: &Layout) -> Graph {
+    let call = call(contract.op);
+    // A model's copy into its cache joins the heads of a token into one row.
+    let is_reshaped =
+        call.tensors.contains(&DST) && call.dense.contains(&DST) && layout.shape.rows % 3 == 2;
     let placed = |(spec, &bytes): (&OperandSpec, &usize)| {
         let plain = |kind: Output| Scheme::named(kind.name()).expect("it is in the registry");
         let kind = match spec.holds {
@@ -126,11 +130,15 @@ fn graph(contract: &Contract, layout: &Layout) -> Graph {
             }
             Holds::Indices | Holds::Experts => Kind::Scheme(plain(Output::I32)),
         };
-        let View { extents, offset, strides, .. } = layout.views[spec.operand.slot];
+        let View { mut extents, offset, mut strides, .. } = layout.views[spec.operand.slot];
+        if spec.operand == DST && is_reshaped {
+            extents = [extents[0] * extents[1], extents[2], extents[3], 1];
+            strides = [strides[0], strides[2], strides[3], strides[3] * extents[2]];
+        }
         let is_view = layout.shape.slack(spec.operand) != Default::default();
         Placed { kind, extents, offset, strides, is_view, bytes }
     };
-    let (operands, call) = (contract.op.facts().operands, call(contract.op));
+    let operands = contract.op.facts().operands;
     let place = |operand: &Operand| operands.iter().position(|spec| spec.operand == *operand);
     Graph {
         function: call.function,

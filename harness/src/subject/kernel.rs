@@ -58,6 +58,8 @@ pub(super) fn build<'a>(
 
     let mut contract = contract(last.call.output);
     contract.keeps_f16_subnormals = probes.f16_subnormals == Some(true);
+    contract.stores_f16_subnormals =
+        contract.keeps_f16_subnormals && probes.f16_output_flush == Some(false);
     constraints::read(&mut contract, job, &steps)?;
     let characteristics = Characteristics {
         buffer_bytes: limits.buffer_bytes,

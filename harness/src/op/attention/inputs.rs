@@ -1,7 +1,7 @@
 //! The queries, masks and blocks of a case. Each kind makes one thing show far outside the bound.
 
 use qconform_reference::internal::Width;
-use qconform_reference::{Scheme, fast};
+use qconform_reference::{Output, Scheme, fast};
 use qconform_vectors::internal::CacheBlocks;
 
 use super::{K, MASK, Q, SINKS, V, bias_and_cap, heads, reference, scale};
@@ -47,6 +47,10 @@ pub(super) enum Inputs {
     Even,
     /// The same, but stretches of keys are masked out or weigh less.
     Stretches,
+    /// The same with one mask for all queries, so that whole tiles of it are hidden, zero or neither.
+    Tiles,
+    /// The same with no key hidden, and a mask that differs from key to key.
+    Unhidden,
     /// Real scales and a dense query, under a causal mask.
     Ordinary,
 }
@@ -64,6 +68,8 @@ impl From<Inputs> for Recipe {
             Inputs::Lead => "lead",
             Inputs::Even => "even",
             Inputs::Stretches => "stretches",
+            Inputs::Tiles => "tiles",
+            Inputs::Unhidden => "unhidden",
             Inputs::Ordinary => "ordinary",
         });
         recipe
@@ -126,6 +132,7 @@ impl Inputs {
             Self::Lead => edges.div_ceil(queries),
             Self::Even => edges.div_ceil(SPARSE_TERMS * shape.batches() * value_blocks),
             Self::FullScales | Self::Aligned | Self::Stretches | Self::Ordinary => 2,
+            Self::Tiles | Self::Unhidden => 1,
         }
     }
 
@@ -139,7 +146,8 @@ impl Inputs {
             maker.fill(&mut blocks, has_full_scales);
             Cache { scheme, maker, blocks, row_bytes }
         };
-        let largest = if matches!(self, Self::Even | Self::Stretches) {
+        let largest = if matches!(self, Self::Even | Self::Stretches | Self::Tiles | Self::Unhidden)
+        {
             LARGEST_SPARSE_VALUE
         } else {
             LARGEST_VALUE
@@ -155,7 +163,7 @@ impl Inputs {
             keys,
             values,
             q: vec![0.0; draw.case.inputs[&Q].len()],
-            mask: vec![f32::NEG_INFINITY; draw.case.inputs[&MASK].len()],
+            mask: vec![f32::NEG_INFINITY; shape.rows * shape.own[0] * shape.ne3],
             edges: edges(shape.rows),
         };
         match self {
@@ -165,14 +173,14 @@ impl Inputs {
             Self::Balanced => maker.balanced(false),
             Self::Aligned => maker.balanced(true),
             Self::Lead => maker.lead(),
-            Self::Even => maker.even(false),
-            Self::Stretches => maker.even(true),
+            Self::Even | Self::Stretches | Self::Tiles | Self::Unhidden => maker.even(self),
             Self::Ordinary => maker.ordinary(),
         }
         if draw.case.inputs.contains_key(&SINKS) {
             draw.case.set(SINKS, maker.sinks());
         }
-        let Maker { keys, values, mut q, mask, .. } = maker;
+        let Maker { keys, values, mut q, mut mask, .. } = maker;
+        mask.truncate(draw.case.inputs[&MASK].len());
         activations::fit(contract.activations, &mut q, false);
         let case = &mut draw.case;
         case.get_mut::<u8>(V)[..values.blocks.len()].copy_from_slice(&values.blocks);
@@ -312,6 +320,10 @@ impl Maker<'_> {
             let turn = (self.index * self.shape.ne3 + query / queries) * distinct + query % queries;
             // All heads share the mask, so all get the same code under the same scales.
             let (scales, mut bias) = (self.rng.below(1 << 32) as u32, 0.0);
+            // Scores of over a thousand leave the bound small only in f32.
+            let has_room = !self.contract.f16_precision
+                && self.contract.activation_type() == Some(Output::F32);
+            let outlier = if has_room && turn % 7 == 3 { 16.0 } else { 1.0 };
             for head in 0..heads {
                 let position = (turn % rounds * heads + head) % scheme.block_len;
                 let (block, row) =
@@ -341,7 +353,7 @@ impl Maker<'_> {
                         .for_each(|(q, key)| *q = element.copysign(*key));
                 } else {
                     // Other keys can be larger, and their scores must stay finite too.
-                    let score = reference.largest_score() * self.between(0.99, 1.0);
+                    let score = reference.largest_score() * self.between(0.99, 1.0) * outlier;
                     self.q_row(query, head)[at] =
                         self.worth(score, sizes[block].max(LARGEST_KEY / 128.0));
                 }
@@ -376,7 +388,8 @@ impl Maker<'_> {
         }
     }
 
-    fn even(&mut self, has_stretches: bool) {
+    fn even(&mut self, kind: Inputs) {
+        let has_stretches = kind != Inputs::Even;
         let (rows, scheme) = (self.shape.rows, self.values.scheme);
         let Cache { maker, blocks, row_bytes, .. } = &mut self.values;
         let (kept, size) = (blocks.clone(), scheme.block_bytes);
@@ -403,6 +416,16 @@ impl Maker<'_> {
                 mask[*start..*end].fill(if has_stretches { bias } else { 0.0 });
             }
             mask[self.rng.below(rows)] = 0.0;
+        }
+        match kind {
+            Inputs::Tiles => {
+                for mask in self.mask.chunks_mut(rows * self.shape.own[0]) {
+                    (1..self.shape.own[0]).for_each(|query| mask.copy_within(..rows, query * rows));
+                }
+            }
+            // The bound grows with each further value.
+            Inputs::Unhidden => self.mask.fill_with(|| [-2.0, -0.5, 1.0][self.rng.below(3)]),
+            _ => {}
         }
     }
 

@@ -2,12 +2,14 @@
 
 use super::inputs::Inputs;
 use super::{CACHE_TYPES, K, MASK, Q, V, bias_and_cap};
-use crate::case::{DST, Holds, Shape, Slack, Var};
+use crate::case::{DST, Holds, Operand, Shape, Slack, Var};
+use crate::op::plan::covering;
 use crate::op::{Contract, Digest, Planner, Purpose, Series};
+use crate::rng::Rng;
 use crate::stop::Stop;
 
 /// The head sizes of published models. The first that a subject takes serves wherever size is not the point.
-const HEAD_SIZES: [usize; 8] = [128, 64, 256, 96, 80, 112, 160, 192];
+const HEAD_SIZES: [usize; 11] = [128, 64, 256, 96, 80, 112, 160, 192, 32, 72, 40];
 /// Both sides of each tile of keys. llama.cpp pads their number to a multiple of [`PADDED`].
 const KEYS: [usize; 22] = [
     1, 2, 3, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 129, 255, 257, 511, 512, 513, 768, 1280,
@@ -43,9 +45,12 @@ pub(super) fn is_brief(contract: &Contract) -> bool {
             || has_extras(contract))
 }
 
-/// Whether an engine's job has sinks, ALiBi or a cap on scores. Those matter on every path, but not to codes.
+/// Whether an engine's job has sinks, ALiBi, a cap on scores or a shared mask. Those matter on every path, but not to codes.
 fn has_extras(contract: &Contract) -> bool {
-    contract.op.holding(Holds::Addends).is_some() || bias_and_cap(contract) != [None; 2]
+    let shares_mask = contract.extents(MASK, &Shape { ne3: 2, ..Shape::matrix(1, 1) })[3] == 1;
+    shares_mask
+        || contract.op.holding(Holds::Addends).is_some()
+        || bias_and_cap(contract) != [None; 2]
 }
 
 /// Makes shapes of one head size.
@@ -60,7 +65,7 @@ impl<'a> Shapes<'a> {
     fn usual(planner: &Planner<'a>) -> Self {
         let all = HEAD_SIZES
             .into_iter()
-            .chain([32, 16])
+            .chain([16, 512])
             .map(|cols| Self { contract: planner.contract, cols });
         let taken =
             all.clone().find(|shapes| planner.refusal(&shapes.of(PADDED, 1, (1, 1))).is_none());
@@ -104,6 +109,8 @@ pub(super) fn generated(planner: &mut Planner<'_>) -> Result<(), Stop> {
             Inputs::Lead,
             Inputs::Even,
             Inputs::Stretches,
+            Inputs::Tiles,
+            Inputs::Unhidden,
             Inputs::Ordinary,
         ] {
             // A single kernel mostly has one path for a few queries and another for many.
@@ -187,7 +194,31 @@ fn small(usual: Shapes<'_>, step: usize) -> Vec<(Shape, usize)> {
     all
 }
 
-/// Each way in which an operand is a view. An engine's have gaps of whole rows, as a model's graph does.
+/// An engine gets a gap of whole rows, as a model's graph has.
+fn gap(
+    contract: &Contract,
+    shape: &Shape,
+    operand: Operand,
+    dimension: usize,
+    rows: usize,
+) -> Slack {
+    let mut slack = Slack::default();
+    slack.gaps[dimension] =
+        if contract.is_of_engine { rows * contract.items(operand, shape)[0] } else { 1 };
+    slack
+}
+
+/// A cache holds a token's heads together, and has room for more tokens than are in use.
+fn as_in_models(contract: &Contract, mut shape: Shape) -> Shape {
+    for operand in [K, V] {
+        *shape.slack_mut(operand) =
+            Slack { swap: 1, offset: 1, ..gap(contract, &shape, operand, 3, 3 * PADDED) };
+    }
+    shape.slack_mut(Q).swap = 1;
+    shape
+}
+
+/// Each way in which an operand is a view.
 fn views(usual: Shapes<'_>) -> Vec<Shape> {
     let (contract, mut shapes) = (usual.contract, Vec::new());
     for queries in if contract.is_of_engine { &PATHS[..] } else { &[3] } {
@@ -195,22 +226,14 @@ fn views(usual: Shapes<'_>) -> Vec<Shape> {
             ne3: 2,
             ..usual.of(if contract.is_of_engine { PADDED } else { 19 }, *queries, (3, 2))
         });
-        let gap = |operand, dimension: usize, rows: usize| {
-            let mut slack = Slack::default();
-            slack.gaps[dimension] =
-                if contract.is_of_engine { rows * contract.items(operand, &tight)[0] } else { 1 };
-            slack
-        };
-        // A cache holds a token's heads together, and has room for more tokens than are in use.
-        let cached = |operand| Slack { swap: 1, offset: 1, ..gap(operand, 3, 3 * PADDED) };
-        let mut as_in_models = tight;
-        [K, V].into_iter().for_each(|operand| *as_in_models.slack_mut(operand) = cached(operand));
-        as_in_models.slack_mut(Q).swap = 1;
-        shapes.extend([as_in_models, Shape { ne3: 1, ..as_in_models }]);
+        shapes
+            .extend([tight, Shape { ne3: 1, ..tight }].map(|shape| as_in_models(contract, shape)));
         for operand in [K, V, Q, MASK, DST] {
             let others =
                 [Slack { offset: 3, ..Slack::default() }, Slack { swap: 1, ..Slack::default() }];
-            for slack in (1..4).map(|dimension| gap(operand, dimension, 2)).chain(others) {
+            for slack in
+                (1..4).map(|dimension| gap(contract, &tight, operand, dimension, 2)).chain(others)
+            {
                 let mut shape = tight;
                 *shape.slack_mut(operand) = slack;
                 shapes.push(shape);
@@ -224,9 +247,7 @@ pub(super) fn real_sizes(planner: &mut Planner<'_>) -> Result<(), Stop> {
     const MAX_KEYS: usize = 32_768;
     let (contract, usual) = (planner.contract, Shapes::usual(planner));
     if has_extras(contract) {
-        for (keys, queries) in [(4096, 1), (8192, 4)] {
-            add(planner, Inputs::Few, usual.of(keys, queries, (2, 3)), 2, Purpose::RealSize)?;
-        }
+        return crossed(planner);
     }
     if is_brief(contract) {
         return add(planner, Inputs::Stretches, usual.of(2048, 1, (1, 2)), 1, Purpose::RealSize)
@@ -242,6 +263,8 @@ pub(super) fn real_sizes(planner: &mut Planner<'_>) -> Result<(), Stop> {
         (Inputs::Stretches, usual.of(MAX_KEYS, 2, (1, 1))),
         (Inputs::Few, usual.of(MAX_KEYS, 40, (1, 1))),
         (Inputs::Few, usual.of(512, 515, (1, 2))),
+        // The number of the last key does not fit 16 bits.
+        (Inputs::Few, usual.of((1 << 16) + PADDED, 2, (1, 1))),
     ];
     for (inputs, shape) in long {
         let cases = if matches!(inputs, Inputs::Even | Inputs::Lead) {
@@ -260,6 +283,54 @@ pub(super) fn real_sizes(planner: &mut Planner<'_>) -> Result<(), Stop> {
         shape.slack_mut(operand).gaps[3] =
             (((1 << 25) / (row * contract.item_bytes(operand))) | 1) * row;
         add(planner, Inputs::Few, contract.constraints.legal(shape), 1, Purpose::RealSize)?;
+    }
+    // The one wide head of DeepSeek's compressed cache, and Gemma's.
+    for (cols, shortened, queries) in [(576, 2, 1), (576, 2, 9), (512, 1, 3)] {
+        let shape = Shapes { cols, ..usual }.of(PADDED, queries, (1, 16));
+        let shape = contract
+            .constraints
+            .legal(Shape { own: [shape.own[0], shape.own[1], shortened], ..shape });
+        if planner.refusal(&shape).is_none() {
+            add(
+                planner,
+                Inputs::Few,
+                shape,
+                Inputs::Few.cases(contract, &shape),
+                Purpose::RealSize,
+            )?;
+        }
+    }
+    crossed(planner)
+}
+
+/// The counts of keys and queries that choose a path, in the company of each thing that a path can forget.
+fn crossed(planner: &mut Planner<'_>) -> Result<(), Stop> {
+    const COUNTS: [(usize, usize); 7] =
+        [(PADDED, 1), (50, 3), (1024, 1), (2048 + 77, 1), (1024, 4), (128, 64), (300, 33)];
+    const HEADS: [(usize, usize); 3] = [(2, 1), (1, 4), (2, 3)];
+    const INPUTS: [Inputs; 5] =
+        [Inputs::Few, Inputs::Lead, Inputs::Stretches, Inputs::Tiles, Inputs::Unhidden];
+    let (contract, usual) = (planner.contract, Shapes::usual(planner));
+    let of = |[counts, heads, sequences, is_view, size, _]: [usize; 6]| {
+        let sized = Shapes { cols: [64, 128, 96][size], ..usual };
+        let sized =
+            if planner.refusal(&sized.of(PADDED, 1, (1, 1))).is_none() { sized } else { usual };
+        let shape = Shape {
+            ne3: 1 + sequences,
+            ..sized.of(COUNTS[counts].0, COUNTS[counts].1, HEADS[heads])
+        };
+        contract.constraints.legal(if is_view == 1 { as_in_models(contract, shape) } else { shape })
+    };
+    let (counts, cost) = ([COUNTS.len(), HEADS.len(), 2, 2, 3, INPUTS.len()], |choices| {
+        contract.decoded_elements(&of(choices))
+    });
+    let chosen = covering(counts, cost, 1 << 23, &mut Rng::new(planner.seed, "crossed", 0));
+    for (shape, inputs) in
+        Vec::from_iter(chosen.into_iter().map(|choices| (of(choices), INPUTS[choices[5]])))
+    {
+        if planner.refusal(&shape).is_none() {
+            add(planner, inputs, shape, 1, Purpose::RealSize)?;
+        }
     }
     Ok(())
 }
@@ -282,6 +353,8 @@ fn add(
         Inputs::Lead => format!("one key far ahead in {words}"),
         Inputs::Even => format!("equal weights in {words}"),
         Inputs::Stretches => format!("stretches of equal weights in {words}"),
+        Inputs::Tiles => format!("whole tiles of one mask in {words}"),
+        Inputs::Unhidden => format!("a mask that hides nothing in {words}"),
         Inputs::Ordinary => format!("ordinary inputs in {words}"),
     };
     match planner.refusal(&shape) {

@@ -5,7 +5,7 @@ use qconform_reference::internal::{
 };
 use qconform_reference::{Deviation, Finding, Output, Scheme, fast};
 
-use super::{Product, X};
+use super::{Kind, Product, X};
 use crate::case::{Case, DST, Exactness};
 use crate::op::{Contract, Difference, Differences, Explanation, judge};
 
@@ -197,8 +197,15 @@ pub(super) fn explain(
     };
     let addend = product.addend(case, column, difference.index % case.shape.rows);
     let sum = if addend == 0.0 { sum } else { format!("{sum}, plus {addend:?}") };
+    let [_, columns, ne2, ne3] = contract.extents(DST, &case.shape);
+    let outer = if product.kind == Kind::Experts { "token" } else { "batch" };
+    let of = if ne2 * ne3 > 1 {
+        format!("{outer} {}", column / columns)
+    } else {
+        "the output".to_owned()
+    };
     Explanation {
-        formula: format!("{sum}, in column {column} of the output, with {}", case.arithmetic),
+        formula: format!("{sum}, in column {} of {of}, with {}", column % columns, case.arithmetic),
         has_column: false,
     }
 }

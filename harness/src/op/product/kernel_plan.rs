@@ -10,7 +10,7 @@ use qconform_vectors::internal::ProductPurpose;
 
 use super::inputs::{addends_alone, ordinary};
 use super::plan::{VALUE_COLS, add, add_last, add_shape, exact, scales_and_activations, values};
-use super::shapes::{PAST_16_BITS, PLAIN_LENGTHS, batches, large, shape};
+use super::shapes::{PAST_16_BITS, PLAIN_LENGTHS, batches, crowded, large, shape};
 use super::{Kind, arithmetic};
 use crate::case::{DST, SLOTS, Shape, Slack};
 use crate::op::plan::{LONG, LONGEST_ROW, MAX_ROWS, ROWS, covering};
@@ -84,6 +84,14 @@ pub(super) fn real_sizes(kind: Kind, planner: &mut Planner<'_>) -> Result<(), St
         let why = "a software driver gets them in the exhaustive profile";
         planner.plan.too_large.add(why, "the products of whole layers");
     }
+    // The last takes a software driver seconds.
+    shapes.extend(
+        crowded(kind, contract).into_iter().take(if planner.subject.characteristics().is_gpu {
+            4
+        } else {
+            3
+        }),
+    );
     add_last(planner, shapes)?;
     if kind == Kind::Vector {
         planner.long_rows()?;
@@ -189,6 +197,12 @@ fn powers(planner: &mut Planner<'_>, shape: &Shape) -> &'static [i32] {
     match (arithmetic.x, holds_f16) {
         _ if contract.output == Output::F16 || arithmetic.precision() != Precision::F32 => &[],
         (Width::F32 | Width::Bf16, false) => &[-80, -40, -25, 17, 40, 64],
+        // A kernel that quantises `x` may keep its steps in f16.
+        (Width::Q8(_), false)
+            if contract.stores_f16_subnormals && planner.takes_f16_subnormals() =>
+        {
+            &[-24, -17]
+        }
         (_, true) if contract.keeps_f16_subnormals && planner.takes_f16_subnormals() => &[-24, -17],
         _ => &[],
     }

@@ -9,7 +9,7 @@ use qconform_vectors::SuiteKind;
 use qconform_vectors::internal::{ProductPurpose, has_f16_subnormals, scale_count};
 
 use super::inputs::{make_exact, ordinary};
-use super::shapes::{TILE_ROWS, large, paths, shape, small, views};
+use super::shapes::{TILE_ROWS, crowded, large, paths, shape, small, views};
 use super::{Kind, arithmetic, is_declared};
 use crate::case::{Holds, Shape};
 use crate::op::{Digest, Planner, Purpose, Recipe, Series};
@@ -56,7 +56,12 @@ pub(super) fn generated(kind: Kind, planner: &mut Planner<'_>) -> Result<(), Sto
 pub(super) fn real_sizes(kind: Kind, planner: &mut Planner<'_>) -> Result<(), Stop> {
     add_last(
         planner,
-        [large(kind, planner.contract), views(kind, planner.contract, false)].concat(),
+        [
+            large(kind, planner.contract),
+            crowded(kind, planner.contract),
+            views(kind, planner.contract, false),
+        ]
+        .concat(),
     )
 }
 

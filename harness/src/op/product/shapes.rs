@@ -143,6 +143,19 @@ pub(super) fn large(kind: Kind, contract: &Contract) -> Vec<Shape> {
     }
 }
 
+/// More experts for a token than four bits count, and more experts at work than eight bits do.
+pub(super) fn crowded(kind: Kind, contract: &Contract) -> Vec<Shape> {
+    let of = |ne2, own, rows| Shape { ne2, own, ..shape(kind, contract, 32, rows, 1) };
+    let tall = (1 << 15) / contract.scheme.block_len.max(32);
+    let shapes = [
+        of(24, [3, 22, 1], 32),
+        of(24, [3, 22, 22], 32),
+        of(24, [19, 22, 22], 8),
+        of(288, [96, 8, 1], tall),
+    ];
+    shapes.into_iter().filter(|_| kind == Kind::Experts).collect()
+}
+
 /// Each way in which an input is a view. Those that a model's graph has come first, so that an
 /// engine which aborts on a rare one has been through the others.
 pub(super) fn views(kind: Kind, contract: &Contract, is_quick: bool) -> Vec<Shape> {

@@ -88,8 +88,8 @@ fn the_reference_rule_gives_the_same_bytes_dense_and_by_index() {
 #[test]
 fn other_ways_to_break_a_tie_pass_as_a_named_deviation() {
     let to_even = Way { code: |x, largest| level(x, largest).round_ties_even(), ..PLAIN };
-    let by_division = Way { code: |x, largest| (x / (largest / 127.0)).round(), ..PLAIN };
-    for way in [to_even, by_division] {
+    let up_by_division = Way { code: |x, largest| (x / (largest / 127.0) + 0.5).floor(), ..PLAIN };
+    for way in [to_even, up_by_division] {
         let totals = check(Op(&DENSE), way);
         assert!(!totals.has_failed(), "{:?}", totals.first);
         assert!(totals.further[Further::Tie as usize] > 0);

@@ -24,6 +24,8 @@ pub(super) fn read(
     (contract.output, contract.activations) = (call.output, call.activations);
     (contract.f16_precision, contract.block_stride) = (call.f16_precision, call.block_stride);
     contract.index_bytes = call.index_bytes;
+    contract.optional_inputs = job.optional_inputs();
+    contract.optional_inputs.iter().for_each(|&operand| contract.constraints.add_operand(operand));
     contract.parts.extend(items().filter_map(|item| match *item {
         Item::Scales { per } => Some((Part::Scale, per)),
         Item::Mins { per } => Some((Part::Min, per)),
@@ -99,9 +101,7 @@ fn product(contract: &mut Contract, job: &Job, call: &Call) {
     // Its arithmetic says all that `precision` does.
     contract.f16_precision = false;
     contract.paths = Some(Paths::declared(job.declared_arithmetic()));
-    contract.optional_inputs = job.optional_inputs();
     let constraints = &mut contract.constraints;
-    contract.optional_inputs.iter().for_each(|&operand| constraints.add_operand(operand));
     constraints.require(Var::Cols, call.activations.block_len);
     // A kernel need not be told how many experts there are.
     if contract.op.holding(Holds::Experts).is_some() {
