@@ -276,9 +276,10 @@ impl Attention {
 mod tests {
     use super::*;
 
-    /// A Q8_0 block under a scale of one, with one code throughout.
+    /// A Q8_0 block with one code throughout, under a scale of one unless that code is zero.
     fn block(code: i8) -> Vec<u8> {
-        [&0x3c00_u16.to_le_bytes()[..], &[code as u8; 32]].concat()
+        let scale: u16 = if code == 0 { 0 } else { 0x3c00 };
+        [&scale.to_le_bytes()[..], &[code as u8; 32]].concat()
     }
 
     fn attend(precision: Precision, query: f32, keys: &[(i8, i8, f32)]) -> Attended {
