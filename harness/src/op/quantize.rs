@@ -358,6 +358,6 @@ impl Operation for Quantize {
     }
 
     fn left_out(&self, _: &Contract) -> Vec<&'static str> {
-        vec!["no input was infinite or NaN, or so large that its scale overflows"]
+        vec!["no input was infinite or NaN, and no scale overflowed or was under 2^-100, but for zero"]
     }
 }
