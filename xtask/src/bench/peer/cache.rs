@@ -117,7 +117,7 @@ pub(in crate::bench) const SUITE: Suite = Suite {
         },
     ],
     survivors: "xtask/surviving-ggml-cache-mutants.toml",
-    asks_peer_fully: true,
+    gives_peer_best_served: true,
 };
 
 /// The schemes that have a quantiser in qconform, by ggml's names.

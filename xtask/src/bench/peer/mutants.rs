@@ -82,15 +82,14 @@ pub(in crate::bench) fn score(runs: &Runs<'_>, suite: &Suite) -> Result<()> {
         schemes.extend(operations.best_served.iter().filter(|other| **other != scheme));
         let caught_on = judges.catching(Tool::Qconform, operations, &schemes, number)?;
         let scheme = caught_on.unwrap_or(scheme);
-        if !suite.asks_peer_fully || is_equivalent {
+        if !suite.gives_peer_best_served {
             schemes = vec![scheme];
         }
         let is_run_by_peer = schemes.iter().any(|scheme| {
             surveys[operations.ours][scheme][Tool::Peer as usize].reached.contains(&number)
         });
         // A survivor that is not listed is an error below, whatever the peer says.
-        let is_asked =
-            caught_on.is_some() || (is_listed && (suite.asks_peer_fully || !is_equivalent));
+        let is_asked = !is_equivalent && (caught_on.is_some() || is_listed);
         let is_caught_by_peer =
             is_asked && judges.catching(Tool::Peer, operations, &schemes, number)?.is_some();
         let is_caught = caught_on.is_some();
@@ -108,14 +107,9 @@ pub(in crate::bench) fn score(runs: &Runs<'_>, suite: &Suite) -> Result<()> {
     let judged: Vec<_> = chosen.par_iter().with_max_len(1).map(judge).collect::<Result<_>>()?;
     print_scores(suite, &judged);
 
-    let complaints = judged.iter().filter_map(|one| {
-        let complaint = match (one.is_listed, one.is_caught) {
-            (false, false) => "survived",
-            (true, true) => "caught",
-            _ if one.is_equivalent && one.is_caught_by_peer => "caught by the peer",
-            _ => return None,
-        };
-        Some(format!("    '{}', # {}, {complaint}", one.key, one.scheme))
+    let complaints = judged.iter().filter(|one| one.is_listed == one.is_caught).map(|one| {
+        let complaint = if one.is_caught { "caught" } else { "survived" };
+        format!("    '{}', # {}, {complaint}", one.key, one.scheme)
     });
     let complaints = Vec::from_iter(complaints).join("\n");
     ensure!(

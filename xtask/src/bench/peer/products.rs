@@ -50,7 +50,7 @@ pub(in crate::bench) const SUITE: Suite = Suite {
               op->src[1]->nb[1] == op->src[1]->ne[0] * sizeof(float)) {",
     }],
     survivors: "xtask/equivalent-ggml-mutants.toml",
-    asks_peer_fully: false,
+    gives_peer_best_served: false,
 };
 
 const PRODUCTS: Operations = Operations {

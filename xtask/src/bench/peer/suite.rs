@@ -13,9 +13,9 @@ pub(in crate::bench) struct Suite {
     pub(super) patches: &'static [Patch],
     /// The file in the repository that gives a reason for each mutant that passes qconform.
     pub(super) survivors: &'static str,
-    /// Whether the peer also gets the best served schemes, and the mutants that are listed as
-    /// equivalent. Otherwise it gets only the scheme on which qconform caught a mutant.
-    pub(super) asks_peer_fully: bool,
+    /// Whether the peer gets a mutant on the best served schemes too, as qconform does. Otherwise it
+    /// gets only the scheme on which qconform caught it.
+    pub(super) gives_peer_best_served: bool,
 }
 
 /// Operations that are run together.
