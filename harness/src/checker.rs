@@ -1,5 +1,6 @@
 //! Takes one job through a worker: builds its subject, checks it, and explains and saves a failure.
 
+use std::cell::RefCell;
 use std::time::Instant;
 
 use qconform_reports::Verdict;
@@ -12,7 +13,7 @@ use crate::case::Shape;
 use crate::check::sweep::{self, Swept};
 use crate::check::{Settings, Totals, record};
 use crate::clock::{Clock, Event, Events};
-use crate::diagnosis::{Diagnosis, Evidence};
+use crate::diagnosis::{Diagnosis, Evidence, smaller_shapes};
 use crate::input_error::InputError;
 use crate::job::Job;
 use crate::op::{Budget, Capacity, Plan, Planner, Series};
@@ -22,6 +23,8 @@ use crate::subject::{self, BuiltSubject, OpenDevice};
 
 /// How often a replay runs a case that was flaky.
 const FLAKY_REPEATS: u64 = 50;
+/// If this variable is set, each cause is also held against cases that its verifier never saw, and a note tells how it fared.
+const AUDIT: &str = "QCONFORM_AUDIT";
 
 /// A job that came to a verdict.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -106,8 +109,19 @@ fn check_built(
     }
     if settings.diagnose && totals.has_failed() {
         events(Event::Interim(Box::new(result.clone())));
-        if let Some(diagnosis) = Diagnosis::of(subject, &evidence(&plan, &totals), &info.probes)? {
+        let audited = RefCell::new(Vec::new());
+        let audit = |claim: &str, outputs: Option<u64>| {
+            let verdict = outputs.map_or("is refuted".to_owned(), |count| {
+                format!("holds on {count} further outputs")
+            });
+            audited.borrow_mut().push(format!("audit: \"{claim}\" {verdict}"));
+        };
+        let audit = std::env::var_os(AUDIT).map(|_| &audit as &dyn Fn(&str, Option<u64>));
+        if let Some(diagnosis) =
+            Diagnosis::of(subject, &Evidence { audit, ..evidence(&plan, &totals) }, &info.probes)?
+        {
             let case = diagnosis.record(result);
+            result.notes.extend(audited.take());
             events(Event::Interim(Box::new(result.clone())));
             if let Some(case) = case {
                 replay::save_case(job, subject, &case, info, settings, result);
@@ -117,15 +131,25 @@ fn check_built(
     Ok(())
 }
 
-/// Saves a launch in the shape in which a job has crashed or hung, tells of its folder in an interim
-/// result, and makes the launch. That result counts only if the worker then dies again.
+/// What is to be done with the shape in which a job has crashed or hung.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) enum Aftermath {
+    /// An interim result names it.
+    Name,
+    /// Smaller shapes are launched, until one ends the worker too.
+    Shrink,
+    /// A launch in it is saved, an interim result tells of the folder, and the launch is made. That result
+    /// counts only if the worker then dies again.
+    Save,
+}
+
 pub(crate) fn relaunch(
     job: &Job,
     device: Option<&OpenDevice>,
     info: &qconform_reports::Device,
     settings: &Settings,
     mut result: JobRecord,
-    shape: Shape,
+    (shape, aftermath): (Shape, Aftermath),
     events: Events<'_>,
 ) {
     let clock = Clock::new(events);
@@ -133,22 +157,42 @@ pub(crate) fn relaunch(
         return;
     };
     // A stray store can have left anything in place of the shape.
-    if subject.admit(&shape, Budget::Modest).is_err() || subject.constraints.legal(shape) != shape {
+    if subject.admit(&shape, Budget::Whole).is_err() || subject.constraints.legal(shape) != shape {
         return;
     }
-    let Ok(mut case) = Series::single(&subject, "crash", shape, DEFAULT_SEED, 0).case(&subject, 0)
-    else {
-        return;
+    let case = |shape| {
+        subject.admit(&shape, Budget::Modest).ok()?;
+        let mut case =
+            Series::single(&subject, "crash", shape, DEFAULT_SEED, 0).case(&subject, 0).ok()?;
+        if subject.is_of_engine {
+            // The path's arithmetic is not known, and a product with zeros is exact in any.
+            subject.set_one_hot(&mut case, 0, 0.0);
+        }
+        Some(case)
     };
-    // The path's arithmetic is not known, and a product with zeros is exact in any.
-    subject.set_one_hot(&mut case, 0, 0.0);
     let words = subject.constraints.words(&shape);
-    // With this, a `[[known]]` entry can accept this one crash and no other.
-    result.digest = Some(format!("{:016x}", xxh3_64(words.as_bytes())));
-    result.diagnosis.push(format!("when: in a launch of {words}"));
-    replay::save_unlaunched(job, &subject, &case, info, settings, &mut result);
-    events(Event::Interim(Box::new(result)));
-    let _ = subject.output(&case);
+    match aftermath {
+        Aftermath::Name => {
+            // With this, a `[[known]]` entry can accept this one crash and no other.
+            result.digest =
+                subject.is_of_engine.then(|| format!("{:016x}", xxh3_64(words.as_bytes())));
+            result.diagnosis.push(format!("when: in a launch of {words}"));
+            events(Event::Interim(Box::new(result)));
+        }
+        Aftermath::Shrink => {
+            smaller_shapes(&subject, shape)
+                .into_iter()
+                .filter_map(case)
+                .for_each(|case| _ = subject.output(&case));
+        }
+        Aftermath::Save => {
+            let Some(case) = case(shape) else { return };
+            result.diagnosis = vec![format!("when: in a launch of {words}")];
+            replay::save_unlaunched(job, &subject, &case, info, settings, &mut result);
+            events(Event::Interim(Box::new(result)));
+            let _ = subject.output(&case);
+        }
+    }
 }
 
 /// What a diagnosis needs to know of a sweep.
@@ -162,6 +206,7 @@ pub(crate) fn evidence<'a>(plan: &'a Plan, totals: &'a Totals) -> Evidence<'a> {
         has_strays: !totals.strays.is_empty(),
         is_unsteady: totals.is_unsteady,
         needs_spare_bits: totals.needs_spare_bits,
+        audit: None,
     }
 }
 

@@ -22,7 +22,7 @@ pub(crate) enum Event {
     Reserve(u64),
     /// A program or a library is about to get buffers of this many bytes.
     Allocate(u64),
-    /// An engine starts on a launch in this shape. If it then crashes, that launch can be saved.
+    /// A launch in this shape starts. If the subject then crashes or hangs, that launch can be named.
     Shape(Box<Shape>),
     /// The verdict before diagnosis. It stands if diagnosis then crashes or hangs.
     Interim(Box<JobRecord>),

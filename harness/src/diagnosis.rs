@@ -1,34 +1,42 @@
-//! Says what is wrong with a kernel that failed, from the scheme's description and further launches.
+//! Says what is wrong with a subject that failed, from the scheme's description and further launches.
 //!
-//! Every sentence rests on an experiment that could have refuted it. A fault either follows from a
-//! block's own bytes ([`block`]) or from the launch around it ([`launch`]).
+//! Rules observe, and propose faults. A fault either follows from a block's own bytes ([`block`]) or from
+//! the launch around it ([`launch`]). Only the [`verifier`] can turn a proposal into a cause.
 
 mod blame;
 mod block;
 mod experiments;
+mod finding;
 mod launch;
+mod models;
+mod sample;
+mod survey;
+#[cfg(test)]
+mod tests;
 mod text;
+mod verifier;
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use qconform_reports::internal::JobRecord;
+use qconform_reports::internal::{JobRecord, OutputMap};
 use qconform_reports::{Probes, Triage};
 
-use self::block::{Bench, Mark, Spec, Survey};
+use self::block::{Bench, Spec, Survey};
 use self::experiments::Experiments;
+use self::finding::Finding;
 use self::launch::memory::{self, Previous};
+pub(crate) use self::launch::smaller_shapes;
 use self::launch::{Planned, Symptom, sums};
-use crate::case::{Case, Holds};
-use crate::op::{CaseId, Contract, Digest, FailedCase, Plan, Purpose, Recipe, Yields};
+use self::sample::Sample;
+use self::verifier::{Round, Verifier};
+use crate::case::{Case, DST, Holds};
+use crate::op::{CaseId, Contract, Digest, FailedCase, Plan, Purpose, Recipe, Series, Yields};
 use crate::stop::Stop;
 use crate::subject::{BuiltSubject, Poison};
 
 /// Experiments have a seed of their own, so that a fault reads the same in every run.
 const SEED: u64 = 4;
-/// How many of the blocks that failed in the plan are looked at again.
-const SUSPECTS: usize = 48;
-/// The row length that is tried when rows of one block fail.
-const LONG_ROW: usize = 8;
 
 /// What the planned cases showed.
 pub(crate) struct Evidence<'a> {
@@ -45,12 +53,15 @@ pub(crate) struct Evidence<'a> {
     pub is_unsteady: bool,
     /// The subject rounds sums that leave no spare bit, as a right one may.
     pub needs_spare_bits: bool,
+    /// Is told of each claim of a cause, and of how many further outputs it predicts; `None` if one refutes it.
+    pub audit: Option<&'a dyn Fn(&str, Option<u64>)>,
 }
 
 /// What is known about a failure.
 pub(crate) struct Diagnosis {
-    sentences: Vec<String>,
+    findings: Vec<Finding>,
     triage: Triage,
+    output_map: Option<OutputMap>,
     /// The smallest case found that still fails. It is empty if the launch is too large to study.
     case: Case,
     /// Why the experiments ended early, if they did.
@@ -69,68 +80,65 @@ impl Diagnosis {
             return Ok(None);
         };
         let failed = &evidence.plan.series[series];
-        if subject.elements(&failed.shape) > max_elements(subject) {
-            let when = format!(
-                "when: in a launch too large to study further: {} ({})",
-                failed.name,
-                subject.constraints.words(&failed.shape)
-            );
-            let case = Case::empty(failed.shape);
-            return Ok(Some(Self {
-                sentences: vec![when],
-                triage: Triage::default(),
-                case,
-                stop: None,
-            }));
-        }
         let mut found = Self {
-            sentences: Vec::new(),
-            triage: Triage { heat: evidence.heat.to_vec(), ..Triage::default() },
-            case: failed.case(subject, index)?,
+            findings: Vec::new(),
+            triage: Triage::default(),
+            output_map: None,
+            case: Case::empty(failed.shape),
             stop: None,
         };
-        found.stop = Experiments::new(subject)
-            .and_then(|mut experiments| {
-                if evidence.has_wrong_outputs
-                    && !evidence.is_unsteady
-                    && found.say(subject.op.other_arithmetic(subject, failed, index)?)
-                {
-                    return Ok(());
-                }
-                let step = subject.code.wrong_step(subject, &found.case)?;
-                found.say(step);
-                found.examine(&mut experiments, evidence, probes)
-            })
-            .err();
-        let is_explained = |sentence: &String| {
-            !(sentence.starts_with("where: ") || sentence.starts_with("when: "))
-        };
-        if found.sentences.is_empty() && failed.digest != Digest::First && failed.tensor().is_none()
-        {
-            let when =
-                format!("when: first with {}; all that was sent before it is right", failed.name);
-            found.sentences.push(when);
+        if subject.elements(&failed.shape) > max_elements(subject) {
+            let shape = subject.constraints.words(&failed.shape);
+            found.say([Finding::When(format!(
+                "in a launch too large to study further: {} ({shape})",
+                failed.name
+            ))]);
+            return Ok(Some(found));
         }
-        if found.stop.is_none() && !found.sentences.iter().any(is_explained) {
-            found.sentences.push("how: no pattern found".to_owned());
+        (found.triage.heat, found.case) = (evidence.heat.to_vec(), failed.case(subject, index)?);
+        let mut examine = || {
+            let may_narrow = evidence.has_wrong_outputs && !evidence.is_unsteady;
+            if may_narrow
+                && found.say(subject.op.other_arithmetic(subject, failed, index)?.map(Finding::How))
+            {
+                return Ok(());
+            }
+            let step = subject.code.wrong_step(subject, &found.case)?;
+            found.say(step.map(Finding::Where));
+            found.examine(&mut Experiments::new(subject, evidence)?, evidence, probes)
+        };
+        found.stop = examine().err();
+        if found.findings.is_empty() && failed.digest != Digest::First && failed.tensor().is_none()
+        {
+            found.say([Finding::When(format!(
+                "first with {}; all that was sent before it is right",
+                failed.name
+            ))]);
+        }
+        if found.stop.is_none() && !found.findings.iter().any(Finding::explains) {
+            found.say([Finding::How("no pattern found".to_owned())]);
         }
         Ok(Some(found))
     }
 
     /// Puts the findings into a job's result, and returns the smallest case that fails, if it is kept.
     pub fn record(self, result: &mut JobRecord) -> Option<Case> {
-        result.diagnosis = self.sentences;
-        result.triage = Some(self.triage);
+        result.diagnosis = self.findings.iter().map(Finding::to_string).collect();
+        (result.triage, result.output_map) = (Some(self.triage), self.output_map);
         let why = self.stop.map(|stop| stop.words());
         result.notes.extend(why.map(|why| format!("the diagnosis was cut short: {why}")));
         Some(self.case).filter(|case| !case.blocks.is_empty())
     }
 
-    /// Adds sentences, and returns whether there were any.
-    fn say(&mut self, sentences: impl IntoIterator<Item = String>) -> bool {
-        let before = self.sentences.len();
-        self.sentences.extend(sentences);
-        self.sentences.len() > before
+    /// Adds findings, and returns whether there were any.
+    fn say(&mut self, findings: impl IntoIterator<Item = Finding>) -> bool {
+        let before = self.findings.len();
+        self.findings.extend(findings);
+        self.findings.len() > before
+    }
+
+    fn has_cause(&self) -> bool {
+        self.findings.iter().any(|finding| matches!(finding, Finding::Cause(_)))
     }
 
     fn examine(
@@ -139,26 +147,21 @@ impl Diagnosis {
         evidence: &Evidence<'_>,
         probes: &Probes,
     ) -> Result<(), Stop> {
-        experiments.may_round = evidence.needs_spare_bits;
         // A program starts afresh for every launch, so the plan's own repeats have said enough.
         if evidence.is_unsteady
             || !(experiments.is_slow() || memory::is_steady(experiments, &self.case)?)
         {
-            self.say(["cause: the same launch gives different results from one run to the next: look for \
-                 a missing barrier, a race, an uninitialised value or a read far outside an input"
-                .to_owned()]);
+            let words = "the same launch gives different results from one run to the next: look for a missing \
+                         barrier, a race, an uninitialised value or a read far outside an input";
+            self.say([Finding::How(words.to_owned())]);
             return Ok(());
         }
         if evidence.has_wrong_outputs {
-            self.wrong_outputs(
-                experiments,
-                &planned(evidence, Symptom::WrongOutput),
-                evidence,
-                probes,
-            )?;
+            let verifier = &mut Verifier::new(experiments.subject, evidence, Round::Verification)?;
+            self.wrong_outputs(experiments, verifier, evidence, probes)?;
+            self.output_map = output_map(experiments.subject, verifier);
         }
-        let is_said = self.sentences.iter().any(|sentence| sentence.starts_with("cause: dst"));
-        if evidence.has_strays && !is_said {
+        if evidence.has_strays && !self.has_cause() {
             launch::stray_writes(
                 experiments,
                 &planned(evidence, Symptom::StrayWrite),
@@ -172,107 +175,110 @@ impl Diagnosis {
     fn wrong_outputs(
         &mut self,
         experiments: &mut Experiments<'_>,
-        planned: &[Planned],
+        verifier: &mut Verifier<'_, '_>,
         evidence: &Evidence<'_>,
         probes: &Probes,
     ) -> Result<(), Stop> {
-        if experiments.activations().is_some() && self.wrong_sums(experiments, planned)? {
+        let (subject, planned) = (experiments.subject, planned(evidence, Symptom::WrongOutput));
+        if subject.op.is_product() && self.say(sums::arithmetic(experiments, verifier)?) {
+            if let Some((shapes, smallest)) =
+                launch::smallest(experiments, Symptom::WrongOutput, &planned)?
+            {
+                self.case = shapes.case(smallest)?;
+            }
             return Ok(());
         }
         let spec = experiments.spec();
-        if let Some(survey) = survey(experiments, &spec, evidence)? {
+        if let Some(survey) = survey::of_blocks(experiments, &spec, evidence)? {
             // A NaN from behind an input can spoil every block alike.
             let is_nan = |trial: &block::Trial| {
                 trial.wrong().all(|at| spec.number(trial.actual[at]).is_nan())
             };
-            if !(survey.trials.iter().all(is_nan)
-                && memory::overread(experiments, &self.case)?.is_some())
-            {
-                return self.wrong_blocks(experiments, &spec, &survey, probes);
+            let overreads = survey.trials.iter().all(is_nan)
+                && memory::overread(experiments, &self.case)?.is_some();
+            if !overreads && self.wrong_blocks(experiments, verifier, &spec, &survey, probes)? {
+                return Ok(());
             }
         }
-        launch::wrong_outputs(experiments, &spec, planned, self)
+        launch::wrong_outputs(experiments, verifier, &spec, &planned, self)
     }
 
-    /// Returns whether `x` or the running sum is at fault.
-    fn wrong_sums(
-        &mut self,
-        experiments: &mut Experiments<'_>,
-        planned: &[Planned],
-    ) -> Result<bool, Stop> {
-        if let Some((sentence, case)) = sums::changed_x(experiments)? {
-            self.case = case;
-            return Ok(self.say([sentence]));
-        }
-        let is_narrow = self.say(sums::narrow_sum(experiments)?);
-        if is_narrow
-            && let Some((shapes, smallest)) =
-                launch::smallest(experiments, Symptom::WrongOutput, planned)?
-        {
-            self.case = shapes.case(smallest)?;
-        }
-        Ok(is_narrow)
-    }
-
+    /// Returns whether the fault lies in single blocks.
     fn wrong_blocks(
         &mut self,
         experiments: &mut Experiments<'_>,
+        verifier: &mut Verifier<'_, '_>,
         spec: &Spec,
         survey: &Survey,
         probes: &Probes,
-    ) -> Result<(), Stop> {
+    ) -> Result<bool, Stop> {
         let subject = experiments.subject;
-        let heat = self
-            .triage
-            .heat
-            .iter()
-            .enumerate()
-            .filter(|(_, count)| **count > 0 && subject.yields() != Yields::Groups);
-        let seen: Vec<_> = heat.map(|(at, _)| at).collect();
-        let Some(findings) =
-            block::examine(&mut Bench::new(spec, experiments), &survey.trials, &seen)?
+        let heat = self.triage.heat.iter().enumerate().filter(|(_, count)| **count > 0);
+        let has_heat = subject.yields() != Yields::Groups && subject.paths.is_none();
+        let seen = Vec::from_iter(heat.map(|(at, _)| at).filter(|_| has_heat));
+        let Some(study) =
+            block::examine(&mut Bench::new(spec, experiments), verifier, &survey.trials, &seen)?
         else {
-            return Ok(());
+            return Ok(false);
         };
-
+        let has_cause =
+            study.explanations.iter().any(|finding| matches!(finding, Finding::Cause(_)));
+        // What a product seems to make of single blocks can be the rounding of another of its paths.
+        if subject.op.is_product() && (study.are_lost || (subject.paths.is_some() && !has_cause)) {
+            return Ok(false);
+        }
         for count in [1, experiments.tile()] {
-            let case = experiments.showing(&findings.shrunk.block.repeat(count), findings.at);
+            let case = experiments.showing(&study.shrunk.block.repeat(count), study.at);
             if !experiments.run(&case, Poison::Nan)?.wrong.is_empty() {
                 self.case = case;
                 break;
             }
         }
         let previous = Previous::of(experiments, &self.case)?;
-        self.triage.block =
-            block::picture(spec, &findings.shrunk, previous == Some(Previous::Kept));
-        if previous.is_some() {
-            self.say(findings.scope);
-            self.say(previous.map(Previous::sentence));
-            return Ok(());
+        self.triage.block = block::picture(spec, &study.shrunk, previous == Some(Previous::Kept));
+        self.say(study.scope);
+        if self.say(previous.map(Previous::finding)) {
+            return Ok(true);
         }
-        if experiments.activations().is_some() && findings.are_lost {
-            let row_blocks = usize::div_ceil(
-                4 * subject.characteristics.workgroup.clamp(64, 256),
-                subject.scheme.block_len,
-            );
-            let case =
-                experiments.case(subject.constraints.matrix(row_blocks, 8), Recipe::usual(), 0)?;
-            if self.say(sums::columns(experiments, &case)?) {
-                return Ok(());
-            }
-        }
-        self.triage.wiring = findings.wires;
-        self.say(findings.scope);
-        if !self.say(findings.causes) {
-            self.say(findings.deviations.map(blame::named));
+        self.triage.wiring = study.wires;
+        if !self.say(study.explanations) {
+            self.say(study.deviations.map(blame::named));
         }
         self.say(
-            findings
-                .deviations
-                .into_iter()
-                .flat_map(|deviations| blame::sentences(deviations, probes)),
+            study.deviations.into_iter().flat_map(|deviations| blame::findings(deviations, probes)),
         );
-        Ok(())
+        Ok(true)
+    }
+}
+
+/// For a product, that of the failing launch in which tiles have the most room to show.
+fn output_map(contract: &Contract, verifier: &Verifier<'_, '_>) -> Option<OutputMap> {
+    const ENOUGH: usize = 72;
+    let extents = |sample: &Sample| {
+        let [rows, columns, ..] = contract.extents(DST, &sample.case.shape);
+        [rows, columns]
+    };
+    let room = |sample: &&Sample| {
+        (
+            extents(sample).map(|extent| extent.min(ENOUGH)).iter().product::<usize>(),
+            Reverse(sample.count),
+        )
+    };
+    let sample = verifier.failing().max_by_key(room).filter(|_| contract.op.is_product())?;
+    Some(OutputMap::new(
+        contract.constraints.words(&sample.case.shape),
+        extents(sample),
+        sample.count,
+        &sample.wrong,
+    ))
+}
+
+/// How a series' inputs are made, or the nearest way that suits any blocks in any shape.
+fn general_recipe(series: &Series) -> Recipe {
+    match series.recipe.general_name {
+        Some(_) => series.recipe.clone(),
+        None if series.purpose.is_optional() => Recipe::spare(),
+        None => Recipe::usual(),
     }
 }
 
@@ -293,69 +299,10 @@ fn planned(evidence: &Evidence<'_>, symptom: Symptom) -> Vec<Planned> {
     let mut planned: Vec<_> = failed
         .map(|((series, _), failure)| {
             let series = &evidence.plan.series[*series];
-            let recipe = match series.recipe.general_name {
-                Some(_) => series.recipe.clone(),
-                None if series.purpose.is_optional() => Recipe::spare(),
-                None => Recipe::usual(),
-            };
-            (series.purpose != Purpose::Shape, (failure.shape, recipe))
+            (series.purpose != Purpose::Shape, (failure.shape, general_recipe(series)))
         })
         .collect();
     planned.sort_by_key(|(is_bulk, (shape, _))| is_bulk.then_some(shape.blocks()));
     planned.dedup_by_key(|(is_bulk, (shape, recipe))| (*is_bulk, *shape, recipe.general_name));
     planned.into_iter().map(|(_, planned)| planned).collect()
-}
-
-/// Trials of single blocks, if they fail, and in the same way wherever they stand.
-fn survey(
-    experiments: &mut Experiments<'_>,
-    spec: &Spec,
-    evidence: &Evidence<'_>,
-) -> Result<Option<Survey>, Stop> {
-    // A sum shows single weights only through one-hot activations.
-    let subject = experiments.subject;
-    if !subject.op.decodes()
-        || (subject.yields() == Yields::Sums && experiments.activations().is_none())
-    {
-        return Ok(None);
-    }
-    let suspects: Vec<_> =
-        evidence.failed.values().flat_map(|failure| &failure.blocks).cloned().collect();
-    let step = suspects.len().div_ceil(SUSPECTS).max(1);
-    // A row's blocks stay together, since only one of them need be at fault.
-    let suspects: Vec<_> = suspects.into_iter().step_by(step).collect();
-    let suspects = suspects
-        .iter()
-        .flat_map(|blocks| blocks.chunks(spec.scheme.block_bytes).map(<[u8]>::to_vec));
-    let suspects: Vec<_> = suspects.take(2 * SUSPECTS).collect();
-
-    let mut survey = Survey::of(&mut Bench::new(spec, experiments), &suspects)?;
-    if survey.wrong == 0 {
-        return Ok(None);
-    }
-    if !experiments.subject.constraints.is_flat() {
-        // If the same blocks are right in longer rows, the fault is in the row's tail.
-        let mut failing = survey
-            .trials
-            .iter()
-            .filter_map(|trial| Some((trial.block.clone(), trial.wrong().next()?)));
-        let (block, at) = failing.next().unwrap_or_default();
-        experiments.row_blocks = LONG_ROW;
-        let is_right = |trial: &block::Trial| trial.marks[at] != Mark::Wrong;
-        let is_tail = block.is_empty()
-            || Bench::new(spec, experiments)
-                .trials(vec![block; LONG_ROW], &[at])?
-                .iter()
-                .any(is_right);
-        experiments.row_blocks = 1;
-        if is_tail {
-            return Ok(None);
-        }
-    }
-    // A few outputs that reach into the next block do not make it a fault of addressing.
-    if survey.unsteady > 0 && 4 * survey.unsteady < survey.wrong {
-        experiments.spaced = true;
-        survey = Survey::of(&mut Bench::new(spec, experiments), &suspects)?;
-    }
-    Ok((survey.wrong > 0 && survey.unsteady == 0).then_some(survey))
 }

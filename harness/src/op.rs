@@ -15,11 +15,12 @@ pub(crate) mod activations;
 mod allowance;
 mod contract;
 mod engine;
+mod fault;
 mod judge;
 mod paths;
 mod plan;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -32,6 +33,7 @@ use qconform_vectors::internal::ProductPurpose;
 pub(crate) use self::allowance::Allowance;
 pub(crate) use self::contract::Contract;
 pub(crate) use self::engine::{EngineCall, EngineForm};
+pub(crate) use self::fault::{Effect, Fault};
 pub(crate) use self::judge::{Difference, Differences, Explanation};
 pub(crate) use self::paths::Paths;
 pub(crate) use self::plan::{
@@ -243,7 +245,7 @@ pub(crate) trait Operation: Sync + RefUnwindSafe {
         )
     }
 
-    /// For a diagnosis: what to say if a failed case is right in an arithmetic that the manifest does not give.
+    /// For a diagnosis: what to say of how a subject fails, if a failed case is right in an arithmetic that the manifest does not give.
     fn other_arithmetic(
         &self,
         _subject: &dyn Capacity,
@@ -258,18 +260,40 @@ pub(crate) trait Operation: Sync + RefUnwindSafe {
         None
     }
 
-    /// The ways to misread this operation's inputs that a diagnosis should try.
-    fn misreadings(&self) -> &'static [Misreading] {
-        &[]
+    /// For a diagnosis: the faults that only this operation can have.
+    fn faults(&self, _contract: &Contract) -> Vec<Fault> {
+        Vec::new()
+    }
+
+    /// For a diagnosis: what an output is the sum of, if it is a row times activations.
+    fn factors_of(&self, _contract: &Contract, _case: &Case, _index: usize) -> Option<Factors> {
+        None
+    }
+
+    /// For a diagnosis: how a product shows single weights in a shape that has been prepared, if it can.
+    fn one_hot(&self, _contract: &Contract, _shape: &Shape) -> Option<OneHot> {
+        None
     }
 }
 
 /// Launches a case, and returns its output.
 pub(crate) type Run<'a> = dyn FnMut(&Case) -> Result<Vec<u8>, Stop> + 'a;
 
-/// A fault, as the change to a case that has the same effect, and its words. The change is also
-/// given the length of a block.
-pub(crate) type Misreading = (fn(&mut Case, usize), &'static str);
+/// What one output of a product is made of.
+pub(crate) struct Factors {
+    /// The row of weights, counted over all batches.
+    pub row: usize,
+    pub x: Vec<f32>,
+    pub addend: f32,
+}
+
+/// The activation under which a product gives one weight without rounding.
+#[derive(Clone, Copy)]
+pub(crate) struct OneHot {
+    pub value: f32,
+    /// That holds only for weights that an f16 holds.
+    pub needs_f16_weights: bool,
+}
 
 /// What is the same in all of an operation's jobs.
 pub(crate) struct Facts {

@@ -37,7 +37,7 @@ pub(crate) use self::room::{LARGE_BYTES, Room};
 pub(crate) use self::view::View;
 use crate::backend::{Backend, Buffer, Device};
 use crate::case::{Case, Shape};
-use crate::clock::Clock;
+use crate::clock::{Clock, Event};
 use crate::ggml;
 use crate::job::{Job, SubjectSpec};
 use crate::op::{Allowance, Budget, Capacity, Characteristics, Contract, Difference, Fit, Yields};
@@ -136,7 +136,7 @@ pub(crate) trait Subject: Sync {
         None
     }
 
-    /// For a subject of several steps: the sentence that says which is the first to be wrong in this case.
+    /// For a subject of several steps: the words for which is the first to be wrong in this case.
     fn wrong_step(
         &self,
         _subject: &BuiltSubject<'_>,
@@ -245,6 +245,9 @@ impl BuiltSubject<'_> {
         poison: Poison,
     ) -> Result<Observation<'lane>, Stop> {
         let mut buffers = self.buffers(layout, case, poison);
+        if !self.is_of_engine {
+            (self.clock.events)(Event::Shape(Box::new(case.shape)));
+        }
         let started = Instant::now();
         let after = self.clock.launch(|| lane.run(layout, &mut buffers))?;
         self.clock.note_launch(self.decoded_elements(&case.shape), started.elapsed());

@@ -2,10 +2,12 @@
 //!
 //! The block's numbers fix its scale, and each number then gets the nearest code.
 
+mod faults;
 mod judge;
 #[cfg(test)]
 mod tests;
 
+use self::faults::Flaw;
 use crate::scale::power_of_two;
 use crate::value::Meaning;
 use crate::{Output, Role, ScaleFormat, Scheme, Value};
@@ -48,6 +50,7 @@ pub(crate) enum Ties {
 }
 
 /// The quantiser of one scheme.
+#[derive(Clone)]
 pub struct Quantiser {
     scheme: &'static Scheme,
     rule: Rule,
@@ -57,6 +60,8 @@ pub struct Quantiser {
     levels: Vec<(f32, u32)>,
     /// Whether the levels are consecutive whole numbers.
     is_even: bool,
+    /// What it does wrong, if it is the model of a fault.
+    flaw: Option<Flaw>,
 }
 
 /// What a generator must know to aim at a quantiser's codes. All numbers are levels.
@@ -96,7 +101,7 @@ impl Quantiser {
         levels.sort_by(|a, b| a.partial_cmp(b).expect("a level is a number"));
         levels.dedup_by_key(|(level, _)| *level);
         let is_even = levels.array_windows().all(|[a, b]| b.0 - a.0 == 1.0);
-        Some(Self { scheme, rule, codes, levels, is_even })
+        Some(Self { scheme, rule, codes, levels, is_even, flaw: None })
     }
 
     /// Its scheme.
@@ -126,6 +131,16 @@ impl Quantiser {
     }
 
     fn step(&self, x: &[f32]) -> Step {
+        self.flaw.map_or_else(|| self.right_step(x), |flaw| flaw.step(self, x))
+    }
+
+    /// What is added to a level before it is rounded.
+    #[inline]
+    fn bias(&self, level: f32) -> f32 {
+        self.flaw.map_or(0.0, |flaw| flaw.bias(level))
+    }
+
+    fn right_step(&self, x: &[f32]) -> Step {
         let extreme =
             || x.iter().fold(0.0_f32, |most, &x| if x.abs() > most.abs() { x } else { most });
         let of_scale = |scale: f32| Step { scale, factor: inverse(scale), minimum: 0.0 };
@@ -158,7 +173,8 @@ impl Quantiser {
 
     fn quantise_by(&self, step: Step, x: &[f32], block: &mut [u8]) {
         for (code, &x) in self.codes.iter().zip(x) {
-            code.set(block, self.nearest((x - step.minimum) * step.factor).1);
+            let level = (x - step.minimum) * step.factor;
+            code.set(block, self.nearest(level + self.bias(level)).1);
         }
         let values = self.scheme.values();
         values[0].set(block, self.stored(self.final_scale(step, x, block).into()));

@@ -1,14 +1,16 @@
 //! Fills in a job's result, stage by stage.
 
+use std::collections::BTreeMap;
+
 use qconform_reference::Deviation;
 use qconform_reference::internal::Further;
-use qconform_reports::internal::{JobRecord, Reach, Wording};
+use qconform_reports::internal::{JobRecord, Reach, ShapeCounts, Wording};
 use qconform_reports::{Device, FamilyCoverage, JobResult, Snapshot, Verdict};
 
-use super::Settings;
 use super::omissions::Omissions;
 use super::sweep::Swept;
-use crate::case::Holds;
+use super::{Settings, Totals};
+use crate::case::{Holds, Slack};
 use crate::input_error::InputError;
 use crate::job::Job;
 use crate::op::{Op, Paths, Plan, Yields};
@@ -63,6 +65,47 @@ fn left_out(subject: &BuiltSubject<'_>) -> Vec<String> {
         .collect()
 }
 
+/// The positions in a block that no output stood for alone.
+fn unprobed(subject: &BuiltSubject<'_>, totals: &Totals) -> Vec<u32> {
+    let is_probed = |at: usize| match subject.yields() {
+        Yields::Elements => true,
+        Yields::Sums | Yields::Means => totals.probed.contains(&at),
+        Yields::Groups => subject.parts.iter().any(|(_, per)| at.is_multiple_of(*per)),
+        Yields::Bytes => subject
+            .carried_fields
+            .iter()
+            .any(|&field| subject.scheme.fields[field].bytes().contains(&at)),
+    };
+    (0..subject.positions()).filter(|&at| !is_probed(at)).map(|at| at as u32).collect()
+}
+
+/// How the shapes fared by each of their counts, for the operations whose shapes choose a path.
+fn shape_counts(subject: &BuiltSubject<'_>, totals: &Totals) -> Vec<ShapeCounts> {
+    let mut all = BTreeMap::<_, BTreeMap<_, [u64; 2]>>::new();
+    for (shape, &has_failed) in
+        totals.shapes.iter().filter(|_| matches!(subject.yields(), Yields::Sums | Yields::Means))
+    {
+        let views = (
+            "operands that are views",
+            shape.slack.iter().filter(|slack| **slack != Slack::default()).count(),
+        );
+        for (name, count) in subject.op.counts(subject, shape).into_iter().chain([views]) {
+            all.entry(name).or_default().entry(count as u64).or_default()
+                [usize::from(has_failed)] += 1;
+        }
+    }
+    // The size of a launch follows from the rest.
+    all.retain(|name, counts| *name != "elements" && counts.len() > 1);
+    let of = |(name, counts): (&str, BTreeMap<_, [u64; 2]>)| ShapeCounts {
+        name: name.to_owned(),
+        counts: counts
+            .into_iter()
+            .map(|(count, [passed, failed])| [count, passed, failed])
+            .collect(),
+    };
+    all.into_iter().map(of).collect()
+}
+
 /// What the cases came to.
 pub(crate) fn swept(
     subject: &BuiltSubject<'_>,
@@ -82,6 +125,14 @@ pub(crate) fn swept(
     result.unjudged = totals.unjudged;
     result.ordinary = totals.ordinary;
     result.arithmetic = subject.paths.as_ref().and_then(Paths::words);
+    let mut by_columns = subject.paths.as_ref().map(Paths::by_columns).unwrap_or_default();
+    by_columns.dedup_by_key(|(_, arithmetic)| *arithmetic);
+    result.arithmetic_by_columns =
+        by_columns.into_iter().map(|(first, one)| (first as u64, one.to_string())).collect();
+    if totals.has_failed() {
+        (result.unprobed, result.shapes) =
+            (Some(unprobed(subject, totals)), shape_counts(subject, totals));
+    }
     if totals.needs_spare_bits && !totals.has_failed() {
         let note = "sums that left no spare bit were rounded, as biased or packed codes cause; sent in parts, they were exact";
         result.notes.push(note.to_owned());
@@ -149,7 +200,7 @@ pub(crate) fn stopped(stop: Stop, result: &mut JobRecord) -> Result<(), InputErr
             if result.verdict == Verdict::Unsupported {
                 result.log.clear();
             }
-            result.diagnosis.push(format!("cause: {words}"));
+            result.diagnosis.push(format!("how: {words}"));
             result.verdict = Verdict::Wrong;
             return Ok(());
         }

@@ -7,7 +7,7 @@ use qconform_reference::{Deviation, Finding, Output, Scheme, fast, judge};
 use qconform_reports::Mismatch;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::case::{Case, Exactness};
+use crate::case::{Case, Exactness, Holds, Shape};
 use crate::job::Item;
 use crate::op::{
     CaseId, Contract, Difference, Differences, Digest, FailedCase, Purpose, Series, Yields,
@@ -49,6 +49,10 @@ pub(crate) struct Totals {
     pub further: [u64; Further::ALL.len()],
     /// Wrong elements at each position in the block. Dense dot products have no position.
     pub heat: Vec<u64>,
+    /// The positions that a one-hot `x` has shown.
+    pub probed: BTreeSet<usize>,
+    /// Each shape that was judged, and whether it failed.
+    pub shapes: BTreeMap<Shape, bool>,
     /// The first cases of each series that had a wrong element or a stray write.
     pub failed: BTreeMap<CaseId, FailedCase>,
     /// A case in which an element was right in one run and wrong in another.
@@ -167,6 +171,14 @@ impl Totals {
                 FailedCase { shape: case.shape, blocks, strayed: !seen.strays.is_empty() },
             );
         }
+        totals.shapes.insert(case.shape, totals.has_failed());
+        let x = subject
+            .op
+            .holding(Holds::Activations)
+            .filter(|_| has_positions && subject.op.is_product());
+        totals
+            .probed
+            .extend(x.and_then(|x| case.hot_column(x)).map(|hot| hot % subject.positions()));
         if series.purpose == Purpose::Snapshot {
             let mut input = vec![&case.blocks[..]];
             input.extend(case.inputs.keys().map(|&operand| case.get::<u8>(operand)));
@@ -246,6 +258,10 @@ impl Totals {
             surplus.map(|surplus| self.failed.remove(&surplus));
         }
         self.flaky = self.flaky.into_iter().chain(other.flaky).min();
+        self.probed.extend(other.probed);
+        for (shape, has_failed) in other.shapes {
+            *self.shapes.entry(shape).or_default() |= has_failed;
+        }
         self.is_unsteady |= other.is_unsteady;
         self.first.extend(other.first);
         self.first.sort_by_key(|(id, _)| *id);

@@ -3,8 +3,10 @@
 use qconform_reference::{Deviation, Deviations};
 use qconform_reports::Probes;
 
+use super::finding::Finding;
+
 /// A `blame` for each deviation that the device shows in a probe, too.
-pub(super) fn sentences(deviations: Deviations, probes: &Probes) -> Vec<String> {
+pub(super) fn findings(deviations: Deviations, probes: &Probes) -> Vec<Finding> {
     let blame = |deviation| {
         let finding = match deviation {
             Deviation::F16Flush if probes.f16_subnormals == Some(false) => {
@@ -23,19 +25,19 @@ pub(super) fn sentences(deviations: Deviations, probes: &Probes) -> Vec<String> 
             }
             _ => return None,
         };
-        Some(format!("blame: the driver is the suspect: in a probe, too, it {finding}"))
+        Some(Finding::Blame(format!("the driver is the suspect: in a probe, too, it {finding}")))
     };
     deviations.iter().filter_map(blame).collect()
 }
 
 /// `how`, for deviations that nothing more specific was said of.
-pub(super) fn named(deviations: Deviations) -> String {
+pub(super) fn named(deviations: Deviations) -> Finding {
     let names: Vec<_> =
         deviations.iter().map(|deviation| format!("`{}`", deviation.name())).collect();
-    format!(
-        "how: every wrong result is the deviation {}, which this run does not allow",
+    Finding::How(format!(
+        "every wrong result is the deviation {}, which this run does not allow",
         names.join(" or ")
-    )
+    ))
 }
 
 #[cfg(test)]
@@ -45,8 +47,7 @@ mod tests {
     #[test]
     fn the_driver_is_blamed_only_for_what_a_probe_saw() {
         let blamed = |deviation: Deviation, keeps| {
-            sentences(deviation.into(), &Probes { f16_subnormals: keeps, ..Probes::default() })
-                .len()
+            findings(deviation.into(), &Probes { f16_subnormals: keeps, ..Probes::default() }).len()
         };
         assert_eq!(blamed(Deviation::F16Flush, Some(false)), 1);
         assert_eq!(blamed(Deviation::F16Flush, Some(true)), 0);

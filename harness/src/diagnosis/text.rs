@@ -20,14 +20,23 @@ pub(super) fn ranges(indices: &[usize]) -> String {
 
 /// Rising indices below `total`, folded if they repeat: `0..=15 of every 32`.
 pub(super) fn pattern(indices: &[usize], total: usize) -> String {
-    let is_one_run = indices.windows(2).all(|pair| pair[0] + 1 == pair[1]);
-    match period(total, |i| indices.binary_search(&i).is_ok()).filter(|_| !is_one_run) {
+    match folding(indices, total) {
         Some(period) => {
             let first = &indices[..indices.partition_point(|&i| i < period)];
             format!("{} of every {period}", ranges(first))
         }
         None => ranges(indices),
     }
+}
+
+/// Whether [`pattern`] folds them.
+pub(super) fn is_folded(indices: &[usize], total: usize) -> bool {
+    folding(indices, total).is_some()
+}
+
+fn folding(indices: &[usize], total: usize) -> Option<usize> {
+    let is_one_run = indices.windows(2).all(|pair| pair[0] + 1 == pair[1]);
+    period(total, |i| indices.binary_search(&i).is_ok()).filter(|_| !is_one_run)
 }
 
 /// The shortest step with which `at` repeats over `0..total`, at least twice.

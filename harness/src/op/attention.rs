@@ -3,6 +3,7 @@
 //! A shape's rows are the keys, its `ne2` the heads of `k` and `v`, and its `ne3` the sequences. Its own
 //! extents are the queries, the heads of `q` that share one of `k`, and 2 if the rows of `v` are shorter.
 
+mod faults;
 mod inputs;
 mod plan;
 #[cfg(test)]
@@ -14,7 +15,7 @@ use qconform_reports::internal::terminal::plural;
 
 use self::inputs::Inputs;
 use super::{
-    Contract, Difference, Differences, Draw, EngineCall, EngineForm, Explanation, Facts, Op,
+    Contract, Difference, Differences, Draw, EngineCall, EngineForm, Explanation, Facts, Fault, Op,
     Operation, Planner, Yields,
 };
 use crate::case::{Case, DST, Exactness, Holds, Operand, OperandSpec, OwnExtents, Shape, Var};
@@ -379,6 +380,10 @@ impl Operation for Attention {
 
     fn plan_real_sizes(&self, planner: &mut Planner<'_>) -> Result<(), Stop> {
         plan::real_sizes(planner)
+    }
+
+    fn faults(&self, contract: &Contract) -> Vec<Fault> {
+        faults::all(contract)
     }
 
     fn left_out(&self, contract: &Contract) -> Vec<&'static str> {

@@ -166,6 +166,11 @@ impl Contract {
         (self.yields() != Yields::Bytes).then_some(self.output)
     }
 
+    /// The bits of one output.
+    pub fn read(&self, output: &[u8], index: usize) -> u32 {
+        self.output_type().map_or_else(|| output[index].into(), |kind| kind.read(output, index))
+    }
+
     /// The type that the subject computes in.
     pub fn precision(&self) -> Precision {
         if self.f16_precision { Precision::F16 } else { Precision::F32 }

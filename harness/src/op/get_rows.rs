@@ -1,11 +1,14 @@
 //! `get_rows`: the decoded rows that `ids` names, in that order.
 
+use std::collections::BTreeMap;
+
 use qconform_reports::terminal::grouped;
 
+use super::fault::INDEX_CHANGES;
 use super::plan::{FLOAT_INDEX_LIMIT, MANY_IDS, MAX_ROWS, SAMPLED_IDS};
 use super::{
-    Contract, Difference, Differences, Draw, EngineCall, Explanation, Facts, Misreading, Operation,
-    Planner, Purpose, Recipe, Yields, judge,
+    Contract, Difference, Differences, Draw, Effect, EngineCall, Explanation, Facts, Fault,
+    Operation, Planner, Purpose, Recipe, Yields, judge,
 };
 use crate::case::{
     Case, DST, Holds, Operand, OperandSpec, OwnExtents, SLOTS, SRC, Shape, Slack, Var,
@@ -145,28 +148,50 @@ impl Operation for GetRows {
         (id < rows).then_some(batch * rows + id)
     }
 
-    fn misreadings(&self) -> &'static [Misreading] {
-        &[
-            (
-                not_broadcast,
-                "ids is not broadcast: a batch's index is not taken modulo the extent of ids",
-            ),
-            (
-                broadcast_by_division,
-                "ids is broadcast by division: along ne2 or ne3, batch i takes batch i / (extent / extent of ids), not i % extent of ids",
-            ),
-            (ignored, "ids is ignored: output row r is source row r"),
-            (|case, _| change_ids(case, |id| id & 0xff), "an index is cut to 8 bits"),
-            (
-                |case, _| change_ids(case, |id| id + 1),
-                "the row after the one that ids names is taken",
-            ),
-            (
-                |case, _| change_ids(case, |id| id - 1),
-                "the row before the one that ids names is taken",
-            ),
-        ]
+    fn faults(&self, _: &Contract) -> Vec<Fault> {
+        let skips = |claim: &str, rows| Fault {
+            claim: claim.to_owned(),
+            effect: Effect::SkippedRows(rows),
+        };
+        let mut faults = index_faults();
+        faults.extend([
+            skips("a row is skipped if its index repeats the one before", |case| repeats(case, 1)),
+            skips("a row is skipped if its index has occurred before", |case| {
+                repeats(case, usize::MAX)
+            }),
+        ]);
+        faults
     }
+}
+
+/// The ways to misread a list of rows.
+pub(super) fn index_faults() -> Vec<Fault> {
+    let mut faults = vec![
+        Fault::inputs(
+            "ids is not broadcast (a batch's index is not taken modulo the extent of ids)",
+            not_broadcast,
+        ),
+        Fault::inputs(
+            "ids is broadcast by division (batch i takes list i / (extent / extent of ids), not i % extent of ids)",
+            broadcast_by_division,
+        ),
+        Fault::inputs("ids is ignored (row r goes to row r)", ignored),
+    ];
+    faults.extend(INDEX_CHANGES.map(|(change, words)| {
+        Fault::inputs(format!("an index {words}"), move |_, case| {
+            case.get_mut(IDS).iter_mut().for_each(|id| *id = change(*id))
+        })
+    }));
+    faults
+}
+
+/// For each row of the output, whether one of the `reach` rows before it in its batch has the same source.
+fn repeats(case: &Case, reach: usize) -> Vec<bool> {
+    let (count, mut last_use) = (case.shape.own[0], BTreeMap::new());
+    let is_repeat = |row| {
+        last_use.insert(GetRows.source_row(case, row), row).is_some_and(|last| row - last <= reach)
+    };
+    (0..count * case.shape.batches()).map(is_repeat).collect()
 }
 
 /// A matrix of which only some rows are picked.
@@ -247,13 +272,13 @@ fn order_ids(draw: &mut Draw<'_>) {
     }
 }
 
-fn not_broadcast(case: &mut Case, _: usize) {
+fn not_broadcast(_: &Contract, case: &mut Case) {
     case.shape.own = [case.shape.own[0], case.shape.ne2, case.shape.ne3];
     // The guard behind `ids` holds zeros.
     case.inputs.entry(IDS).or_default().resize(case.shape.own.iter().product(), 0);
 }
 
-fn broadcast_by_division(case: &mut Case, _: usize) {
+fn broadcast_by_division(_: &Contract, case: &mut Case) {
     let Shape { ne2, ne3, own: [n0, n1, n2], .. } = case.shape;
     let id = |at: usize| {
         let (i2, i3) = (at / n0 % ne2 / (ne2 / n1), at / n0 / ne2 / (ne3 / n2));
@@ -263,11 +288,7 @@ fn broadcast_by_division(case: &mut Case, _: usize) {
     case.shape.own = [n0, ne2, ne3];
 }
 
-fn ignored(case: &mut Case, _: usize) {
+fn ignored(_: &Contract, case: &mut Case) {
     let rows = (0..case.shape.own[0] as i32).cycle();
     case.get_mut(IDS).iter_mut().zip(rows).for_each(|(id, row)| *id = row);
-}
-
-fn change_ids(case: &mut Case, change: fn(i32) -> i32) {
-    case.get_mut(IDS).iter_mut().for_each(|id| *id = change(*id));
 }

@@ -11,10 +11,10 @@ use qconform_vectors::matvec::Style;
 
 use self::inputs::Inputs;
 use super::{
-    Contract, Difference, Differences, Draw, EngineCall, Explanation, Facts, Misreading, Op,
-    Operation, Planner, Recipe, Run, Series, Yields, judge, product,
+    Contract, Difference, Differences, Draw, EngineCall, Explanation, Factors, Facts, Fault,
+    OneHot, Op, Operation, Planner, Recipe, Run, Series, Yields, judge, product,
 };
-use crate::case::{Case, Exactness, Holds, Operand, OperandSpec};
+use crate::case::{Case, Exactness, Holds, Operand, OperandSpec, Shape};
 use crate::stop::Stop;
 
 pub(super) struct MatVec;
@@ -146,14 +146,17 @@ impl Operation for MatVec {
         phrases
     }
 
-    fn misreadings(&self) -> &'static [Misreading] {
-        &[(
-            |case, block_len| {
-                let cols = case.shape.row_blocks * block_len;
-                let rows = case.get_mut::<f32>(X).chunks_mut(cols);
-                rows.for_each(|x| (block_len..cols).for_each(|at| x[at] = x[at % block_len]));
-            },
-            "x does not advance along the row: every block is multiplied by the first block's part of x",
-        )]
+    fn faults(&self, _: &Contract) -> Vec<Fault> {
+        product::faults::of_x()
+    }
+
+    fn factors_of(&self, contract: &Contract, case: &Case, index: usize) -> Option<Factors> {
+        let cols = contract.cols(&case.shape);
+        let x = case.get::<f32>(X)[index / case.shape.rows * cols..][..cols].to_vec();
+        Some(Factors { row: index, x, addend: 0.0 })
+    }
+
+    fn one_hot(&self, contract: &Contract, _: &Shape) -> Option<OneHot> {
+        Some(OneHot { value: 1.0, needs_f16_weights: contract.f16_precision })
     }
 }

@@ -52,9 +52,8 @@ impl Paths {
         lock(&self.found).insert(shape, arithmetic);
     }
 
-    /// `1 to 8 columns: 8-bit x, f32 sum; from 9: f16 weights, f16 sum`. Each count of columns is given
-    /// the arithmetic that most of its tight shapes have. Any that this leaves out come last.
-    pub fn words(&self) -> Option<String> {
+    /// Each count of columns that was probed, with the arithmetic that most of its tight shapes have.
+    pub fn by_columns(&self) -> Vec<(usize, Arithmetic)> {
         let found = lock(&self.found);
         // How many shapes have an arithmetic, and the most rows among them, which settles a tie.
         let mut votes = BTreeMap::<usize, BTreeMap<Arithmetic, (usize, usize)>>::new();
@@ -67,7 +66,12 @@ impl Paths {
         let usual = |(columns, votes): (usize, BTreeMap<_, _>)| {
             Some((columns, votes.into_iter().max_by_key(|(_, vote)| *vote)?.0))
         };
-        let counts: Vec<(usize, Arithmetic)> = votes.into_iter().filter_map(usual).collect();
+        votes.into_iter().filter_map(usual).collect()
+    }
+
+    /// `1 to 8 columns: 8-bit x, f32 sum; from 9: f16 weights, f16 sum`. Any that this leaves out come last.
+    pub fn words(&self) -> Option<String> {
+        let (counts, found) = (self.by_columns(), lock(&self.found));
         let is_named =
             |arithmetic: &&Arithmetic| counts.iter().any(|(_, usual)| usual == *arithmetic);
         let others = BTreeSet::from_iter(found.values().filter(|arithmetic| !is_named(arithmetic)));

@@ -2,6 +2,7 @@
 //! its own module offers. They differ only in which matrix and which activations make a column of
 //! the output.
 
+pub(super) mod faults;
 mod inputs;
 mod judge;
 mod kernel_plan;
@@ -11,18 +12,18 @@ mod shapes;
 #[cfg(test)]
 mod tests;
 
-use qconform_reference::Scheme;
-use qconform_reference::internal::Arithmetic;
+use qconform_reference::internal::{Arithmetic, CutSums, Width};
+use qconform_reference::{Output, Scheme};
 use qconform_reports::internal::terminal::plural;
 
 pub(super) use self::probe::Head;
 use super::get_rows::IDS;
 use super::mat_vec::{self, X};
 use super::{
-    Capacity, Contract, Difference, Differences, Draw, EngineCall, Explanation, Facts, Op,
-    Operation, Planner, Series, Yields,
+    Capacity, Contract, Difference, Differences, Draw, EngineCall, Explanation, Factors, Facts,
+    Fault, OneHot, Op, Operation, Planner, Series, Yields,
 };
-use crate::case::{Case, Holds, Operand, OperandSpec, OwnExtents, Shape, Var};
+use crate::case::{Case, Exactness, Holds, Operand, OperandSpec, OwnExtents, Shape, Var};
 use crate::stop::Stop;
 
 pub(super) struct Product {
@@ -281,6 +282,41 @@ impl Operation for Product {
         index: u64,
     ) -> Result<Option<String>, Stop> {
         probe::other_arithmetic(subject, series, index)
+    }
+
+    fn faults(&self, contract: &Contract) -> Vec<Fault> {
+        faults::all(self.kind, contract)
+    }
+
+    fn factors_of(&self, contract: &Contract, case: &Case, index: usize) -> Option<Factors> {
+        let (rows, cols) = (case.shape.rows, contract.cols(&case.shape));
+        let (matrix, x_row) = self.factors(case, index / rows);
+        let mut x = case.get::<f32>(X)[x_row * cols..][..cols].to_vec();
+        if case.exactness != Exactness::Ordinary && matches!(case.arithmetic.x, Width::Q8(_)) {
+            case.arithmetic.x.narrow(&mut x);
+        }
+        Some(Factors {
+            row: matrix * rows + index % rows,
+            x,
+            addend: self.addend(case, index / rows, index % rows),
+        })
+    }
+
+    fn one_hot(&self, contract: &Contract, shape: &Shape) -> Option<OneHot> {
+        let Arithmetic { x, weights, sum } = arithmetic(contract, shape);
+        let is_8_bit = matches!(x, Width::Q8(_)) || contract.activations.is_quantised();
+        let rounds = sum != Width::F32
+            || x == Width::F8
+            || weights == Width::Bf16
+            || contract.output != Output::F32;
+        if rounds || (is_8_bit && CutSums::of(contract.scheme).is_some()) {
+            return None;
+        }
+        // Other shapes of an engine can narrow more than this one does.
+        Some(match is_8_bit || weights != Width::F32 || !is_declared(contract) {
+            true => OneHot { value: 127.0 / 128.0, needs_f16_weights: true },
+            false => OneHot { value: 1.0, needs_f16_weights: false },
+        })
     }
 
     fn left_out(&self, contract: &Contract) -> Vec<&'static str> {

@@ -1,17 +1,17 @@
 //! `quantize`: rows of floats become rows of blocks, in order or in the rows that `ids` names.
 
+mod judge;
 #[cfg(test)]
 mod tests;
 
 use qconform_reference::internal::Quantiser;
-use qconform_reference::{Deviation, Finding, Output, Scheme};
+use qconform_reference::{Deviation, Output, Scheme};
 use qconform_vectors::internal::{FloatStyle, Floats};
 
 use super::get_rows::{IDS, INDICES, PICKED, add_runs, sampled};
-use super::judge::ENOUGH_WRONG;
 use super::plan::{MAX_ROWS, MEDIUM, ROWS, SHORT};
 use super::{
-    Contract, Difference, Differences, Draw, EngineCall, EngineForm, Explanation, Facts, Op,
+    Contract, Difference, Differences, Draw, EngineCall, EngineForm, Explanation, Facts, Fault, Op,
     Operation, Planner, Recipe, Yields, activations,
 };
 use crate::case::{Case, DST, Holds, OperandSpec, OwnExtents, SRC, Shape};
@@ -219,67 +219,7 @@ impl Operation for Quantize {
         output: &[u8],
         differences: &mut Differences<'_>,
     ) -> u64 {
-        let (scheme, quantiser, row_blocks) =
-            (contract.scheme, quantiser(contract.scheme), case.shape.row_blocks);
-        let (size, floats) = (scheme.block_bytes, case.get::<f32>(SRC));
-        let mut is_carried = vec![false; size];
-        contract
-            .carried_fields
-            .iter()
-            .for_each(|&field| is_carried[scheme.fields[field].bytes()].fill(true));
-        let carried = is_carried.iter().filter(|is| **is).count();
-        let numbers = |block: usize| &floats[block * scheme.block_len..][..scheme.block_len];
-        // The reference's blocks for the first period serve wherever the same numbers come again.
-        let mut known = vec![0; PERIOD_BLOCKS.min(floats.len() / scheme.block_len) * size];
-        known
-            .chunks_mut(size)
-            .enumerate()
-            .for_each(|(at, block)| quantiser.quantise(numbers(at), block));
-        let (mut made, mut wrong) = (vec![0; size], 0);
-
-        for (row, source) in sources(case).into_iter().enumerate() {
-            if wrong > ENOUGH_WRONG {
-                return (row * row_blocks * carried) as u64;
-            }
-            for block in 0..row_blocks {
-                let start = (row * row_blocks + block) * size;
-                let actual = &output[start..][..size];
-                let mut report = |byte: usize, expected: u8, finding| {
-                    if is_carried[byte] {
-                        wrong += u64::from(finding == Finding::Wrong);
-                        let (index, actual) = (start + byte, actual[byte].into());
-                        (differences.report)(Difference {
-                            index,
-                            source: index,
-                            expected: expected.into(),
-                            actual,
-                            finding,
-                        });
-                    }
-                };
-                let Some(source) = source.map(|row| row * row_blocks + block) else {
-                    let kept = &case.blocks[start..][..size];
-                    if kept != actual {
-                        let changed = (0..size).filter(|&byte| kept[byte] != actual[byte]);
-                        changed.for_each(|byte| report(byte, kept[byte], Finding::Wrong));
-                    }
-                    continue;
-                };
-                let (x, first) = (numbers(source), source % PERIOD_BLOCKS);
-                let reference = if bytemuck::cast_slice::<_, u8>(x)
-                    == bytemuck::cast_slice::<_, u8>(numbers(first))
-                {
-                    &known[first * size..][..size]
-                } else {
-                    quantiser.quantise(x, &mut made);
-                    &made
-                };
-                if reference != actual {
-                    quantiser.judge(x, reference, actual, report);
-                }
-            }
-        }
-        (case.shape.blocks() * carried) as u64
+        judge::compare(&quantiser(contract.scheme), contract, case, output, differences)
     }
 
     fn explain(&self, contract: &Contract, case: &Case, difference: &Difference) -> Explanation {
@@ -355,6 +295,10 @@ impl Operation for Quantize {
         planner.many_batches()?;
         planner.large_addresses()?;
         planner.past_32_bits(Shape::matrix, None)
+    }
+
+    fn faults(&self, contract: &Contract) -> Vec<Fault> {
+        judge::faults(contract)
     }
 
     fn left_out(&self, _: &Contract) -> Vec<&'static str> {

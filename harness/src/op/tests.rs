@@ -3,13 +3,14 @@
 use qconform_reference::judge::{Part, group};
 use qconform_reference::{Deviations, Output, fast};
 use qconform_reports::Probes;
+use qconform_reports::internal::JobRecord;
 use qconform_vectors::Profile;
 
 use super::*;
 use crate::case::{DST, Holds, SLOTS, Var};
 use crate::check::{Settings, Totals, sweep};
 use crate::clock::Clock;
-use crate::diagnosis::Diagnosis;
+use crate::diagnosis::{Diagnosis, Evidence};
 use crate::job::Item;
 use crate::subject::{self, BuiltSubject, Layout};
 use crate::{checker, formula};
@@ -21,7 +22,7 @@ fn scheme() -> &'static Scheme {
     Scheme::named("q4_0").unwrap()
 }
 
-fn named(name: &str) -> Op {
+pub(crate) fn named(name: &str) -> Op {
     Op::ALL.iter().copied().chain([Op(&RowSum)]).find(|op| op.name() == name).unwrap()
 }
 
@@ -99,7 +100,7 @@ fn compute(name: &str, shape: &Shape, blocks: &[u8], other: &[u8]) -> Vec<u8> {
 }
 
 /// The contract of a subject that is told every extent, offset and stride.
-pub(super) fn told_everything(op: Op, scheme: &'static Scheme) -> Contract {
+pub(crate) fn told_everything(op: Op, scheme: &'static Scheme) -> Contract {
     let allowance = Allowance::new(Deviations::NONE, Output::F32, &Probes::default(), false);
     let mut contract = Contract::new(op, scheme, allowance);
     let is_own = |var: &Var| var.operand().is_none_or(|operand| op.spec(operand).is_some());
@@ -108,7 +109,7 @@ pub(super) fn told_everything(op: Op, scheme: &'static Scheme) -> Contract {
 }
 
 /// Puts an output without gaps in its place.
-pub(super) fn write_output(layout: &Layout, buffers: &mut [&mut [u8]], mut output: &[u8]) {
+pub(crate) fn write_output(layout: &Layout, buffers: &mut [&mut [u8]], mut output: &[u8]) {
     for run in layout.regions[1].view.runs() {
         buffers[1][run.clone()].copy_from_slice(output.split_off(..run.len()).unwrap());
     }
@@ -140,14 +141,34 @@ fn closure<'a>(name: &'a str, fault: Fault, clock: &'a Clock<'a>) -> BuiltSubjec
 fn check(name: &str, fault: Fault) -> (Totals, String) {
     let clock = Clock::new(&drop);
     let subject = closure(name, fault, &clock);
-    let (plan, swept) = sweep::generated(name, &subject, &Settings::quick(), &drop).unwrap();
+    diagnosed(&subject)
+}
+
+/// The same for any subject. Each cause is audited.
+pub(crate) fn diagnosed(subject: &BuiltSubject<'_>) -> (Totals, String) {
+    let (plan, swept) = sweep::generated("test", subject, &Settings::quick(), &drop).unwrap();
     assert!(swept.stop.is_none() && !plan.lacks_values);
-    let mut result = Default::default();
-    let evidence = checker::evidence(&plan, &swept.totals);
-    Diagnosis::of(&subject, &evidence, &Probes::default())
+    let words = diagnosis(subject, &plan, &swept.totals).diagnosis.join("\n");
+    (swept.totals, words)
+}
+
+pub(crate) fn diagnosis(subject: &BuiltSubject<'_>, plan: &Plan, totals: &Totals) -> JobRecord {
+    let mut result = JobRecord::default();
+    let audit = |claim: &str, outputs: Option<u64>| assert!(outputs.is_some(), "refuted: {claim}");
+    let evidence = Evidence { audit: Some(&audit), ..checker::evidence(plan, totals) };
+    Diagnosis::of(subject, &evidence, &Probes::default())
         .unwrap()
         .map(|found| found.record(&mut result));
-    (swept.totals, result.diagnosis.join("\n"))
+    assert_eq!(result.notes, [""; 0]);
+    result
+}
+
+/// Asserts that a diagnosis has each of these pieces.
+#[track_caller]
+pub(crate) fn says(diagnosis: &str, pieces: &[&str]) {
+    for piece in pieces {
+        assert!(diagnosis.contains(piece), "no {piece:?} in:\n{diagnosis}");
+    }
 }
 
 const NAMES: [&str; 6] = ["row_sum", "dequant", "get_rows", "mat_vec", "repack", "scales"];
@@ -179,7 +200,10 @@ fn a_right_closure_passes_in_every_layout() {
 fn an_ignored_offset_is_caught_and_named_in_every_operation() {
     for name in NAMES {
         let (_, diagnosis) = check(name, |layout, _| layout.regions[0].view.offset = 0);
-        assert!(diagnosis.contains("cause: src.offset is ignored"), "{name}: {diagnosis}");
+        assert!(
+            diagnosis.contains("cause: behaves as if src.offset is ignored, on all "),
+            "{name}: {diagnosis}"
+        );
     }
 }
 
@@ -217,7 +241,7 @@ fn activations_that_lose_their_fraction_are_caught_and_named() {
     let (_, diagnosis) = check("mat_vec", |_, buffers| {
         bytemuck::cast_slice_mut(buffers[2]).iter_mut().for_each(|x: &mut f32| *x = x.trunc());
     });
-    assert!(diagnosis.contains("cause: x is cut off to a whole number"), "{diagnosis}");
+    assert!(diagnosis.contains("as if x is cut off to a whole number"), "{diagnosis}");
 }
 
 #[test]

@@ -12,8 +12,8 @@ use super::canary::Canaries;
 use super::devices::{IdleWorkers, Task};
 use crate::case::Shape;
 use crate::check::{Settings, record};
-use crate::checker::Checked;
-use crate::clock::Event;
+use crate::checker::{Aftermath, Checked};
+use crate::clock::{Event, Phase};
 use crate::job::SubjectKind;
 use crate::replay;
 use crate::worker::{Limits, NoAnswer, Request, Worker};
@@ -129,7 +129,7 @@ impl OpenWorker {
                 };
                 let mut result = record::blank(task.job, &task.device);
                 (result.verdict, result.log) = (verdict, death.summary());
-                last_shape = death.shape;
+                last_shape = death.shape.filter(|_| death.phase == Phase::Launch);
                 (Checked { result, used: keys().collect() }, death.log)
             }
         };
@@ -191,31 +191,54 @@ impl OpenWorker {
     }
 }
 
-/// Gives `result` a replay folder of one launch, if that launch alone ends a fresh worker too.
+/// Names the launch in which a job ended its worker. After a crash, `result` also gets a replay folder of the
+/// smallest launch found that ends a fresh worker too.
 fn relaunch(
     task: &Task<'_>,
-    shape: Box<Shape>,
+    mut shape: Box<Shape>,
     conditions: &Conditions<'_>,
     result: &mut JobRecord,
 ) {
-    let Ok(mut worker) = IdleWorkers::default().open(task.job, &task.device) else { return };
-    let request = Request::Relaunch {
-        job: Box::new(task.job.clone()),
-        device: Box::new(Device::clone(&task.device)),
-        settings: conditions.settings.clone(),
-        result: Box::new(result.clone()),
-        shape,
+    /// Each round of shrinking starts a worker.
+    const ROUNDS: usize = 12;
+    // The interim result, and the shape in which the worker died, if it did.
+    let ask = |shape: &Shape, aftermath, result: &JobRecord| {
+        let Ok(mut worker) = IdleWorkers::default().open(task.job, &task.device) else {
+            return (None, None);
+        };
+        let request = Request::Relaunch {
+            job: Box::new(task.job.clone()),
+            device: Box::new(Device::clone(&task.device)),
+            settings: conditions.settings.clone(),
+            result: Box::new(result.clone()),
+            shape: Box::new(*shape),
+            aftermath,
+        };
+        let mut told = None;
+        let answer =
+            worker.call::<()>(&request, &conditions.limits, conditions.cancelled, &mut |event| {
+                if let Event::Interim(interim) = event {
+                    told = Some(*interim);
+                }
+            });
+        (told, if let Err(NoAnswer::Died(death)) = answer { death.shape } else { None })
     };
-    let mut saved = None;
-    let answer =
-        worker.call::<()>(&request, &conditions.limits, conditions.cancelled, &mut |event| {
-            if let Event::Interim(interim) = event {
-                saved = Some(*interim);
-            }
-        });
-    if let (Err(NoAnswer::Died(_)), Some(saved)) = (answer, saved) {
-        *result = saved;
+    let Some(mut named) = ask(&shape, Aftermath::Name, result).0 else { return };
+    // Each hang would take the whole time limit again.
+    if result.verdict == Verdict::Crashed {
+        for _ in 0..ROUNDS {
+            let Some(smaller) = ask(&shape, Aftermath::Shrink, result).1 else { break };
+            shape = smaller;
+        }
+        if let (Some(saved), Some(_)) = ask(&shape, Aftermath::Save, &named) {
+            return *result = saved;
+        }
     }
+    // With several lanes, the last launch to start need not be the one at fault.
+    if conditions.settings.threads > 1 && task.job.engine().is_none() {
+        named.diagnosis.iter_mut().for_each(|when| *when += ", or in one that ran beside it");
+    }
+    *result = named;
 }
 
 /// What comes of an attempt instead of its verdict, if that cannot be laid on the kernel yet.

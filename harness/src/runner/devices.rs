@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::{fs, thread};
 
-use qconform_reports::internal::RunRecord;
+use qconform_reports::internal::{LeftOut, RunRecord};
 use qconform_reports::{Device, DeviceKind, Probes, write_atomic};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -190,7 +190,15 @@ pub(super) fn assign<'a>(
         match survey {
             Err(error) => run.errors.push(error.to_string()),
             Ok(Survey { backend, devices: Err(why), .. }) => {
-                let jobs = job_list.jobs.iter().filter(|job| job.kind() == backend).count();
+                let ids = job_list
+                    .jobs
+                    .iter()
+                    .filter(|job| job.kind() == backend)
+                    .map(|job| job.id.clone());
+                let left_out =
+                    LeftOut { reason: format!("{}: {why}", backend.name()), jobs: ids.collect() };
+                let jobs = left_out.jobs.len();
+                run.left_out.push(left_out);
                 let list =
                     if job_list.backends_optional { &mut run.notes } else { &mut run.errors };
                 list.push(format!(

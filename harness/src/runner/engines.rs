@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use qconform_reports::Device;
-use qconform_reports::internal::RunRecord;
+use qconform_reports::internal::{LeftOut, RunRecord};
 
 use super::devices::{Task, choose, reason};
 use crate::error::{Error, Result};
@@ -68,6 +68,11 @@ fn assign_one<'a>(
             }
         }
         notes.extend(not_offered(&device, &refused, &offered));
+        refused.sort_by(|a, b| a.0.cmp(&b.0));
+        run.left_out.extend(refused.chunk_by(|a, b| a.0 == b.0).map(|jobs| LeftOut {
+            reason: format!("{}: {}", device.name, jobs[0].0),
+            jobs: jobs.iter().map(|(_, job)| job.id.clone()).collect(),
+        }));
         tasks.extend(offered.into_iter().map(|job| Task { job, device: Arc::clone(&device) }));
         if !run.devices.contains(&device) {
             run.devices.push(Device::clone(&device));

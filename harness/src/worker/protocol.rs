@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::backend::Backend;
 use crate::case::Shape;
 use crate::check::Settings;
+use crate::checker::Aftermath;
 use crate::input_error::InputError;
 use crate::job::Job;
 use crate::source::{Kernel, Language};
@@ -50,13 +51,14 @@ pub(crate) enum Request {
     Reflect(Box<Kernel>),
     /// Answered with `Score`.
     Trial(Box<Job>),
-    /// Saves one launch of a job that ended its worker, and makes it again. Answered with `()`.
+    /// Looks into the launch in which a job ended its worker. Answered with `()`.
     Relaunch {
         job: Box<Job>,
         device: Box<Device>,
         settings: Settings,
         result: Box<JobRecord>,
         shape: Box<Shape>,
+        aftermath: Aftermath,
     },
     /// Answered with `Checked`.
     Check { job: Box<Job>, device: Box<Device>, settings: Settings },

@@ -136,14 +136,17 @@ impl Server {
 
                 self.answer(checker::check(&job, open.as_ref(), &record, &settings, &on_event));
             }
-            (Request::Relaunch { job, device: record, settings, result, shape }, open) => {
+            (
+                Request::Relaunch { job, device: record, settings, result, shape, aftermath },
+                open,
+            ) => {
                 checker::relaunch(
                     &job,
                     open.as_ref(),
                     &record,
                     &settings,
                     *result,
-                    *shape,
+                    (*shape, aftermath),
                     &on_event,
                 );
                 self.answer(Ok(()));

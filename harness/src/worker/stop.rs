@@ -33,7 +33,7 @@ pub(crate) struct Death {
     pub phase: Phase,
     /// What it printed during the request.
     pub log: String,
-    /// The shape of an engine's last launch.
+    /// The shape of the last launch.
     pub shape: Option<Box<Shape>>,
 }
 

@@ -103,6 +103,7 @@ impl Quantiser {
                 [&nearest.block[..], actual].map(|block| code.number(code.get(block)));
             let t = (f64::from(x) - f64::from(step.minimum)) * factor;
             let margin = LEVEL_ERROR * t.abs() + LAST_PLACE * shift;
+            let t = t + f64::from(self.bias(t as f32));
             if theirs == ours {
                 nearest.accept(code, actual, Deviation::ZeroSign.into());
             } else if (ours.midpoint(theirs) - t).abs() <= margin

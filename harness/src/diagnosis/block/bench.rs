@@ -5,14 +5,9 @@ use qconform_vectors::{Suite, make_f16_exact, varied};
 
 use super::spec::{Mark, Spec};
 use crate::diagnosis::SEED;
+use crate::diagnosis::experiments::Experiments;
 use crate::rng::Rng;
 use crate::stop::Stop;
-
-/// A kernel, seen as a function of one block.
-pub(in crate::diagnosis) trait Decoder {
-    /// The bits of the outputs at `positions`, block after block.
-    fn decode(&mut self, blocks: &[Vec<u8>], positions: &[usize]) -> Result<Vec<u32>, Stop>;
-}
 
 /// A block, and what the kernel made of it.
 #[derive(Clone)]
@@ -57,19 +52,19 @@ pub(super) fn points<'a>(trials: &'a [Trial], positions: &[usize]) -> Vec<Point<
 }
 
 /// A kernel with its reference, and a supply of blocks that no experiment has used yet.
-pub(in crate::diagnosis) struct Bench<'a> {
+pub(in crate::diagnosis) struct Bench<'a, 's> {
     pub spec: &'a Spec,
-    pub decoder: &'a mut dyn Decoder,
+    pub experiments: &'a mut Experiments<'s>,
     pub rng: Rng,
     supply: Suite,
     drawn: u64,
 }
 
-impl<'a> Bench<'a> {
-    pub fn new(spec: &'a Spec, decoder: &'a mut dyn Decoder) -> Self {
+impl<'a, 's> Bench<'a, 's> {
+    pub fn new(spec: &'a Spec, experiments: &'a mut Experiments<'s>) -> Self {
         Self {
             spec,
-            decoder,
+            experiments,
             rng: Rng::new(SEED, "blocks", 0),
             supply: varied(spec.scheme, SEED),
             drawn: 0,
@@ -118,7 +113,7 @@ impl<'a> Bench<'a> {
         if blocks.is_empty() {
             return Ok(Vec::new());
         }
-        let outputs = self.decoder.decode(&blocks, positions)?;
+        let outputs = self.experiments.decode(&blocks, positions)?;
         let judged =
             blocks.into_iter().zip(outputs.chunks(positions.len())).map(|(block, outputs)| {
                 let (mut actual, mut marks) =

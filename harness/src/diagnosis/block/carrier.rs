@@ -6,6 +6,7 @@ use qconform_reference::{ScaleClass, ScaleFormat};
 
 use super::bench::{Bench, Trial};
 use super::spec::Spec;
+use crate::diagnosis::finding::Finding;
 use crate::diagnosis::text;
 use crate::stop::Stop;
 
@@ -15,11 +16,11 @@ const CONFIRMING: usize = 32;
 #[derive(Clone, Copy)]
 struct Carrier(ScaleFormat, usize, ScaleClass);
 
-/// `when` and `cause`, if the wrong bytes are just those that a float would lose.
-pub(super) fn sentences(
-    bench: &mut Bench<'_>,
+/// `when` and `how`, if the wrong bytes are just those that a float would lose.
+pub(super) fn findings(
+    bench: &mut Bench<'_, '_>,
     survey: &[Trial],
-) -> Result<Option<Vec<String>>, Stop> {
+) -> Result<Option<Vec<Finding>>, Stop> {
     let spec = bench.spec;
     for (format, size) in [(ScaleFormat::F16, 2), (ScaleFormat::F32, 4)] {
         for (class, name) in [(ScaleClass::Undefined, "NaN"), (ScaleClass::Subnormal, "subnormal")]
@@ -29,10 +30,12 @@ pub(super) fn sentences(
                 let wrong = survey.iter().flat_map(Trial::wrong).map(|at| 8 * at);
                 let (fields, format) = (text::fields_of(spec.scheme, wrong), format.name());
                 return Ok(Some(vec![
-                    format!("when: only where {size} bytes of {fields} read as an {format} {name}"),
-                    format!(
-                        "cause: the bytes travel as {format}, which rewrites those; copy them as integers"
-                    ),
+                    Finding::When(format!(
+                        "only where {size} bytes of {fields} read as an {format} {name}"
+                    )),
+                    Finding::How(format!(
+                        "those are what a copy as {format} can rewrite; copy bytes as integers"
+                    )),
                 ]));
             }
         }
@@ -59,7 +62,7 @@ impl Carrier {
     }
 
     /// Makes half the units of fresh blocks fragile. Those must fail, and no others.
-    fn is_confirmed(self, bench: &mut Bench<'_>) -> Result<bool, Stop> {
+    fn is_confirmed(self, bench: &mut Bench<'_, '_>) -> Result<bool, Stop> {
         let spec = bench.spec;
         let exponent: u32 = if self.1 == 2 { 0x7c00 } else { 0x7f80_0000 };
         let mut blocks = bench.fresh(CONFIRMING);

@@ -13,8 +13,6 @@ use crate::stop::Stop;
 const BASES: usize = 4;
 /// Fresh blocks on which a finding is confirmed.
 const CONFIRMING: usize = 32;
-/// The report draws this many values.
-const WIRES: usize = 48;
 
 /// For each bit of a block, the outputs that move with it.
 pub(super) struct Flips {
@@ -25,7 +23,7 @@ pub(super) struct Flips {
 }
 
 impl Flips {
-    pub fn of(bench: &mut Bench<'_>, positions: Vec<usize>) -> Result<Self, Stop> {
+    pub fn of(bench: &mut Bench<'_, '_>, positions: Vec<usize>) -> Result<Self, Stop> {
         let spec = bench.spec;
         let bits = 8 * spec.scheme.block_bytes;
         let mut blocks = Vec::new();
@@ -33,7 +31,7 @@ impl Flips {
             blocks.extend((0..bits).map(|bit| flipped(&base, [bit])));
             blocks.push(base);
         }
-        let outputs = bench.decoder.decode(&blocks, &positions)?;
+        let outputs = bench.experiments.decode(&blocks, &positions)?;
         let outputs: Vec<_> = outputs.chunks(positions.len()).collect();
 
         let (mut kernel, mut reference) =
@@ -103,11 +101,11 @@ impl Flips {
                 actual: actual.into_iter().map(|at| at as u32).collect(),
             })
         };
-        spec.values.iter().enumerate().filter_map(wire).take(WIRES).collect()
+        spec.values.iter().enumerate().filter_map(wire).collect()
     }
 
     /// Whether a flip of this bit moved none of the outputs that were watched.
-    pub fn is_still(&self, bit: usize) -> bool {
+    fn is_still(&self, bit: usize) -> bool {
         self.kernel[bit].is_empty()
     }
 
@@ -126,7 +124,7 @@ impl Flips {
     /// A value takes in the bits that lie above it, and is right once those are zero.
     pub fn missing_mask(
         &self,
-        bench: &mut Bench<'_>,
+        bench: &mut Bench<'_, '_>,
         wrong: &[usize],
     ) -> Result<Option<String>, Stop> {
         let spec = bench.spec;
@@ -152,7 +150,7 @@ impl Flips {
         Ok(is_cured.then(|| {
             let value = &spec.values[v];
             format!(
-                "cause: a mask is missing: {} ({}) takes in the {} above it, and is right when those are zero",
+                "{} ({}) moves with the {} above it, and is right when those are zero: look for a missing mask",
                 value.name,
                 text::place(spec.scheme, value.bits[0].clone()),
                 text::counted(strangers.len(), "bit"),
@@ -161,7 +159,7 @@ impl Flips {
     }
 
     /// Says which bits move nothing, and which move outputs that are not theirs.
-    pub fn sentences(&self, bench: &mut Bench<'_>) -> Result<Vec<String>, Stop> {
+    pub fn sentences(&self, bench: &mut Bench<'_, '_>) -> Result<Vec<String>, Stop> {
         let spec = bench.spec;
         let mut sentences = Vec::new();
         let ignored: Vec<_> = (0..self.kernel.len()).filter(|&bit| self.is_ignored(bit)).collect();
@@ -196,7 +194,7 @@ impl Flips {
             };
             let fields = text::fields_of(spec.scheme, ignored);
             sentences.push(format!(
-                "wiring: flipping {} (in {fields}) moves {what}",
+                "flipping {} (in {fields}) moves {what}",
                 text::abridged(named.collect(), 3, "; ")
             ));
         }
@@ -211,7 +209,7 @@ impl Flips {
         let strays: Vec<_> = strays.collect();
         if !strays.is_empty() {
             sentences.push(format!(
-                "wiring: bits reach {}s that are not theirs: {}",
+                "bits reach {}s that are not theirs: {}",
                 spec.noun(),
                 text::abridged(strays, 3, "; ")
             ));
@@ -220,7 +218,7 @@ impl Flips {
     }
 
     /// Whether nothing moves in fresh blocks when any mix of `bits` is flipped.
-    fn stay_still(&self, bench: &mut Bench<'_>, bits: &[usize]) -> Result<bool, Stop> {
+    fn stay_still(&self, bench: &mut Bench<'_, '_>, bits: &[usize]) -> Result<bool, Stop> {
         let mut blocks = bench.fresh(CONFIRMING);
         blocks.extend(bench.wild(CONFIRMING));
         for n in 0..blocks.len() {
@@ -229,7 +227,7 @@ impl Flips {
                 bits.iter().copied().filter(|_| bench.rng.below(2) == 0),
             ));
         }
-        let outputs = bench.decoder.decode(&blocks, &self.positions)?;
+        let outputs = bench.experiments.decode(&blocks, &self.positions)?;
         let (before, after) = outputs.split_at(outputs.len() / 2);
         Ok(before.iter().zip(after).all(|(&a, &b)| !differ(bench.spec, a, b)))
     }

@@ -1,16 +1,16 @@
-//! Puts a rewiring into words, family by family.
+//! Makes a guess of a rewiring, and puts it into words family by family.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::flips::Flips;
-use super::rewiring::{BitOrigin, OWN, Reading, Rewiring};
+use super::guess::Guess;
+use super::rewiring::{self, BitOrigin, OWN, Reading, Rewiring};
 use super::spec::{Spec, bits_of};
 use crate::diagnosis::text;
 
 /// How many values a sentence spells out.
 const EXAMPLES: usize = 3;
-const MAX_SENTENCES: usize = 3;
+const MAX_CLAUSES: usize = 3;
 
 /// Bits of a value that come from the wrong place: where they lie, and where they are read.
 struct Move {
@@ -19,8 +19,26 @@ struct Move {
     from: usize,
 }
 
-/// One sentence for each kind of misreading.
-pub(super) fn sentences(spec: &Spec, rewiring: &Rewiring, flips: &Flips) -> Vec<String> {
+/// Nothing is known of the `wrong` positions that the rewiring leaves out.
+pub(super) fn guess<'a>(spec: &'a Spec, rewiring: &Rewiring, wrong: &[usize]) -> Guess<'a> {
+    let mut readings = vec![Vec::new(); spec.len()];
+    for (reading, outputs) in rewiring {
+        outputs.iter().for_each(|&at| readings[at].push(reading.clone()));
+    }
+    let (wrong, mut clauses) = (wrong.to_vec(), clauses(spec, rewiring));
+    if clauses.len() > MAX_CLAUSES {
+        clauses[MAX_CLAUSES - 1] =
+            format!("{} further misreadings are made", clauses.len() + 1 - MAX_CLAUSES);
+        clauses.truncate(MAX_CLAUSES);
+    }
+    Guess::rewriting(spec, clauses.join(", and "), move |block, at| {
+        (!readings[at].is_empty() || !wrong.contains(&at)).then_some(())?;
+        rewiring::apply(spec, &readings[at], block)
+    })
+}
+
+/// One for each kind of misreading.
+fn clauses(spec: &Spec, rewiring: &Rewiring) -> Vec<String> {
     let mut swaps: BTreeMap<usize, Vec<(usize, usize)>> = BTreeMap::new();
     let mut moves: BTreeMap<(usize, usize, usize), Vec<Move>> = BTreeMap::new();
     let mut stuck: BTreeMap<(usize, usize, usize, BitOrigin), Vec<usize>> = BTreeMap::new();
@@ -60,39 +78,28 @@ pub(super) fn sentences(spec: &Spec, rewiring: &Rewiring, flips: &Flips) -> Vec<
             }
         }
     }
-    let mut sentences: Vec<_> = swaps
-        .iter()
-        .map(|(&family, pairs)| (family, format!("cause: {}", swapped(spec, rewiring, pairs))))
-        .collect();
-    sentences.extend(moves.iter_mut().map(|(&(family, start, end), moves)| {
+    let mut clauses: Vec<_> =
+        swaps.iter().map(|(&family, pairs)| (family, swapped(spec, rewiring, pairs))).collect();
+    clauses.extend(moves.iter_mut().map(|(&(family, start, end), moves)| {
         moves.sort_by_key(|moved| moved.v);
-        (family, format!("cause: {}", moved(spec, start..end, moves)))
+        (family, moved(spec, start..end, moves))
     }));
-    sentences.extend(stuck.iter().map(|(&(family, start, end, source), values)| {
+    clauses.extend(stuck.iter().map(|(&(family, start, end, source), values)| {
         let bits = bits_of(&spec.values[values[0]]);
         let fields = text::fields_of(spec.scheme, bits[start..end].iter().copied());
         let what = format!("{} (in {fields})", part(spec, start..end, values));
         let verb = verb(spec, start..end, values);
         let BitOrigin::Fixed(set) = source else {
-            return (family, format!("cause: {what} {verb} inverted"));
+            return (family, format!("{what} {verb} inverted"));
         };
         let state = if set { "set" } else { "zero" };
-        let is_still = |&v: &usize| {
-            bits_of(&spec.values[v])[start..end].iter().all(|&bit| flips.is_still(bit))
-        };
         let is_whole = values.iter().all(|&v| is_always_misread(spec, rewiring, v));
-        let is_watched = is_whole || flips.positions.len() == spec.len();
-        let sentence = if is_watched && values.iter().all(is_still) {
-            format!("cause: {what} {verb} never read, and taken as {state}")
-        } else if is_whole {
-            format!("cause: {what} {verb} taken as {state}")
-        } else {
-            format!("how: the wrong {}s come out as if {what} were {state}", spec.noun())
-        };
-        (family, sentence)
+        let others =
+            if is_whole { String::new() } else { format!(" for the wrong {}s", spec.noun()) };
+        (family, format!("{what} {verb} taken as {state}{others}"))
     }));
-    sentences.sort_by_key(|(family, _)| *family);
-    sentences.into_iter().take(MAX_SENTENCES).map(|(_, text)| text).collect()
+    clauses.sort_by_key(|(family, _)| *family);
+    clauses.into_iter().map(|(_, text)| text).collect()
 }
 
 /// Whether every output that value `v` feeds reads it wrongly.
@@ -149,7 +156,7 @@ fn swapped(spec: &Spec, rewiring: &Rewiring, pairs: &[(usize, usize)]) -> String
         let (names, verb) =
             (spec.name_values(&replaced(pairs)), if pairs.len() == 1 { "is" } else { "are" });
         return format!(
-            "{names} (in {fields}) {verb} never read; {} is used instead",
+            "{names} (in {fields}) {verb} never read, and {} is used instead",
             spec.values[used].name
         );
     }
@@ -186,7 +193,7 @@ fn swapped(spec: &Spec, rewiring: &Rewiring, pairs: &[(usize, usize)]) -> String
     let mut sentence = text::abridged(groups.collect(), EXAMPLES + 1, ", ");
     if let Some(period) = period {
         let outputs = text::counted(period * spec.len() / members.len(), spec.noun());
-        sentence += &format!("; likewise in each group of {outputs}");
+        sentence += &format!(" (likewise in each group of {outputs})");
     }
     sentence
 }
@@ -217,7 +224,7 @@ fn moved(spec: &Spec, bits: Range<usize>, moves: &[Move]) -> String {
             bits => text::counted(bits, "bit"),
         };
         return format!(
-            "{subject} {distance} too {}: {}",
+            "{subject} {distance} too {} ({})",
             if by < 0 { "early" } else { "late" },
             example(first)
         );
@@ -237,7 +244,7 @@ fn moved(spec: &Spec, bits: Range<usize>, moves: &[Move]) -> String {
         _ => "from the wrong places".to_owned(),
     };
     format!(
-        "{subject} {how}: {}",
+        "{subject} {how} ({})",
         text::abridged(moves.iter().map(example).collect(), EXAMPLES - 1, "; ")
     )
 }

@@ -32,9 +32,9 @@ pub(super) const OWN: BitOrigin = BitOrigin::Shifted(0);
 /// A source for each bit of a value.
 pub(super) type Reading = Vec<BitOrigin>;
 
-/// Readings, by the value's place among those that an output depends on. Shifts are relative, so
+/// By the value's place among those that an output depends on. Shifts are relative, so
 /// what explains one position often explains the next.
-type Guess = Vec<(usize, Reading)>;
+type Readings = Vec<(usize, Reading)>;
 
 /// For each misread value and its reading, the outputs that use it so.
 pub(super) type Rewiring = BTreeMap<(usize, Reading), Vec<usize>>;
@@ -48,7 +48,7 @@ pub(super) fn find(
 ) -> Option<Rewiring> {
     let mut order = wrong.to_vec();
     order.sort_by_key(|at| !flips.positions.contains(at));
-    let (mut rewiring, mut known) = (Rewiring::new(), Vec::<Guess>::new());
+    let (mut rewiring, mut known) = (Rewiring::new(), Vec::<Readings>::new());
     let (mut explained, mut misses) = (0, 0);
     for at in order {
         let mut points = points(trials, &[at]);
@@ -77,6 +77,14 @@ pub(super) fn find(
     (2 * explained > wrong.len()).then_some(rewiring)
 }
 
+/// Gives the values of an output the bits that the subject takes for them. `None` if those lie outside the block.
+pub(super) fn apply(spec: &Spec, readings: &[(usize, Reading)], block: &mut [u8]) -> Option<()> {
+    let before = block.to_vec();
+    readings.iter().try_for_each(|(v, reading)| {
+        Some(spec.values[*v].set(block, read(&spec.values[*v], reading, &before)?))
+    })
+}
+
 struct Search<'a> {
     spec: &'a Spec,
     at: usize,
@@ -86,7 +94,7 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    fn run(&self) -> Option<Guess> {
+    fn run(&self) -> Option<Readings> {
         let slots = 0..self.spec.depends[self.at].len();
         let coarse: Vec<_> = slots.clone().map(|slot| self.coarse_readings(slot)).collect();
         let single = |slot: usize, readings: &[Reading]| {
@@ -238,7 +246,7 @@ impl Search<'_> {
         readings
     }
 
-    fn fits(&self, guess: &Guess) -> bool {
+    fn fits(&self, guess: &Readings) -> bool {
         let (spec, depends) = (self.spec, &self.spec.depends[self.at]);
         let mut shown = 0;
         for point in &self.points {
@@ -253,7 +261,7 @@ impl Search<'_> {
             if !spec.yields_bytes() && !spec.scheme.is_judged(&block) {
                 continue;
             }
-            let agrees = spec.agrees(spec.exact(&block, self.at), 0.0, point.actual)
+            let agrees = spec.agrees(spec.exact(&block, self.at), point.actual)
                 || (spec.scheme.window().is_some()
                     && spec.mark(&block, self.at, point.actual) == Mark::Right);
             if !agrees {

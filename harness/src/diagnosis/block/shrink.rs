@@ -13,7 +13,7 @@ const ROUNDS: usize = 4;
 
 /// Sets scales and the wrong output's own values to one, and all else to zero bits, as far as
 /// output `at` stays wrong.
-pub(super) fn shrink(bench: &mut Bench<'_>, witness: &[u8], at: usize) -> Result<Trial, Stop> {
+pub(super) fn shrink(bench: &mut Bench<'_, '_>, witness: &[u8], at: usize) -> Result<Trial, Stop> {
     let spec = bench.spec;
     let plainest = |(v, value): (usize, &qconform_reference::Value)| {
         let is_factor =

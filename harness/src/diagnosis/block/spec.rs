@@ -5,11 +5,9 @@ use qconform_reference::judge::{self, Part};
 use qconform_reference::{Deviation, Finding, Output, Role, Scheme, Value};
 use qconform_vectors::make_f16_exact;
 
+use crate::diagnosis::models::{TINY, gives};
 use crate::diagnosis::text;
 use crate::op::Allowance;
-
-/// Below this, drivers that flush subnormals and drivers that keep them disagree.
-const TINY: f64 = 3e-36;
 
 /// What a block's outputs are.
 pub(in crate::diagnosis) enum Outputs {
@@ -169,23 +167,15 @@ impl Spec {
         exact == block
     }
 
-    /// Whether a prediction is what came out, give or take the rounding of terms as large as
-    /// `size`. This explains wrong results, and never passes one.
-    pub fn agrees(&self, predicted: f64, size: f64, actual: u32) -> bool {
-        let actual = self.number(actual);
-        if self.yields_bytes() || self.output == Output::I32 {
-            return predicted == actual;
-        }
-        let stored = self.output.to_f64(self.output.nearest(predicted));
-        let (step, floor) = match self.output {
-            Output::F16 => (1.0 / 1024.0, 1.2e-7),
-            Output::Bf16 => (1.0 / 128.0, TINY),
-            _ => (5e-7, TINY),
-        };
-        if !(stored.is_finite() && actual.is_finite()) {
-            return stored.is_finite() == actual.is_finite();
-        }
-        (stored - actual).abs() <= (step * stored.abs().max(size)).max(floor)
+    /// Whether a number is what came out, give or take its rounding. This finds guesses, and proves none.
+    pub fn agrees(&self, predicted: f64, actual: u32) -> bool {
+        let unit = if self.f16_precision { 1.0 / 512.0 } else { 5e-7 };
+        gives(
+            (!self.yields_bytes()).then_some(self.output),
+            predicted,
+            unit * predicted.abs() + TINY,
+            actual,
+        )
     }
 
     /// Copies of `block` that each leave one term of the formula standing, with the scale that
@@ -254,6 +244,13 @@ impl Spec {
             }
             Outputs::Bytes(_) => self.name_values(outputs),
         }
+    }
+
+    /// The same, where it must be clear that they are positions in a block.
+    pub fn name_in_block(&self, outputs: &[usize]) -> String {
+        let is_folded = matches!(self.outputs, Outputs::Elements | Outputs::Products)
+            && text::is_folded(outputs, self.len());
+        format!("{}{}", self.name(outputs), if is_folded { "" } else { " of a block" })
     }
 
     /// Names rising places in `values`: `d, sub_scale[8..=15]`.

@@ -1,63 +1,68 @@
 //! Faulty decoders as closures: each is the reference with one fault.
 
-use qconform_reference::{Deviation, Output, Scheme};
+use qconform_reference::internal::Width;
+use qconform_reference::{Output, Scheme};
+use qconform_reports::internal::JobRecord;
 
-use super::*;
-use crate::op::Allowance;
-
-/// Gives output `i` of a block.
-struct Closure<F>(F);
-
-impl<F: Fn(&[u8], usize) -> u32> Decoder for Closure<F> {
-    fn decode(&mut self, blocks: &[Vec<u8>], positions: &[usize]) -> Result<Vec<u32>, Stop> {
-        let outputs = |block: &Vec<u8>| Vec::from_iter(positions.iter().map(|&i| self.0(block, i)));
-        Ok(blocks.iter().flat_map(outputs).collect())
-    }
-}
+use crate::check::{Settings, sweep};
+use crate::clock::Clock;
+use crate::op::tests::{diagnosis, named, says, write_output};
+use crate::op::{Allowance, Contract, Plan};
+use crate::subject;
 
 fn scheme(name: &str) -> &'static Scheme {
     Scheme::named(name).unwrap()
 }
 
+/// `decoder` gives the bits of an output of a block. Any `suspects` are the only blocks of the run.
 fn find(
+    op: &str,
     scheme: &'static Scheme,
-    outputs: Outputs,
-    suspects: &[Vec<u8>],
-    decoder: impl Fn(&[u8], usize) -> u32,
-) -> Option<Findings> {
-    find_as(scheme, outputs, Output::F32, suspects, decoder)
-}
-
-fn find_as(
-    scheme: &'static Scheme,
-    outputs: Outputs,
     output: Output,
     suspects: &[Vec<u8>],
-    decoder: impl Fn(&[u8], usize) -> u32,
-) -> Option<Findings> {
-    let always =
-        [Deviation::ZeroSign, Deviation::F32Flush, Deviation::Rounding].into_iter().collect();
-    let spec = Spec::new(scheme, outputs, output, Allowance { always, truncates: false }, false);
-    let mut decoder = Closure(decoder);
-    let mut bench = Bench::new(&spec, &mut decoder);
-    let survey = Survey::of(&mut bench, suspects).unwrap();
-    examine(&mut bench, &survey.trials, &[]).unwrap()
+    decoder: impl Fn(&[u8], usize) -> u32 + Sync,
+) -> JobRecord {
+    let allowance = Allowance::new(Default::default(), output, &Default::default(), false);
+    let (mut contract, clock) = (Contract::new(named(op), scheme, allowance), Clock::new(&drop));
+    contract.output = output;
+    let (positions, width) =
+        (contract.positions(), contract.output_type().map_or(1, Output::bytes));
+    let subject = subject::of_closure(contract, &clock, |layout, buffers| {
+        let mut output = Vec::new();
+        for block in layout.regions[0].view.gather(buffers[0]).chunks(scheme.block_bytes) {
+            (0..positions).for_each(|at| output.extend(&decoder(block, at).to_le_bytes()[..width]));
+        }
+        write_output(layout, buffers, &output);
+    });
+    let (plan, swept) = match suspects {
+        [] => sweep::generated(op, &subject, &Settings::quick(), &drop).unwrap(),
+        _ => {
+            let plan = Plan::of_case(
+                &subject,
+                subject.case(subject.constraints.matrix(1, 1), suspects.concat()),
+                1,
+            )
+            .unwrap();
+            let swept = sweep::run(op, &subject, &plan, &Settings::quick(), &drop);
+            (plan, swept)
+        }
+    };
+    diagnosis(&subject, &plan, &swept.totals)
 }
 
 /// The diagnosis of a decoder, which is given the scheme, a block and a position.
 fn diagnose_with(
     name: &str,
     suspects: &[Vec<u8>],
-    decoder: impl Fn(&Scheme, &[u8], usize) -> f32,
+    decoder: impl Fn(&Scheme, &[u8], usize) -> f32 + Sync,
 ) -> String {
     let scheme = scheme(name);
-    let found =
-        find(scheme, Outputs::Elements, suspects, |block, i| decoder(scheme, block, i).to_bits())
-            .unwrap();
-    [found.scope, found.causes].concat().join("\n")
+    find("dequant", scheme, Output::F32, suspects, |block, i| decoder(scheme, block, i).to_bits())
+        .diagnosis
+        .join("\n")
 }
 
-fn diagnose(name: &str, decoder: impl Fn(&Scheme, &[u8], usize) -> f32) -> String {
+fn diagnose(name: &str, decoder: impl Fn(&Scheme, &[u8], usize) -> f32 + Sync) -> String {
     diagnose_with(name, &[], decoder)
 }
 
@@ -95,21 +100,10 @@ fn suspect(name: &str, value: &str, raw: u32) -> [Vec<u8>; 1] {
     [with(scheme(name), &vec![0x3d; scheme(name).block_bytes], value, raw)]
 }
 
-#[track_caller]
-fn says(diagnosis: &str, pieces: &[&str]) {
-    for piece in pieces {
-        assert!(diagnosis.contains(piece), "no {piece:?} in:\n{diagnosis}");
-    }
-}
-
 #[test]
 fn a_right_decoder_has_no_findings() {
     for name in ["q4_1", "iq2_xs", "f16"] {
-        let scheme = scheme(name);
-        assert!(
-            find(scheme, Outputs::Elements, &[], |block, i| scheme.element(block, i).to_bits())
-                .is_none()
-        );
+        assert_eq!(diagnose(name, Scheme::element), "");
     }
 }
 
@@ -118,10 +112,7 @@ fn noise_is_given_no_condition_and_no_cause() {
     let found = diagnose("q4_0", |_, block, i| {
         xxhash_rust::xxh3::xxh3_64_with_seed(block, i as u64) as u16 as f32
     });
-    assert!(
-        !found.contains("when: ") && !found.contains("cause: ") && !found.contains("how: "),
-        "{found}"
-    );
+    assert!(!found.contains("when: ") && !found.contains("cause: "), "{found}");
 }
 
 #[test]
@@ -133,7 +124,7 @@ fn a_clamped_index_names_the_value_that_is_used() {
         &found,
         &[
             "where: elements 192..=255 of a block",
-            "sub_scale[12..=15] (in scales) are never read; sub_scale[11] is used instead",
+            "sub_scale[12..=15] (in scales) are never read, and sub_scale[11] is used instead",
         ],
     );
 }
@@ -147,7 +138,7 @@ fn a_fault_that_repeats_is_said_once() {
         &found,
         &[
             "elements 8..=15 of every 16",
-            "entry[0] is used in place of entry[1]; likewise in each group of 16 elements",
+            "entry[0] is used in place of entry[1] (likewise in each group of 16 elements",
         ],
     );
 }
@@ -156,7 +147,7 @@ fn a_fault_that_repeats_is_said_once() {
 fn a_permutation_is_shown() {
     says(
         &diagnose("q4_0", |s, b, i| s.element(b, i ^ 16)),
-        &["the elements are permuted: places 0..=7 hold elements 16, 17,"],
+        &["the elements are permuted (places 0..=7 hold elements 16, 17,"],
     );
 }
 
@@ -169,7 +160,7 @@ fn swapped_scales_are_both_named() {
 #[test]
 fn a_lost_high_bit_is_named_with_its_field() {
     let found = diagnose("q5_0", |s, b, i| misread(s, b, i, "code", |_, raw| raw & 15));
-    says(&found, &["when: only where", "bit 4 of code[0..=31] (in qh) is never read"]);
+    says(&found, &["when: only where", "bit 4 of code[0..=31] (in qh) is taken as zero"]);
 }
 
 #[test]
@@ -177,30 +168,61 @@ fn a_wrong_offset_is_measured() {
     let found = diagnose("q4_0", |s, b, i| {
         s.element(b, i) + half::f16::from_le_bytes([b[0], b[1]]).to_f32()
     });
-    says(&found, &["cause: the code is taken as 1 too large"]);
+    says(&found, &["as if the code is taken as 1 too large"]);
 }
 
 #[test]
 fn a_minimum_that_is_added_is_named() {
     let found =
         diagnose("q2_k", |s, b, i| 2.0 * misread(s, b, i, "dmin", |_, _| 0) - s.element(b, i));
-    says(&found, &["cause: dmin counts with the wrong sign"]);
+    says(&found, &["as if dmin counts with the wrong sign"]);
 }
 
 #[test]
 fn simple_functions_of_the_result_are_recognised() {
     says(
         &diagnose("mxfp4", |s, b, i| 2.0 * s.element(b, i)),
-        &["how: each is 2 times what it should be"],
+        &["e counts 2 times", ", or as if each result is 2 times what it should be"],
     );
-    says(&diagnose("q8_0", |s, b, i| -s.element(b, i)), &["how: the sign is flipped"]);
+    says(&diagnose("q8_0", |s, b, i| -s.element(b, i)), &["each result is negated"]);
     says(
         &diagnose("q8_0", |s, b, i| half::f16::from_f32(s.element(b, i)).to_f32()),
-        &["rounded through f16"],
+        &["as if the results are rounded through f16, on all"],
     );
     says(
         &diagnose("q8_0", |s, b, i| s.element(b, i) / 127.0 * 127.0),
         &["off by at most 1 ULP; division"],
+    );
+}
+
+#[test]
+fn faults_that_no_input_tells_apart_are_both_named() {
+    let found = diagnose("q4_1", |s, b, i| {
+        2.0 * misread(s, b, i, "m", |_, _| 0) + misread(s, b, i, "d", |_, _| 0)
+    });
+    says(&found, &["d counts 2 times", ", or as if ", "the code counts 2 times"]);
+}
+
+#[test]
+fn a_store_that_rounds_ties_away_is_not_called_arithmetic_in_f16() {
+    let found = diagnose("q8_0", |s, b, i| Width::F16.nearest_away(s.element(b, i)));
+    says(&found, &["as if the results are rounded with ties away from zero to f16, on all"]);
+}
+
+#[test]
+fn a_clamped_sub_scale_is_not_laid_on_the_code() {
+    let found = diagnose("q6_k", |s, b, i| {
+        misread(s, b, i, "sub_scale", |_, raw| raw + u32::from(raw == 0x80))
+    });
+    says(&found, &["as if the sub_scale -128 (stored as 0x80) is taken for -127"]);
+    assert!(!found.contains("the code"), "{found}");
+}
+
+#[test]
+fn blocks_that_are_decoded_as_another_scheme_of_their_size_are_named() {
+    says(
+        &diagnose("q4_0", |_, b, i| scheme("iq4_nl").element(b, i)),
+        &["the blocks are decoded as iq4_nl, not as q4_0"],
     );
 }
 
@@ -249,7 +271,7 @@ fn a_flushed_scale_of_an_affine_pair_needs_one_condition() {
     let found = diagnose_with("q4_1", &[block], |s, b, i| {
         misread(s, b, i, "d", |_, raw| if raw & 0x7c00 == 0 { 0 } else { raw })
     });
-    says(&found, &["when: only where d is subnormal\n", "cause: d is read as zero"]);
+    says(&found, &["when: only where d is subnormal\n", "cause: behaves as if d is read as zero"]);
 }
 
 #[test]
@@ -266,7 +288,7 @@ fn a_missing_parity_sign_is_placed_and_conditioned() {
         &[
             "elements 7 of every 8",
             "the sign_code has an odd number of bits set",
-            "the sign is flipped",
+            "each result is negated",
         ],
     );
 }
@@ -276,9 +298,8 @@ fn a_repack_is_traced_byte_by_byte() {
     let scheme = scheme("q4_0");
     let swapped =
         |block: &[u8], i: usize| u32::from(if i < 2 { block[i] } else { block[i].rotate_left(4) });
-    let found = find(scheme, Outputs::Bytes(vec![true; 18]), &[], swapped).unwrap();
     says(
-        &[found.scope, found.causes].concat().join("\n"),
+        &find("repack", scheme, Output::F32, &[], swapped).diagnosis.join("\n"),
         &["where: qs[0..=15]", "bits 0..=3 of qs[0..=15] are read 4 bits too late"],
     );
 }
@@ -289,19 +310,18 @@ fn the_shrunk_block_keeps_only_what_the_fault_needs() {
     let unsigned = |block: &[u8], i: usize| {
         if i == 9 { scheme.element(block, i).abs() } else { scheme.element(block, i) }.to_bits()
     };
-    let found = find(scheme, Outputs::Elements, &[], unsigned).unwrap();
-    assert_eq!(Vec::from_iter(found.shrunk.wrong()), [9]);
-    let others =
-        found.shrunk.block[2..].iter().enumerate().filter(|(i, code)| *i != 9 && **code != 0);
+    let shrunk =
+        find("dequant", scheme, Output::F32, &[], unsigned).triage.clone().unwrap().block.unwrap();
+    assert_eq!(Vec::from_iter((0..32).filter(|&at| shrunk.elements[at].wrong)), [9]);
+    let others = shrunk.bytes[2..].iter().enumerate().filter(|(i, code)| *i != 9 && **code != 0);
     assert_eq!(others.count(), 0);
 }
 
 /// The diagnosis of a decoder that writes f16.
-fn diagnose_half(name: &str, decoder: impl Fn(&Scheme, &[u8], usize) -> f32) -> String {
+fn diagnose_half(name: &str, decoder: impl Fn(&Scheme, &[u8], usize) -> f32 + Sync) -> String {
     let scheme = scheme(name);
     let bits = |block: &[u8], i| half::f16::from_f32(decoder(scheme, block, i)).to_bits().into();
-    let found = find_as(scheme, Outputs::Elements, Output::F16, &[], bits).unwrap();
-    [found.scope, found.causes].concat().join("\n")
+    find("dequant", scheme, Output::F16, &[], bits).diagnosis.join("\n")
 }
 
 #[test]
@@ -312,7 +332,7 @@ fn bits_that_other_elements_use_are_not_called_unread() {
     });
     says(
         &found,
-        &["how: the wrong elements come out as if bits 4..=7 of digits[0..=31] (in qs) were zero"],
+        &["bits 4..=7 of digits[0..=31] (in qs) are taken as zero for the wrong elements"],
     );
     assert!(!found.contains("never read") && !found.contains("the digits is"), "{found}");
 }
@@ -323,7 +343,7 @@ fn a_product_that_is_rounded_early_is_named() {
         let product = half::f16::from_f32(misread(s, b, i, "m", |_, _| 0));
         product.to_f32() + misread(s, b, i, "d", |_, _| 0)
     });
-    says(&found, &["cause: the product is rounded to f16 before the minimum is applied"]);
+    says(&found, &["as if the product is rounded to f16 before the two are joined"]);
 }
 
 #[test]
@@ -331,7 +351,7 @@ fn an_error_in_a_sum_is_measured_against_its_terms() {
     let found = diagnose("q4_1", |s, b, i| {
         misread(s, b, i, "m", |_, _| 0).next_up() + misread(s, b, i, "d", |_, _| 0)
     });
-    says(&found, &["how: in the blocks tried, off by at most", "of the two terms' size"]);
+    says(&found, &["wrong results studied are off by at most", "of the two terms' size"]);
 }
 
 #[test]
@@ -339,7 +359,7 @@ fn an_offset_is_measured_through_a_narrow_output() {
     let found = diagnose_half("q4_1", |s, b, i| {
         s.element(b, i) - 8.0 * half::f16::from_le_bytes([b[0], b[1]]).to_f32()
     });
-    says(&found, &["cause: the code is taken as 8 too small"]);
+    says(&found, &["as if the code is taken as 8 too small"]);
 }
 
 #[test]
@@ -370,8 +390,7 @@ fn claims_about_a_repacked_scale_hold_for_scales_of_any_size() {
         let whole = half::f16::from_le_bytes([block[0], block[1]]).to_f32().abs() as u16;
         u32::from(if i < 2 { whole.to_le_bytes()[i] } else { block[i] })
     };
-    let found = find(scheme("q8_0"), Outputs::Bytes(vec![true; 34]), &[], converted).unwrap();
-    let found = [found.scope, found.causes].concat().join("\n");
+    let found = find("repack", scheme("q8_0"), Output::F32, &[], converted).diagnosis.join("\n");
     says(&found, &["where: d[0, 1]", "d[1] moves d[0"]);
     assert!(!found.contains("when: only") && !found.contains("moves nothing"), "{found}");
 }

@@ -30,7 +30,7 @@ pub(super) struct Trigger {
 
 impl Trigger {
     /// What output `at` of `witness` needs to be wrong; no condition, if none is confirmed.
-    pub fn find(bench: &mut Bench<'_>, witness: &[u8], at: usize) -> Result<Self, Stop> {
+    pub fn find(bench: &mut Bench<'_, '_>, witness: &[u8], at: usize) -> Result<Self, Stop> {
         let spec = bench.spec;
         let mut sweeps: Vec<_> =
             spec.depends[at].iter().map(|&v| Sweep { v, ..Sweep::default() }).collect();
@@ -63,15 +63,21 @@ impl Trigger {
         self.conditions.iter().all(|condition| condition.holds(spec, block, at))
     }
 
+    /// `d is subnormal and the code is negative`, if there are any conditions.
+    pub fn words(&self, spec: &Spec) -> Option<String> {
+        let words: Vec<_> = self.conditions.iter().map(|condition| condition.words(spec)).collect();
+        (!words.is_empty()).then(|| words.join(" and "))
+    }
+
     /// Fresh blocks in which the conditions hold for every output.
-    pub fn blocks(&self, bench: &mut Bench<'_>, count: usize) -> Vec<Vec<u8>> {
+    pub fn blocks(&self, bench: &mut Bench<'_, '_>, count: usize) -> Vec<Vec<u8>> {
         self.made(bench, count, &self.conditions, None)
     }
 
     /// Fresh blocks that meet the conditions, but for one that is `broken` for some output.
     fn made(
         &self,
-        bench: &mut Bench<'_>,
+        bench: &mut Bench<'_, '_>,
         count: usize,
         conditions: &[Condition],
         broken: Option<(usize, usize)>,
@@ -98,7 +104,7 @@ impl Trigger {
     /// The fewest of the conditions without which no fresh block fails, and with which most do.
     fn confirm(
         &self,
-        bench: &mut Bench<'_>,
+        bench: &mut Bench<'_, '_>,
         suggested: &[Condition],
         at: usize,
     ) -> Result<Vec<Condition>, Stop> {
@@ -172,7 +178,7 @@ impl Sweep {
 
 /// Tries more values in each sweep, in one launch.
 fn extend(
-    bench: &mut Bench<'_>,
+    bench: &mut Bench<'_, '_>,
     sweeps: &mut [Sweep],
     raws: Vec<Vec<u32>>,
     witness: &[u8],

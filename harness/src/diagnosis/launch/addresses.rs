@@ -1,149 +1,122 @@
-//! Offsets, strides and indices that a kernel gets wrong.
+//! Offsets, strides and indices that a subject gets wrong.
 //!
-//! A guess is a fault in how one operand, or one field of it, is addressed. It stands only if the
-//! reference, given what lies at those addresses, predicts every output of several launches.
+//! A fault lies in how one operand, or one field of it, is addressed. Its model gives the reference what
+//! lies at those addresses.
 
-use qconform_reference::Output;
-use xxhash_rust::xxh3::xxh3_64;
+use qconform_reference::internal::{Precision, Terms};
+use qconform_reference::{Output, Scheme, fast, schemes};
 
 use super::address_fault::{AddressFault, Addressed};
-use super::memory::surroundings;
-use super::parameter::Parameter;
-use super::shapes::Shapes;
-use crate::case::{Case, DST, Holds, SRC, Shape};
+use crate::case::{DST, Holds, Operand, SRC, Var};
+use crate::diagnosis::models::{self, Prediction};
+use crate::diagnosis::sample::Sample;
+use crate::diagnosis::verifier::{Proposal, Tally};
 use crate::job::{Item, Reorder};
-use crate::op::{Difference, Yields};
-use crate::stop::Stop;
-use crate::subject::{BuiltSubject, Images, Plane, Region, View};
+use crate::op::{Contract, Yields};
+use crate::subject::{BuiltSubject, Plane, Region, View};
 
-/// Added to an offset, in items, to tell apart the faults that shorten it.
-const FAR: usize = 132;
-
-/// One launch, with all its buffers.
-struct Sample {
-    case: Case,
-    images: Images,
-    output: Vec<u8>,
-    wrong: Vec<Difference>,
+/// Those of whole operands, or else of single fields. Each comes with the operand whose offset it shortens, if it does. `sample` is any launch.
+pub(super) fn proposals<'m>(
+    subject: &'m BuiltSubject<'_>,
+    sample: &Sample,
+    of_fields: bool,
+) -> Vec<(Proposal<'m>, Option<Operand>)> {
+    let fields = (0..subject.scheme.fields.len()).filter(|_| subject.scheme.fields.len() > 1);
+    let parts = fields.flat_map(|field| [SRC, DST].map(|operand| Addressed(operand, Some(field))));
+    let wholes = subject.constraints.operands().into_iter().map(|operand| Addressed(operand, None));
+    let mut all = Vec::new();
+    for addressed @ Addressed(operand, _) in
+        wholes.filter(|_| !of_fields).chain(parts.filter(|_| of_fields && subject.op.decodes()))
+    {
+        let Some(view) = sample.view(subject, addressed) else { continue };
+        for fault in AddressFault::all(subject, &view) {
+            let (claim, model) =
+                (fault.words(subject, addressed, &view), move |sample: &Sample| {
+                    sample.under(subject, addressed, fault)
+                });
+            all.push((
+                Proposal { claim, model: Box::new(model) },
+                fault.shortens_offset().then_some(operand),
+            ));
+        }
+    }
+    for (operand, verb) in [(SRC, "read"), (DST, "written")] {
+        for field in [None]
+            .into_iter()
+            .chain((0..subject.scheme.fields.len()).map(Some))
+            .filter(|field| field.is_some() == of_fields)
+        {
+            let only = field
+                .map_or(String::new(), |field| format!(".{}", subject.scheme.fields[field].name));
+            let model =
+                move |sample: &Sample| sample.untransposed(subject, Addressed(operand, field));
+            all.push((
+                Proposal {
+                    claim: format!("{operand}{only} is {verb} without being transposed"),
+                    model: Box::new(model),
+                },
+                None,
+            ));
+        }
+    }
+    all
 }
 
-/// The `cause`, if one fault explains the smallest failing shape, a larger one and their neighbours.
-pub(super) fn find(
-    shapes: &mut Shapes<'_, '_>,
-    smallest: Shape,
-    enlarged: Shape,
-) -> Result<Option<String>, Stop> {
-    let subject = shapes.experiments.subject;
-    let is_raised = |parameter: &Parameter| {
-        parameter.get(smallest) > parameter.get(parameter.set(subject, smallest, 0))
+/// The faults of a subject that takes its blocks for those of another scheme.
+pub(in crate::diagnosis) fn other_schemes(contract: &Contract) -> Vec<Proposal<'_>> {
+    let own = contract.scheme;
+    let proposal = |(other, has_own_stride): (&'static Scheme, bool)| {
+        let terms = Terms::of(other, Precision::F32);
+        let model = models::weights(contract, move |sample, block, at| {
+            let regions = &sample.images.layout.regions;
+            let Some(Region { view, buffer, .. }) =
+                regions.iter().find(|region| region.item == Item::Operand(SRC))
+            else {
+                return Prediction::Unknown;
+            };
+            // Where no stride is told, a subject counts from the first block of all.
+            let first = if contract.constraints.mentions(Var::Stride(SRC, 1)) {
+                block - block % view.extents[0]
+            } else {
+                0
+            };
+            let (first, element) = if has_own_stride {
+                (block, at)
+            } else {
+                (first, (block - first) * own.block_len + at)
+            };
+            let start = address(*view, first, |_, index| index)
+                + element / other.block_len * other.block_bytes;
+            match sample.images.before[*buffer].get(start..start + other.block_bytes) {
+                Some(bytes) if other.is_judged(bytes) => {
+                    let value = other.element(bytes, element % other.block_len).into();
+                    Prediction::Is { value, size: terms.stored_size(bytes) }
+                }
+                _ => Prediction::Unknown,
+            }
+        });
+        let stride = if has_own_stride { ", at the stride of their own scheme" } else { "" };
+        Proposal {
+            claim: format!("the blocks are decoded as {other}, not as {own}{stride}"),
+            model,
+        }
     };
-    let raised = |by| {
-        Parameter::all(subject).filter(is_raised).fold(enlarged, |shape, parameter| {
-            parameter.set(subject, shape, parameter.get(shape) + by)
-        })
-    };
-    let mut samples = Vec::new();
-    let wide = Some(shapes.widen(enlarged)).filter(|&wide| wide != enlarged);
-    for shape in [smallest, enlarged, raised(1), raised(2)].into_iter().chain(wide) {
-        if subject.layout(&shape).is_ok() {
-            samples.push(Sample::of(shapes, shape)?);
-        }
-    }
-    let explains = |predict: &dyn Fn(&Sample) -> Option<usize>| {
-        samples
-            .iter()
-            .try_fold(0, |shown, sample| Some(shown + predict(sample)?))
-            .is_some_and(|shown| shown >= 4)
-    };
-
-    let fields = (0..subject.scheme.fields.len())
-        .filter(|_| subject.scheme.fields.len() > 1 && subject.op.decodes());
-    let parts = fields.flat_map(|field| [SRC, DST].map(|operand| Addressed(operand, Some(field))));
-    for addressed in subject
-        .constraints
-        .operands()
-        .into_iter()
-        .map(|operand| Addressed(operand, None))
-        .chain(parts)
-    {
-        let Some(view) = samples.get(1).and_then(|sample| sample.view(subject, addressed)) else {
-            continue;
-        };
-        let fits =
-            |fault: &AddressFault| explains(&|sample| sample.under(subject, addressed, *fault));
-        let mut found = AddressFault::all(subject, &view).find(fits);
-        let offset = Parameter::Offset(addressed.0);
-        let far = offset.set(subject, enlarged, offset.get(enlarged) + FAR);
-        // Only now is it known that so large an offset leads to no write far outside the buffer.
-        if found.is_some_and(AddressFault::shortens_offset) && subject.layout(&far).is_ok() {
-            let far = Sample::of(shapes, far)?;
-            found = AddressFault::all(subject, &view)
-                .find(|fault| far.under(subject, addressed, *fault).is_some() && fits(fault));
-        }
-        if let Some(fault) = found {
-            return Ok(Some(format!("cause: {}", fault.words(subject, addressed, &view))));
-        }
-    }
-    for (of, name, verb) in [(SRC, "src", "read"), (DST, "dst", "written")] {
-        let fields = 0..subject.scheme.fields.len();
-        let mut choices = [None].into_iter().chain(fields.map(Some));
-        let fits = |only: &Option<usize>| {
-            explains(&|sample| sample.untransposed(subject, Addressed(of, *only)))
-        };
-        if let Some(only) = choices.find(fits) {
-            let field = only
-                .map_or(String::new(), |field| format!(".{}", subject.scheme.fields[field].name));
-            return Ok(Some(format!(
-                "cause: {name}{field} is {verb} as if it were not transposed"
-            )));
-        }
-    }
-    let found = subject.op.misreadings().iter().find(|(misread, _)| {
-        explains(&|sample| {
-            let mut case = sample.case.clone();
-            misread(&mut case, subject.scheme.block_len);
-            sample.shown_by(subject, &case, &sample.output, &[])
-        })
-    });
-    Ok(found.map(|(_, words)| format!("cause: {words}")))
+    let is_possible =
+        contract.op.decodes() && matches!(contract.yields(), Yields::Elements | Yields::Sums);
+    let others = schemes()
+        .iter()
+        .copied()
+        .filter(|other| is_possible && *other != own && other.is_quantised() == own.is_quantised());
+    let ways = others.flat_map(|other| [(other, false), (other, true)]);
+    ways.filter(|(other, has_own_stride)| {
+        !has_own_stride
+            || (other.block_len == own.block_len && other.block_bytes != own.block_bytes)
+    })
+    .map(proposal)
+    .collect()
 }
 
 impl Sample {
-    fn of(shapes: &mut Shapes<'_, '_>, shape: Shape) -> Result<Self, Stop> {
-        let (subject, case) = (shapes.experiments.subject, shapes.case(shape)?);
-        // NaNs from the guards would leave nothing to go by. Bytes from 0x38 to 0x3f make ordinary
-        // numbers, and must vary, or any two addresses in a guard would give the same.
-        let ordinary = |at: usize| 0x38 | (xxh3_64(&(at as u64).to_le_bytes()) as u8 & 7);
-        let images = shapes.experiments.edited(&case, |layout, buffers| {
-            let holds =
-                |region: &Region| region.item.operand().map(|operand| subject.spec(operand).holds);
-            let has_numbers = |region: &&Region| {
-                !region.item.is_written() && holds(region).is_some_and(|holds| !holds.is_index())
-            };
-            for region in layout.regions.iter().filter(has_numbers) {
-                for stretch in surroundings(layout, region).into_iter().flat_map(|side| side.1) {
-                    let promised = region.view.end()..region.view.end() + region.padding;
-                    stretch
-                        .filter(|at| !promised.contains(at))
-                        .for_each(|at| buffers[region.buffer][at] = ordinary(at));
-                }
-            }
-            // The words before indices vary too, and each must name a row.
-            for region in layout.regions.iter().filter(|one| holds(one) == Some(Holds::Indices)) {
-                let before = surroundings(layout, region).into_iter().flat_map(|side| side.1);
-                for at in before
-                    .flatten()
-                    .filter(|at| at % subject.index_bytes == 0 && at + 4 <= region.view.offset)
-                {
-                    let id = (xxh3_64(&(at as u64).to_le_bytes()) % shape.rows as u64) as u32;
-                    buffers[region.buffer][at..at + 4].copy_from_slice(&id.to_le_bytes());
-                }
-            }
-        })?;
-        let output = subject.output_of(&images.layout, &images.after);
-        Ok(Self { wrong: subject.mismatches(&case, &output), case, images, output })
-    }
-
     /// The view that a fault of the addressed starts from.
     fn view(&self, subject: &BuiltSubject<'_>, addressed: Addressed) -> Option<View> {
         let holds = |region: &&Region| match (&region.item, addressed) {
@@ -162,13 +135,13 @@ impl Sample {
         self.images.layout.regions.iter().find(holds).map(|region| region.view)
     }
 
-    /// How many wrong outputs a fault predicts; `None` if it gets any output wrong.
+    /// How a fault fares.
     fn under(
         &self,
         subject: &BuiltSubject<'_>,
         Addressed(operand, only): Addressed,
         fault: AddressFault,
-    ) -> Option<usize> {
+    ) -> Option<Tally> {
         let mut layout = self.images.layout.clone();
         let mut case = self.case.clone();
         let mut unknown = vec![false; case.shape.blocks()];
@@ -178,13 +151,18 @@ impl Sample {
             let (view, shift) =
                 fault.apply(region.view, |other| self.view(subject, Addressed(other, None)))?;
             let buffer = &self.images.before[region.buffer];
-            let items = addresses(view).map(|at| {
+            let items = addresses(view, fault).map(|at| {
                 at.checked_add_signed(shift).and_then(|at| buffer.get(at..at + view.item))
             });
             let scheme = subject.scheme;
             let fields = match &region.item {
                 Item::Plane { field, .. } if only.is_some_and(|only| only != *field) => continue,
                 Item::Plane { steps, .. } if !steps.is_empty() => return None,
+                _ if operand == DST
+                    && matches!(fault, AddressFault::Grouped(..) | AddressFault::Wrapped(..)) =>
+                {
+                    return None;
+                }
                 _ if operand == DST => {
                     region.view = View { offset: view.offset.checked_add_signed(shift)?, ..view };
                     let is_apart = region
@@ -197,8 +175,14 @@ impl Sample {
                     }
                     continue;
                 }
-                _ if matches!(subject.spec(operand).holds, Holds::Experts | Holds::Addends) => {
-                    return None;
+                _ if subject.spec(operand).holds == Holds::Addends => {
+                    case.set(
+                        operand,
+                        items
+                            .map(|item| Some(Output::F32.read(item?, 0)))
+                            .collect::<Option<_>>()?,
+                    );
+                    continue;
                 }
                 Item::Operand(_) if subject.spec(operand).holds == Holds::Values => {
                     let bytes = items.collect::<Option<Vec<_>>>()?.concat();
@@ -213,22 +197,19 @@ impl Sample {
                     case.set(operand, items.map(number).collect::<Option<_>>()?);
                     continue;
                 }
-                _ if subject.spec(operand).holds == Holds::Activations => {
-                    let number = |item: Option<&[u8]>| {
-                        let kind = subject
-                            .activation_type()
-                            .filter(|_| region.item == Item::Operand(operand))?;
-                        Some(kind.to_f64(kind.read(item?, 0)) as f32)
-                    };
-                    case.set(operand, items.map(number).collect::<Option<_>>()?);
+                Item::Operand(_) if subject.spec(operand).holds == Holds::Activations => {
+                    let blocks = items.collect::<Option<Vec<_>>>()?.concat();
+                    fast::decode(subject.activations, &blocks, case.get_mut(operand));
+                    case.get::<f32>(operand).iter().all(|x| x.is_finite()).then_some(())?;
                     continue;
                 }
-                _ if subject.spec(operand).holds == Holds::Indices => {
+                _ if subject.spec(operand).holds == Holds::Activations => return None,
+                _ if let Some(bound) = subject.spec(operand).holds.bound(&case.shape) => {
                     // Every word in and around the indices names a row. A fault that reads anything else
                     // would predict next to nothing, and so fit any fault.
                     let id = |item: Option<&[u8]>| {
                         let id = Output::I32.read(item?, 0);
-                        ((id as usize) < case.shape.rows).then_some(id.cast_signed())
+                        ((id as usize) < bound).then_some(id.cast_signed())
                     };
                     case.set(operand, items.map(id).collect::<Option<_>>()?);
                     continue;
@@ -255,7 +236,13 @@ impl Sample {
                 }
             }
         }
-        self.shown_by(subject, &case, &subject.output_of(&layout, &self.images.after), &unknown)
+        models::under_inputs(
+            subject,
+            self,
+            case,
+            &subject.output_of(&layout, &self.images.after),
+            &unknown,
+        )
     }
 
     /// As [`Self::under`], for planes that the kernel takes to be in block order.
@@ -263,7 +250,7 @@ impl Sample {
         &self,
         subject: &BuiltSubject<'_>,
         Addressed(operand, only): Addressed,
-    ) -> Option<usize> {
+    ) -> Option<Tally> {
         let mut layout = self.images.layout.clone();
         let mut case = self.case.clone();
         for region in &mut layout.regions {
@@ -286,66 +273,28 @@ impl Sample {
                 }
             }
         }
-        self.shown_by(subject, &case, &subject.output_of(&layout, &self.images.after), &[])
-    }
-
-    /// How many of the wrong outputs are right for `case`; `None` if any output is wrong for it.
-    fn shown_by(
-        &self,
-        subject: &BuiltSubject<'_>,
-        case: &Case,
-        output: &[u8],
-        unknown: &[bool],
-    ) -> Option<usize> {
-        // A guess that changes nothing explains nothing, however near the wrong outputs are.
-        if *case == self.case && output == self.output && !unknown.contains(&true) {
-            return self.wrong.is_empty().then_some(0);
-        }
-        // Nothing is known of a row outside the source, but the other rows can still refute a guess.
-        let mut inside = case.clone();
-        if let Some(indices) = subject.op.holding(Holds::Indices) {
-            inside
-                .get_mut::<u32>(indices)
-                .iter_mut()
-                .filter(|id| **id as usize >= case.shape.rows)
-                .for_each(|id| *id = 0);
-        }
-        let cols = case.shape.row_blocks * subject.scheme.block_len;
-        let span = if subject.yields() == Yields::Sums { case.shape.row_blocks } else { 1 };
-        let is_unknown = |one: &Difference| {
-            let mut blocks =
-                unknown.iter().skip(one.source / subject.positions() / span * span).take(span);
-            blocks.any(|&unknown| unknown)
-                || subject.op.source_row(case, one.index / cols).is_none()
-        };
-        let (mut is_refuted, mut unshown) = (false, 0);
-        subject.compare(&inside, output, |one| {
-            let number = |bits| subject.output.to_f64(bits);
-            // Sums of bytes that were not made for it round.
-            let is_near = subject.yields() == Yields::Sums
-                && subject.paths.is_none()
-                && (number(one.actual) / number(one.expected) - 1.0).abs() < 1e-3;
-            // Where one output comes from many blocks, one that is not known leaves nothing to go by.
-            is_refuted |= !subject.op.decodes() && unknown.contains(&true);
-            let is_blind = one.finding == qconform_reference::Finding::Unjudged || is_unknown(&one);
-            is_refuted |= subject.is_wrong(&one) && !is_near && !is_blind;
-            unshown += usize::from(
-                is_blind
-                    && self.wrong.binary_search_by_key(&one.index, |wrong| wrong.index).is_ok(),
-            );
-        });
-        (!is_refuted).then_some(self.wrong.len() - unshown)
+        models::under_inputs(
+            subject,
+            self,
+            case,
+            &subject.output_of(&layout, &self.images.after),
+            &[],
+        )
     }
 }
 
 /// Where each item starts, in order.
-fn addresses(view: View) -> impl Iterator<Item = usize> {
-    (0..view.extents.iter().product()).map(move |mut index: usize| {
-        let mut at = view.offset;
-        for (extent, stride) in view.extents.into_iter().zip(view.strides) {
-            at += index % extent * stride;
-            index /= extent;
-        }
-        at
-    })
+fn addresses(view: View, fault: AddressFault) -> impl Iterator<Item = usize> {
+    (0..view.extents.iter().product())
+        .map(move |item| address(view, item, |d, index| fault.index(d, index)))
+}
+
+/// Where an item starts, if `used` gives the index that is used in place of one along a dimension.
+fn address(view: View, mut item: usize, used: impl Fn(usize, usize) -> usize) -> usize {
+    let mut at = view.offset;
+    for (d, (extent, stride)) in view.extents.into_iter().zip(view.strides).enumerate() {
+        at += used(d, item % extent) * stride;
+        item /= extent;
+    }
+    at
 }

@@ -3,6 +3,7 @@
 
 use crate::case::Case;
 use crate::diagnosis::experiments::Experiments;
+use crate::diagnosis::finding::Finding;
 use crate::op::Recipe;
 use crate::stop::Stop;
 use crate::subject::{Layout, Poison, Region};
@@ -50,8 +51,7 @@ impl Previous {
             (experiments.run(case, Poison::Nan)?, experiments.run(case, Poison::Complement)?);
         let poisons =
             [subject.untouched(case, Poison::Nan)?, subject.untouched(case, Poison::Complement)?];
-        let read =
-            |a: &[u8], b: &[u8], index| (experiments.read(a, index), experiments.read(b, index));
+        let read = |a: &[u8], b: &[u8], index| (subject.read(a, index), subject.read(b, index));
         let wrong = || first.wrong.iter().chain(&second.wrong).map(|one| one.index);
         let results = |index| read(&first.output, &second.output, index);
         if wrong().all(|index| results(index).0 == results(index).1) {
@@ -70,18 +70,16 @@ impl Previous {
         Ok(Some(if is_right { Self::AddedTo } else { Self::MixedIn }))
     }
 
-    pub fn sentence(self) -> String {
-        match self {
-            Self::Kept => "how: never written; the output keeps what it held before the launch",
+    pub fn finding(self) -> Finding {
+        let words = match self {
+            Self::Kept => "never written; the output keeps what it held before the launch",
             Self::AddedTo => {
-                "cause: results are combined with what the output held before, and are right only \
+                "the results change with what the output held before, and are right \
                  if that was zero (if the host clears it, say `init = \"zero\"`)"
             }
-            Self::MixedIn => {
-                "how: some wrong results depend on what the output held before the launch"
-            }
-        }
-        .to_owned()
+            Self::MixedIn => "some wrong results depend on what the output held before the launch",
+        };
+        Finding::How(words.to_owned())
     }
 }
 
@@ -109,15 +107,13 @@ pub(in crate::diagnosis) fn overread(
             let images = experiments.edited(case, clear)?;
             let output = subject.output_of(&layout, &images.after);
             if output != usual {
-                let (kind, cure) = match subject.mismatches(case, &output).is_empty() {
-                    true => (
-                        "cause",
-                        "the results are right only if zeros lie there (0 times NaN is NaN)",
-                    ),
-                    // Any wrong address can lead there.
-                    false => ("how", "the results change with the bytes there"),
+                let is_cured = subject.mismatches(case, &output).is_empty();
+                let cure = if is_cured {
+                    ", and are right if zeros lie there (0 times NaN is NaN)"
+                } else {
+                    ""
                 };
-                return Ok(Some(format!("{kind}: the kernel reads {side} {label}: {cure}")));
+                return Ok(Some(format!("the results change with the bytes {side} {label}{cure}")));
             }
         }
     }
@@ -125,7 +121,7 @@ pub(in crate::diagnosis) fn overread(
 }
 
 /// The guards behind an input, before it and in its gaps.
-pub(super) fn surroundings(
+pub(in crate::diagnosis) fn surroundings(
     layout: &Layout,
     region: &Region,
 ) -> [(&'static str, Vec<std::ops::Range<usize>>); 3] {
@@ -140,6 +136,6 @@ pub(super) fn surroundings(
     [
         ("past the end of", vec![behind]),
         ("before the start of", vec![before]),
-        ("the stride gaps of", view.gaps().collect()),
+        ("in the stride gaps of", view.gaps().collect()),
     ]
 }

@@ -9,7 +9,7 @@ use crate::subject::BuiltSubject;
 
 /// One number of a shape.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Parameter {
+pub(in crate::diagnosis) enum Parameter {
     Swap(Operand),
     Gap(Operand, usize),
     Offset(Operand),
@@ -65,6 +65,11 @@ impl Parameter {
         subject.constraints.legal(shape)
     }
 
+    /// Whether the shape has more of it than the least that the subject takes.
+    pub fn is_raised(self, subject: &BuiltSubject<'_>, shape: Shape) -> bool {
+        self.get(shape) > self.get(self.set(subject, shape, 0))
+    }
+
     /// Whether it is room around an operand, which can be zero.
     pub fn is_slack(self) -> bool {
         matches!(self, Self::Gap(..) | Self::Offset(_) | Self::Swap(_))
@@ -110,6 +115,9 @@ impl Parameter {
             Test::Multiple(of) => format!("{subject} is a multiple of {}", number(of)),
             Test::AtLeast(least) => format!("{subject} is {} or more", number(least)),
             Test::AtMost(most) => format!("{subject} is {} or less", number(most)),
+            Test::Between(least, most) => {
+                format!("{subject} is from {} to {}", number(least), number(most))
+            }
             Test::Exactly(value) => format!("{subject} is {}", number(value)),
             Test::Above(tile) => {
                 format!("{subject} is over {}, and not a multiple of it", number(tile))
@@ -120,7 +128,7 @@ impl Parameter {
 
 /// A test of one number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Test {
+pub(in crate::diagnosis) enum Test {
     AtLeast(usize),
     NoMultiple(usize),
     Multiple(usize),
@@ -128,6 +136,7 @@ pub(super) enum Test {
     /// Over this, and no multiple of it.
     Above(usize),
     Exactly(usize),
+    Between(usize, usize),
 }
 
 impl Test {
@@ -138,6 +147,7 @@ impl Test {
             Self::Multiple(of) => value.is_multiple_of(of),
             Self::AtMost(most) => value <= most,
             Self::Above(tile) => value > tile && !value.is_multiple_of(tile),
+            Self::Between(least, most) => (least..=most).contains(&value),
             Self::Exactly(exact) => value == exact,
         }
     }
@@ -151,7 +161,7 @@ impl Test {
         let threshold = if passing == 0 { 1 } else { least };
         let tiles = 2..=passing.min(1024);
         // An upper bound is believed only if the scan went well past it, and a multiple only if it recurs.
-        let bounded = [Self::Exactly(least), Self::AtMost(most)];
+        let bounded = [Self::Exactly(least), Self::AtMost(most), Self::Between(least, most)];
         let mut tests = [Self::AtLeast(threshold)]
             .into_iter()
             .chain(tiles.clone().map(Self::NoMultiple))

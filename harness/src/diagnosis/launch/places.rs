@@ -6,9 +6,13 @@ use std::ops::Range;
 
 use qconform_reports::terminal::grouped;
 
+use super::pattern::Pattern;
 use crate::case::{Case, DST, Shape};
 use crate::diagnosis::block::{Mark, Spec};
+use crate::diagnosis::models;
+use crate::diagnosis::sample::Sample;
 use crate::diagnosis::text::{self, counted};
+use crate::diagnosis::verifier::{Proposal, Verifier};
 use crate::op::{Difference, Yields};
 use crate::subject::BuiltSubject;
 
@@ -31,6 +35,60 @@ fn block_of(subject: &BuiltSubject<'_>, wrong: &Difference) -> usize {
         / subject.positions()
 }
 
+/// One dimension of the output.
+#[derive(Clone, Copy)]
+struct Axis {
+    /// The outputs from one place to the next.
+    step: usize,
+    extent: usize,
+    noun: &'static str,
+    /// What follows the noun.
+    of: &'static str,
+}
+
+impl Axis {
+    /// The place of an output along it.
+    fn place(self, index: usize) -> usize {
+        index / self.step % self.extent
+    }
+}
+
+/// From the innermost outwards. For the results of groups they count the source's elements.
+fn axes(subject: &BuiltSubject<'_>, shape: &Shape) -> Vec<Axis> {
+    let batches = [("batch", " along ne2"), ("batch", " along ne3")];
+    let (mut extents, mut step) = (subject.extents(DST, shape), 1);
+    let nouns = match subject.yields() {
+        Yields::Means => [("element", " of a head"), ("head", ""), ("query", ""), ("sequence", "")],
+        Yields::Sums => [("row", ""), ("column", " of the output"), batches[0], batches[1]],
+        yields => {
+            let rows = if yields == Yields::Groups { shape.rows } else { extents[1] };
+            (extents, step) = ([shape.row_blocks, rows, shape.ne2, shape.ne3], subject.positions());
+            if subject.ignores_rows() {
+                (extents[0], extents[1]) = (shape.row_blocks * rows, 1);
+            }
+            [
+                (text::unit(subject.scheme), if subject.ignores_rows() { "" } else { " of a row" }),
+                ("row", ""),
+                batches[0],
+                batches[1],
+            ]
+        }
+    };
+    let axis = |(extent, (noun, of))| {
+        step *= extent;
+        Axis { step: step / extent, extent, noun, of }
+    };
+    extents.into_iter().zip(nouns).map(axis).collect()
+}
+
+/// The places along an axis that have a wrong output, rising.
+fn hit(subject: &BuiltSubject<'_>, axis: Axis, wrong: &[Difference]) -> Vec<usize> {
+    let place = |one: &Difference| {
+        axis.place(if subject.yields() == Yields::Groups { one.source } else { one.index })
+    };
+    Vec::from_iter(BTreeSet::from_iter(wrong.iter().map(place)))
+}
+
 /// `where`, unless the wrong outputs are all over.
 pub(super) fn spread(
     subject: &BuiltSubject<'_>,
@@ -38,41 +96,19 @@ pub(super) fn spread(
     case: &Case,
     wrong: &[Difference],
 ) -> Option<String> {
-    let shape = case.shape;
-    let rows = if subject.op.decodes() { subject.op.rows_worked(&shape) } else { shape.rows };
-    // A product of many columns is placed by its output, and all else by the source's blocks.
-    let is_mean = subject.yields() == Yields::Means;
-    let by_output =
-        is_mean || (subject.yields() == Yields::Sums && subject.constraints.own_extents.is_some());
-    let [length, columns, ne2, ne3] = subject.extents(DST, &shape);
-    let dimensions = match subject.ignores_rows() {
-        _ if is_mean => vec![(length, "element", " of a head"), (columns, "head", "")],
-        _ if by_output => vec![(rows, "row", ""), (columns, "column", " of the output")],
-        true => vec![(shape.row_blocks * rows, "block", "")],
-        false => vec![(shape.row_blocks, "block", " of a row"), (rows, "row", "")],
-    };
-    let batches = match is_mean {
-        true => [(ne2, "query", ""), (ne3, "sequence", "")],
-        false => [(ne2, "batch", " along ne2"), (ne3, "batch", " along ne3")],
-    };
-    let place = |one: &Difference| if by_output { one.index } else { block_of(subject, one) };
-    let blocks = BTreeSet::from_iter(wrong.iter().map(place));
-    let (mut parts, mut below) = (Vec::new(), 1);
-    for (extent, noun, suffix) in dimensions.into_iter().chain(batches) {
-        let hit =
-            Vec::from_iter(BTreeSet::from_iter(blocks.iter().map(|block| block / below % extent)));
-        let is_summed = subject.yields() == Yields::Sums && suffix == " of a row";
-        below *= extent;
+    let mut parts = Vec::new();
+    for axis @ Axis { extent, noun, of, .. } in axes(subject, &case.shape) {
+        let hit = hit(subject, axis, wrong);
         let (&first, count) = (hit.first()?, hit.len());
         parts.push(match count {
-            _ if count == extent || is_summed => continue,
-            1 if first == 0 => format!("the first {noun}{suffix} only"),
-            1 if first + 1 == extent => format!("the last {noun}{suffix} only"),
-            _ if first == 1 && count + 1 == extent => format!("every {noun}{suffix} but the first"),
+            _ if count == extent => continue,
+            1 if first == 0 => format!("the first {noun}{of} only"),
+            1 if first + 1 == extent => format!("the last {noun}{of} only"),
+            _ if first == 1 && count + 1 == extent => format!("every {noun}{of} but the first"),
             _ if first + count == extent => {
-                format!("each {noun}{suffix} from number {} on", grouped(first as u64))
+                format!("each {noun}{of} from number {} on", grouped(first as u64))
             }
-            _ => format!("{noun} {}{suffix}", text::pattern(&hit, extent)),
+            _ => format!("{noun} {}{of}", text::pattern(&hit, extent)),
         });
     }
     // A position can be right by chance in a few blocks, so only a clear minority is named.
@@ -82,11 +118,54 @@ pub(super) fn spread(
     if !matches!(subject.yields(), Yields::Sums | Yields::Groups | Yields::Means)
         && 2 * positions.len() <= spec.len()
     {
-        parts.push(format!("{} of a block", spec.name(&positions)));
+        parts.push(spec.name_in_block(&positions));
     }
-    (!parts.is_empty()).then(|| {
-        format!("where: in {} (with {})", parts.join(", and in "), shape_words(subject, case))
-    })
+    (!parts.is_empty())
+        .then(|| format!("in {} (with {})", parts.join(", and in "), shape_words(subject, case)))
+}
+
+/// The faults that leave out the places along one axis that are wrong here, such as the edge of a tile.
+pub(super) fn left_out<'m>(
+    subject: &'m BuiltSubject<'_>,
+    case: &Case,
+    wrong: &[Difference],
+) -> Vec<Proposal<'m>> {
+    let mut proposals = Vec::new();
+    for (number, axis) in axes(subject, &case.shape)
+        .into_iter()
+        .enumerate()
+        .filter(|_| subject.yields() != Yields::Groups)
+    {
+        let longest = verifier.longest(|shape| axes(subject, shape)[number].extent);
+        let patterns = Pattern::all(&hit(subject, axis, wrong), axis.extent, longest);
+        // That all are left out needs saying only once.
+        for pattern in
+            patterns.into_iter().filter(|pattern| number == 0 || *pattern != Pattern::From(0))
+        {
+            for (is_zero, fate) in [(false, "never written"), (true, "set to zero")]
+                .into_iter()
+                .skip(usize::from(subject.storage.zeroed))
+            {
+                let (claim, pattern) =
+                    (format!("{} {fate}", pattern.words(axis.noun, axis.of)), pattern.clone());
+                let model = move |sample: &Sample| {
+                    let (axis, kept) = (
+                        axes(subject, &sample.case.shape)[number],
+                        subject.op.kept_rows(&sample.case),
+                    );
+                    let is_kept = |index: usize| {
+                        kept.as_ref().is_some_and(|kept| kept[index / (sample.count / kept.len())])
+                    };
+                    let content = (!is_zero).then_some(&sample.untouched[..]);
+                    models::left_as(subject, sample, content, |index| {
+                        pattern.holds(axis.place(index), axis.extent) && !is_kept(index)
+                    })
+                };
+                proposals.push(Proposal { claim, model: Box::new(model) });
+            }
+        }
+    }
+    proposals
 }
 
 /// `how`, if the first wrong blocks hold just what other blocks of the source, or one field of
@@ -116,19 +195,22 @@ pub(super) fn origins(
         Some(format!("block {} takes block {}'s", grouped(own as u64), grouped(origin as u64)))
     };
     let fields = scheme.fields.iter().map(|field| (field.name, field.bytes()));
-    iter::once(("everything", 0..size)).chain(fields).find_map(|(what, taken)| {
+    iter::once(("all", 0..size)).chain(fields).find_map(|(what, taken)| {
         let blocks =
             wrong.chunk_by(|a, b| block_of(subject, a) == block_of(subject, b)).take(TRACED);
         let traced: Vec<_> =
             blocks.map(|outputs| origin(outputs, taken.clone())).collect::<Option<_>>()?;
         let with = shape_words(subject, case);
         (!traced.is_empty()).then(|| {
-            format!("how: {what} is read from the wrong block: {} (with {with})", traced.join(", "))
+            format!(
+                "the first wrong blocks come out as with {what} of another block: {} (with {with})",
+                traced.join(", ")
+            )
         })
     })
 }
 
-/// `cause`, if the outputs that were never written are those of the grid's further dimensions.
+/// `how`, if the outputs that were never written are those of the grid's further dimensions.
 pub(super) fn unused_grid(
     subject: &BuiltSubject<'_>,
     case: &Case,
@@ -152,7 +234,7 @@ pub(super) fn unused_grid(
     let reaches_end = block_of(subject, wrong.last()?) as u64 + case.shape.row_blocks as u64 >= all;
     (is_first_line && fits_one_line && reaches_end).then(|| {
         format!(
-            "cause: only the grid's first dimension has any effect: what falls to the groups past the first {} is left undone",
+            "what is left undone is just what falls to the groups past the first {}: look for an unused second dimension of the grid",
             grouped(groups[0])
         )
     })

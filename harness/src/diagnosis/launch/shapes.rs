@@ -14,6 +14,8 @@ const SCAN: [usize; 24] =
     [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 16, 17, 24, 32, 33, 48, 64, 65, 96, 128, 192, 256, 512];
 /// The same, where each launch starts a program.
 const SHORT_SCAN: [usize; 8] = [1, 2, 3, 4, 5, 8, 64, 256];
+/// How many other draws of its values a shape at a threshold gets.
+const OTHER_DRAWS: u64 = 8;
 /// Shapes of more elements than this are launched as rarely as can be.
 pub(super) const LARGE: usize = 1 << 18;
 
@@ -28,7 +30,7 @@ pub(in crate::diagnosis) enum Symptom {
 pub(in crate::diagnosis) struct Shapes<'a, 'b> {
     pub experiments: &'b mut Experiments<'a>,
     symptom: Symptom,
-    recipe: Recipe,
+    pub recipe: Recipe,
     /// Whether each shape so far has failed, with the number of outputs before the first wrong one.
     tried: BTreeMap<Shape, Option<usize>>,
 }
@@ -146,6 +148,38 @@ impl<'a, 'b> Shapes<'a, 'b> {
         parameters
     }
 
+    /// Whether the shape fails under each of several other draws of its values.
+    fn fails_under_others(&mut self, shape: Shape, draws: u64) -> Result<Vec<bool>, Stop> {
+        let mut failures = Vec::new();
+        for turn in (2..2 + draws)
+            .filter(|_| self.experiments.subject.layout(&shape).is_ok())
+            .collect::<Vec<_>>()
+        {
+            let seen = self
+                .experiments
+                .run(&self.experiments.case(shape, self.recipe.clone(), turn)?, Poison::Nan)?;
+            failures.push(if self.symptom == Symptom::WrongOutput {
+                !seen.wrong.is_empty()
+            } else {
+                !seen.strays.is_empty()
+            });
+        }
+        Ok(failures)
+    }
+
+    /// A fault that needs rare values seems to need many blocks. A real threshold is sharp under any values.
+    fn is_sharp(&mut self, parameter: Parameter, smallest: Shape) -> Result<bool, Stop> {
+        let (subject, least) = (self.experiments.subject, parameter.get(smallest));
+        let [below, at] = [least - 1, least].map(|value| parameter.set(subject, smallest, value));
+        let draws =
+            if self.is_large(smallest) || self.experiments.is_slow() { 1 } else { OTHER_DRAWS };
+        let passes_below = below == at || !self.fails_under_others(below, draws)?.contains(&true);
+        Ok(passes_below
+            && 2 * self.fails_under_others(at, draws)?.into_iter().filter(|&failed| failed).count()
+                as u64
+                >= draws)
+    }
+
     /// `when`: the conditions that every failing shape meets, among them the `planned` ones, and
     /// without each of which the smallest and the enlarged shape pass.
     pub fn conditions(
@@ -158,9 +192,7 @@ impl<'a, 'b> Shapes<'a, 'b> {
         let mut fitted = Vec::new();
         for parameter in Parameter::all(subject) {
             let own = parameter.get(smallest);
-            if own == parameter.get(parameter.set(subject, smallest, 0))
-                && !self.extents().contains(&parameter)
-            {
+            if !parameter.is_raised(subject, smallest) && !self.extents().contains(&parameter) {
                 continue;
             }
             let values: &[usize] = match parameter {
@@ -180,12 +212,29 @@ impl<'a, 'b> Shapes<'a, 'b> {
                     scan.extend(self.fails(shape)?.map(|failed| (shape, failed)));
                 }
             }
+            // Where the last failing value is followed by a gap, the end of the failing range lies in there.
+            let value = |&(shape, _): &(Shape, bool)| parameter.get(shape);
+            let mut low = scan.iter().filter(|(_, failed)| *failed).map(value).max().unwrap_or(own);
+            let mut high = scan.iter().map(value).filter(|&value| value > low).min().unwrap_or(low);
+            while low + 1 < high {
+                let (middle, shape) =
+                    (low.midpoint(high), parameter.set(subject, smallest, low.midpoint(high)));
+                let failed = self.fails(shape)?;
+                scan.extend(failed.map(|failed| (shape, failed)));
+                if failed == Some(true) { low = middle } else { high = middle }
+            }
             let measured = |parameter: Parameter| {
                 Vec::from_iter(
                     scan.iter().map(|&(shape, failed)| (parameter.measure(subject, shape), failed)),
                 )
             };
             let Some(test) = Test::fit(&measured(parameter)) else { continue };
+            if matches!(test, Test::AtLeast(_))
+                && self.extents().contains(&parameter)
+                && !self.is_sharp(parameter, smallest)?
+            {
+                continue;
+            }
             let passing =
                 scan.iter().filter(|(_, failed)| !failed).map(|(shape, _)| parameter.get(*shape));
             let ends = [passing.clone().min(), passing.max()];
@@ -221,6 +270,15 @@ impl<'a, 'b> Shapes<'a, 'b> {
         let mut words: Vec<_> =
             needed.into_iter().map(|(parameter, test)| parameter.words(subject, test)).collect();
         words.dedup();
-        Ok((!words.is_empty()).then(|| format!("when: only if {}", words.join(" and "))))
+        // Of a large shape only the neighbours were tried.
+        let is_scanned = !self.is_large(smallest) || subject.constraints.is_flat();
+        Ok((!words.is_empty()).then(|| match is_scanned {
+            true => format!("only if {}", words.join(" and ")),
+            false => format!(
+                "with {}; among its neighbours, only if {}",
+                subject.constraints.words(&smallest),
+                words.join(" and ")
+            ),
+        }))
     }
 }

@@ -19,8 +19,8 @@ struct Overrun {
     words: String,
 }
 
-/// The `cause` of the stray writes in the smallest shape that has them.
-pub(super) fn cause(
+/// How far the stray writes reach, in the smallest shape that has them.
+pub(super) fn reach(
     shapes: &mut Shapes<'_, '_>,
     smallest: Shape,
     enlarged: Shape,
@@ -37,13 +37,15 @@ pub(super) fn cause(
             .into_iter()
             .all(|overrun| overrun.stray.side == Side::Behind && test(overrun))
     };
-    let cause = match small.stray.side {
+    Ok(Some(match small.stray.side {
         Side::Behind if both(|overrun| overrun.shares == overrun.surplus) => format!(
-            "the grid is rounded up to whole groups of {}, and nothing stops the surplus invocations: {with}, they write {words} past the end of {item}",
+            "{with}, the kernel writes {words} past the end of {item}; here and in a larger shape, that is just the share of \
+             the surplus invocations that whole groups of {} add: look for a missing bounds check",
             subject.characteristics.workgroup
         ),
         Side::Behind if both(|overrun| overrun.shares == 1 && overrun.surplus > 0) => format!(
-            "one invocation too many passes the bounds check: {with}, it writes {words} past the end of {item}"
+            "{with}, the kernel writes {words} past the end of {item}; here and in a larger shape, that is the share of \
+             one invocation: look for a bounds check that is off by one"
         ),
         Side::Behind => format!("{with}, the kernel writes up to {words} past the end of {item}"),
         Side::Before => {
@@ -53,8 +55,7 @@ pub(super) fn cause(
             format!("{with}, the kernel writes into the gaps that the strides of {item} leave")
         }
         Side::Inside => format!("the kernel writes to its input {item}"),
-    };
-    Ok(Some(format!("cause: {cause}")))
+    }))
 }
 
 fn overrun(shapes: &mut Shapes<'_, '_>, shape: Shape) -> Result<Option<Overrun>, Stop> {

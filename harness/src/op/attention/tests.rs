@@ -9,8 +9,8 @@ use crate::case::Var;
 use crate::check::{Settings, Totals, sweep};
 use crate::clock::Clock;
 use crate::op::Op;
-use crate::op::tests::{told_everything, write_output};
-use crate::subject::{self, Layout};
+use crate::op::tests::{diagnosed, says, told_everything, write_output};
+use crate::subject::{self, BuiltSubject, Layout};
 
 /// What a subject does differently from the plainest right one.
 #[derive(Clone, Copy)]
@@ -106,17 +106,22 @@ fn compute(way: Way, layout: &Layout, buffers: &[&mut [u8]]) -> Vec<f32> {
     output
 }
 
-fn check(way: Way, claims_f16: bool, profile: Profile) -> Totals {
-    let (op, clock) = (Op(&ATTENTION), Clock::new(&drop));
+fn closure<'a>(way: Way, claims_f16: bool, clock: &'a Clock<'a>) -> BuiltSubject<'a> {
+    let op = Op(&ATTENTION);
     let mut contract = told_everything(op, scheme());
     contract.constraints.mentioned.remove(&Var::Scale);
     contract.constraints.broadcasts = true;
     contract.f16_precision = claims_f16;
     op.constrain(&mut contract);
-    let subject = subject::of_closure(contract, &clock, move |layout, buffers| {
+    subject::of_closure(contract, clock, move |layout, buffers| {
         let output = compute(way, layout, buffers);
         write_output(layout, buffers, bytemuck::cast_slice(&output));
-    });
+    })
+}
+
+fn check(way: Way, claims_f16: bool, profile: Profile) -> Totals {
+    let clock = Clock::new(&drop);
+    let subject = closure(way, claims_f16, &clock);
     let settings = Settings { profile, fail_fast: true, ..Settings::quick() };
     let (plan, swept) = sweep::generated("attention", &subject, &settings, &drop).unwrap();
     assert!(swept.stop.is_none() && !plan.lacks_values);
@@ -169,5 +174,30 @@ fn lost_keys_wrong_heads_and_badly_joined_parts_are_caught_even_in_f16() {
     ];
     for (turn, way) in faults.into_iter().enumerate() {
         assert!(check(way, true, Profile::Quick).mismatches > 0, "{turn}");
+    }
+}
+
+#[test]
+fn a_diagnosis_tells_k_from_v_from_the_keys_from_the_joining_of_parts() {
+    let unsigned: fn(&'static Scheme, &mut [u8]) =
+        |_, block| block[2..].iter_mut().for_each(|code| *code &= 0x7f);
+    let faults = [
+        (Way { misread: [unsigned, |_, _| {}], ..PLAIN }, "bit 7 of the code of k is lost"),
+        (Way { misread: [|_, _| {}, unsigned], ..PLAIN }, "bit 7 of the code of v is lost"),
+        (Way { visits: |key, _| key < 128, ..PLAIN }, "the keys from number 128 on are left out"),
+        (
+            Way { head_of: |head, _, heads| head % heads, ..PLAIN },
+            "head h of q takes head h % ne2 of k and v",
+        ),
+        (
+            Way { part: 64, joining: |_| 1.0, ..PLAIN },
+            "the parts of 64 keys are joined without being scaled to one largest score",
+        ),
+    ];
+    for (way, claim) in faults {
+        says(
+            &diagnosed(&closure(way, false, &Clock::new(&drop))).1,
+            &[&format!("cause: behaves as if {claim}")],
+        );
     }
 }

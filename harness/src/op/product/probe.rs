@@ -103,7 +103,7 @@ pub(super) fn other_arithmetic(
     let is_right = contract.mismatches(&case, &subject.output(&case)?).is_empty();
     Ok(is_right.then(|| {
         format!(
-            "how: the first case that failed is right for \"{found}\", and the kernel was checked for \
+            "the first case that failed is right for \"{found}\", and the kernel was checked for \
              \"{declared}\"; if it narrows on purpose, say so in `arithmetic`"
         )
     }))

@@ -8,8 +8,8 @@ use super::{DENSE, INDEXED};
 use crate::check::{Settings, Totals, sweep};
 use crate::clock::Clock;
 use crate::op::Op;
-use crate::op::tests::{told_everything, write_output};
-use crate::subject;
+use crate::op::tests::{diagnosed, says, told_everything, write_output};
+use crate::subject::{self, BuiltSubject};
 
 /// What a subject does differently from the reference.
 #[derive(Clone, Copy)]
@@ -35,11 +35,11 @@ const PLAIN: Way = Way {
     clears: false,
 };
 
-fn check(op: Op, way: Way) -> Totals {
-    let (scheme, clock) = (Scheme::named("q8_0").unwrap(), Clock::new(&drop));
+fn closure<'a>(op: Op, way: Way, clock: &'a Clock<'a>) -> BuiltSubject<'a> {
+    let scheme = Scheme::named("q8_0").unwrap();
     let mut contract = told_everything(op, scheme);
     op.constrain(&mut contract);
-    let subject = subject::of_closure(contract, &clock, move |layout, buffers| {
+    subject::of_closure(contract, clock, move |layout, buffers| {
         let shape = layout.shape;
         let read = |at: usize| {
             layout.regions.get(at).map(|region| region.view.gather(buffers[at]).into_owned())
@@ -70,7 +70,12 @@ fn check(op: Op, way: Way) -> Totals {
             }
         }
         write_output(layout, buffers, &output);
-    });
+    })
+}
+
+fn check(op: Op, way: Way) -> Totals {
+    let clock = Clock::new(&drop);
+    let subject = closure(op, way, &clock);
     let (plan, swept) = sweep::generated("quantize", &subject, &Settings::quick(), &drop).unwrap();
     assert!(swept.stop.is_none() && !plan.lacks_values);
     swept.totals
@@ -123,5 +128,28 @@ fn truncation_a_bias_and_a_wrong_scale_fail() {
 fn ignored_indices_and_cleared_rows_fail() {
     for way in [Way { row: |row, _| row, ..PLAIN }, Way { clears: true, ..PLAIN }] {
         assert!(check(Op(&INDEXED), way).mismatches > 0);
+    }
+}
+
+#[test]
+fn a_diagnosis_names_the_rounding_the_scale_and_the_rows() {
+    let by_128 = Way {
+        code: |x, largest| level(x, largest / 128.0 * 127.0).round(),
+        scale: |largest| f16::from_f32(largest / 128.0),
+        ..PLAIN
+    };
+    let faults = [
+        (
+            Way { code: |x, largest| level(x, largest).trunc(), ..PLAIN },
+            "a level is cut off towards zero",
+        ),
+        (by_128, "the scale is the largest magnitude / 128, not / 127"),
+        (Way { row: |row, _| row, ..PLAIN }, "ids is ignored"),
+    ];
+    for (way, claim) in faults {
+        says(
+            &diagnosed(&closure(Op(&INDEXED), way, &Clock::new(&drop))).1,
+            &[&format!("cause: behaves as if {claim}")],
+        );
     }
 }

@@ -41,8 +41,7 @@ pub(super) fn find(
         if at + 1 == steps.len() {
             let is_wrong =
                 !subject.mismatches(case, &subject.gather_output(&layout, &after)).is_empty();
-            let sentence =
-                format!("where: in {name}; all that the steps before it passed on is right");
+            let sentence = format!("in {name}; all that the steps before it passed on is right");
             return Ok((is_all_known && is_wrong).then_some(sentence));
         }
         let is_own =
@@ -62,7 +61,7 @@ pub(super) fn find(
                     } else {
                         "has a wrong output"
                     };
-                    return Ok(Some(format!("where: {name} {first}: {how}")));
+                    return Ok(Some(format!("{name} {first}: {how}")));
                 }
                 Content::Right => {}
                 Content::Wrong(_) | Content::Unknown => is_all_known &= !may_write,
