@@ -1,7 +1,8 @@
 // The heat map and the shrunk block. Pointing at an element in any part lights it up in all.
 
 import { arrowKeys, figure, make, setTabStop } from "./dom.js";
-import { bitGroups, hex, valueText } from "./numbers.js";
+import { bitGroups, hex, inRuns, valueText } from "./numbers.js";
+import { light } from "./selection.js";
 
 /**
  * @typedef {object} StoredValue
@@ -26,51 +27,64 @@ import { bitGroups, hex, valueText } from "./numbers.js";
  * @property {BlockElement[]} elements
  */
 
+/**
+ * @typedef {object} Heat
+ * @property {number[]} counts the job's wrong outputs at each position
+ * @property {import("./numbers.js").Run[]} unprobed
+ * @property {number} mismatches all of the job's wrong outputs, with a position or without
+ */
+
 const FIELD_COLOURS = 6;
 
 /**
  * @param {string} unit
- * @param {number[]} heat
+ * @param {Heat} heat
  * @param {Block | null} block
+ * @param {import("./selection.js").Selection} selection
  */
-export function drawBlock(unit, heat, block) {
-  const counts = heat.length > 0 ? heat : (block?.elements.map(({ wrong }) => +wrong) ?? []);
-  const map = drawHeat(counts);
+export function drawBlock(unit, heat, block, selection) {
+  const isOfJob = heat.counts.length > 0;
+  const counts = isOfJob ? heat.counts : (block?.elements.map(({ wrong }) => +wrong) ?? []);
+  const isUnprobed = (/** @type {number} */ at) => isOfJob && inRuns(heat.unprobed, at);
+  const state = (/** @type {number} */ at) => {
+    if (!isOfJob) return counts[at] > 0 ? "wrong in this block" : "right in this block";
+    return isUnprobed(at) ? "never probed alone" : timesWrong(counts[at] ?? 0);
+  };
+  const map = drawHeat(counts, isUnprobed, state, isOfJob);
   const bytes = block && drawBytes(block);
   const list = block && drawElements(block);
   const inspector = make("div", "inspector");
   inspector.setAttribute("aria-live", "polite");
 
-  const select = (/** @type {number} */ position) => {
-    const element = block?.elements[position];
-    const heading = make("h3", "", `${unit === "byte" ? "Byte" : "Element"} ${position}`);
-    if (heat.length > 0) heading.append(make("small", "", ` ${timesWrong(heat[position] ?? 0)}`));
-    inspector.replaceChildren(heading, ...(block && element ? inspect(block, element) : []));
-    setTabStop(map.cells, map.cells[position]);
+  selection.onChange(({ position, bits = [] }, isPinned) => {
+    const element = position === undefined ? undefined : block?.elements[position];
+    const chosen = new Set(element?.madeOf.flatMap((value) => value.bits) ?? bits);
+    light(bytes?.bits ?? [], (bit) => chosen.has(bit));
     light(map.cells, (at) => at === position);
-    list?.rows.forEach((row, at) => row.classList.toggle("lit", at === position));
-    const lit = new Set(element?.madeOf.flatMap(({ bits }) => bits));
-    light(bytes?.bits ?? [], (bit) => lit.has(bit));
-  };
+    light(list?.rows ?? [], (at) => at === position);
+    const holds = (/** @type {StoredValue} */ value) => value.bits.some((bit) => bits.includes(bit));
+    light(map.cells, (at) => block?.elements[at]?.madeOf.some(holds) ?? false, "fed");
+    if (position === undefined) return;
+    setTabStop(map.cells, map.cells[position]);
+    const heading = make("h3", "", `${unit === "byte" ? "Byte" : "Element"} ${position}`);
+    if (isPinned) heading.append(" ", make("span", "tag", "pinned"));
+    inspector.replaceChildren(heading);
+    if (isOfJob) inspector.append(make("p", "", make("small", "", "In the whole job: "), state(position)));
+    if (block && element) {
+      inspector.append(make("small", "", "In the simplest block that fails:"), ...inspect(block, element));
+    }
+  });
   for (const targets of [map.cells, list?.rows ?? []]) {
-    targets.forEach((target, position) => {
-      target.addEventListener("pointerenter", () => select(position));
-      target.addEventListener("focus", () => select(position));
-    });
+    targets.forEach((target, position) => selection.offer(target, { position }));
   }
   bytes?.cells.forEach((cell, index) => {
-    const holds = (/** @type {StoredValue} */ { bits }) => bits.some((bit) => bit >> 3 === index);
-    cell.addEventListener("pointerenter", () => {
-      light(map.cells, (at) => block?.elements[at]?.madeOf.some(holds) ?? false, "fed");
-    });
-    cell.addEventListener("pointerleave", () => light(map.cells, () => false, "fed"));
+    selection.offer(cell, { bits: Array.from({ length: 8 }, (_, bit) => 8 * index + bit) });
   });
   const firstWrong = block?.elements.findIndex(({ wrong }) => wrong) ?? -1;
-  select(Math.max(firstWrong >= 0 ? firstWrong : counts.findIndex((count) => count > 0), 0));
+  const position = Math.max(firstWrong >= 0 ? firstWrong : counts.findIndex((count) => count > 0), 0);
+  selection.choose({ position });
 
-  const wrong = counts.filter((count) => count > 0).length;
-  const lead = `${wrong} of ${counts.length} positions were wrong. Point at one, or use the arrow keys.`;
-  const left = figure("Where in the block", lead, map.node, inspector);
+  const left = figure("Where in the block", heatLead(counts, heat, isUnprobed), map.node, inspector);
   if (!bytes || !list) return make("div", "block", left);
   const right = figure(
     "The simplest block that fails",
@@ -82,35 +96,51 @@ export function drawBlock(unit, heat, block) {
 }
 
 /**
- * @param {HTMLElement[]} nodes
- * @param {(index: number) => boolean} isLit
+ * @param {number[]} counts
+ * @param {Heat} heat
+ * @param {(at: number) => boolean} isUnprobed
  */
-function light(nodes, isLit, className = "lit") {
-  nodes.forEach((node, index) => node.classList.toggle(className, isLit(index)));
+function heatLead(counts, { counts: ofJob, mismatches }, isUnprobed) {
+  const wrong = counts.filter((count) => count > 0).length;
+  const unprobed = counts.filter((_, at) => isUnprobed(at)).length;
+  const [placed, all] = [ofJob.reduce((a, b) => a + b, 0), mismatches].map((n) => n.toLocaleString("en"));
+  const sentences = [
+    `${wrong} of ${counts.length} positions were wrong in ${ofJob.length > 0 ? "the job" : "one block"}.`,
+    unprobed > 0 ? `${unprobed} were never probed alone.` : "",
+    ofJob.length > 0 && placed !== all ? `The map counts the ${placed} of ${all} wrong results that come from one position.` : "",
+    "Point at one or use the arrow keys; click to pin it.",
+  ];
+  return sentences.filter(Boolean).join(" ");
 }
 
 /** @param {number} count */
 function timesWrong(count) {
-  if (count === 0) return "never wrong in this job";
-  return `wrong ${count === 1 ? "once" : `${count.toLocaleString("en")} times`} in this job`;
+  return count === 0 ? "never wrong" : `wrong ${count === 1 ? "once" : `${count.toLocaleString("en")} times`}`;
 }
 
-/** @param {number[]} counts */
-function drawHeat(counts) {
+/**
+ * @param {number[]} counts
+ * @param {(at: number) => boolean} isUnprobed
+ * @param {(at: number) => string} state
+ * @param {boolean} isOfJob
+ */
+function drawHeat(counts, isUnprobed, state, isOfJob) {
   const most = counts.reduce((a, b) => Math.max(a, b), 1);
   const grid = make("div", "heat");
   const cells = counts.map((count, position) => {
     if (position % 16 === 0) {
       grid.append(make("span", position % 32 === 0 ? "tick" : "tick half", String(position)));
     }
-    const cell = grid.appendChild(make("button", count > 0 ? "hot" : ""));
+    const cell = grid.appendChild(make("button", count > 0 ? "hot" : isUnprobed(position) ? "unprobed" : ""));
     // The floor keeps a position that was wrong once in a million apart from a right one.
     if (count > 0) cell.style.setProperty("--heat", `${Math.round(35 + (65 * count) / most)}%`);
-    cell.setAttribute("aria-label", `position ${position}, ${timesWrong(count)}`);
+    cell.setAttribute("aria-label", `position ${position}, ${state(position)}`);
     return cell;
   });
   arrowKeys(grid, cells);
-  const key = make("p", "key", make("i"), "never wrong", make("i", "ramp"), "seldom to often");
+  const [right, wrong] = isOfJob ? ["never wrong", "seldom to often"] : ["right", "wrong"];
+  const key = make("p", "key", make("i"), right, make("i", "ramp"), wrong);
+  if (grid.querySelector(".unprobed")) key.append(make("i", "unprobed"), "never probed alone");
   return { node: make("div", "", grid, key), cells };
 }
 
@@ -121,7 +151,7 @@ function drawBytes({ bytes, fields }) {
   );
   const cells = bytes.map((byte, index) => {
     const own = bits.slice(8 * index, 8 * index + 8).reverse();
-    const cell = make("span", "byte", hex(byte, 2), make("span", "", ...own));
+    const cell = make("button", "byte", hex(byte, 2), make("span", "", ...own));
     cell.title = `byte ${index}: ${byte.toString(2).padStart(8, "0")}`;
     return cell;
   });
@@ -133,7 +163,10 @@ function drawBytes({ bytes, fields }) {
     const row = make("div", "", ...cells.slice(offset, offset + size));
     return make("div", `field colour-${index % FIELD_COLOURS}`, label, row);
   });
-  return { node: make("div", "fields", ...groups), cells, bits };
+  const node = make("div", "fields", ...groups);
+  arrowKeys(node, cells);
+  setTabStop(cells, cells[0]);
+  return { node, cells, bits };
 }
 
 /**

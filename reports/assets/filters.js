@@ -34,17 +34,29 @@ export function setUpFilters(form) {
       cells,
       cells.find((cell) => !cell.hidden),
     );
-    for (const list of document.querySelectorAll("details")) {
+    for (const list of all("#jobs details")) {
       const count = all("li:not([hidden])", list).length;
       list.hidden = count === 0;
-      list.open ||= count > 0 && count < all("li", list).length && count <= 100;
+      if (count > 0 && count < all("li", list).length && count <= 100) list.setAttribute("open", "");
       all(".count", list)[0].textContent = count.toLocaleString("en");
     }
     all("#no-match")[0].hidden = shown.length > 0;
     all("#matrix")[0].hidden = shown.length === 0;
+    // A viewer may have keys of its own in the address.
+    const address = new URL(location.href);
+    for (const [name, value] of wanted) {
+      if (value) address.searchParams.set(name, String(value));
+      else address.searchParams.delete(name);
+    }
+    history.replaceState(null, "", address);
   };
   form.addEventListener("input", apply);
-  form.addEventListener("submit", (event) => event.preventDefault());
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    const first = jobs.find(({ row }) => !row.hidden)?.row;
+    first?.closest("details")?.setAttribute("open", "");
+    first?.querySelector("a")?.focus();
+  });
   // The event comes before the fields are reset.
   form.addEventListener("reset", () => setTimeout(apply));
 
@@ -61,6 +73,10 @@ export function setUpFilters(form) {
   });
   arrowKeys(matrix, cells);
   setTabStop(cells, cells[0]);
+
+  const given = [...new URLSearchParams(location.search)].filter(([name]) => new FormData(form).has(name));
+  for (const [name, value] of given) form[name].value = value;
+  if (given.length > 0) apply();
 }
 
 /**
@@ -68,10 +84,10 @@ export function setUpFilters(form) {
  * @param {FormData} wanted
  */
 function matches({ row, text, href }, wanted) {
-  const field = (/** @type {string} */ name) => String(wanted.get(name));
+  const field = (/** @type {string} */ name) => String(wanted.get(name) ?? "");
   const is = (/** @type {string} */ name) => !field(name) || row.dataset[name] === field(name);
   const words = field("text").toLowerCase().split(/\s+/);
-  const searched = `${text} ${href}`.toLowerCase();
+  const searched = `${text} ${href} ${row.dataset.words}`.toLowerCase();
   return (
     ["op", "scheme", "device"].every(is) &&
     (field("outcome") === "disputed" ? "disputed" in row.dataset : is("outcome")) &&

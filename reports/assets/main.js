@@ -20,6 +20,8 @@ function openJob() {
 
 function arrive() {
   const article = openJob();
+  const missing = all("#no-such-job")[0];
+  missing.hidden = !!article || !location.hash.startsWith("#job-");
   if (!article) {
     document.title = overviewTitle;
     if (["", "#overview"].includes(location.hash)) {
@@ -42,11 +44,10 @@ function furnish(article) {
   article.querySelector(".pictures")?.append(...drawPictures(article.id));
   for (const command of all(".command", article)) {
     const button = make("button", "", "Copy");
-    button.addEventListener("click", async () => {
-      // Where the clipboard is refused, the command is left selected.
+    button.addEventListener("click", () => {
+      // The clipboard API is missing from pages that are served without TLS, as CI's often are.
       getSelection()?.selectAllChildren(command);
-      await navigator.clipboard.writeText(command.textContent);
-      button.textContent = "Copied";
+      button.textContent = document.execCommand("copy") ? "Copied" : "Selected";
     });
     command.after(button);
   }
@@ -99,4 +100,4 @@ const filterForm = document.querySelector("form");
 if (filterForm) setUpFilters(filterForm);
 addEventListener("hashchange", arrive);
 addEventListener("keydown", onKey);
-if (openJob()) arrive();
+if (location.hash.startsWith("#job-")) arrive();

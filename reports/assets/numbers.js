@@ -59,5 +59,13 @@ export function hex(value, digits) {
  */
 export function runsText(runs) {
   const texts = runs.map(([first, last]) => (first === last ? `${first}` : `${first}..=${last}`));
-  return texts.length > 4 ? `${texts.slice(0, 3).join(", ")}, …` : texts.join(", ");
+  return texts.length > 4 ? `${texts.slice(0, 3).join(", ")} and ${texts.length - 3} more` : texts.join(", ");
+}
+
+/**
+ * @param {Run[]} runs
+ * @param {number} position
+ */
+export function inRuns(runs, position) {
+  return runs.some(([first, last]) => first <= position && position <= last);
 }

@@ -1,6 +1,8 @@
 // Unpacks what src/html/pictures.rs stored, and draws a failure's pictures.
 
 import { drawBlock } from "./block.js";
+import { drawOutputs } from "./outputs.js";
+import { newSelection } from "./selection.js";
 import { drawWiring } from "./wiring.js";
 
 /**
@@ -25,10 +27,10 @@ import { drawWiring } from "./wiring.js";
  * @typedef {object} PackedTriage
  * @property {string} unit what a position in the block is: an element, or in a repack a byte
  * @property {number} length
- * @property {number[]} heat
+ * @property {import("./block.js").Heat} heat
+ * @property {import("./outputs.js").OutputMap | null} map
  * @property {PackedBlock | null} block
  * @property {import("./wiring.js").Wire[]} wires
- * @property {number} moreWires
  */
 
 /** @typedef {{ shared: (Makeup | string)[], jobs: Record<string, PackedTriage> }} Packed */
@@ -47,12 +49,15 @@ export function drawPictures(anchor) {
   packed ??= /** @type {Packed} */ (
     JSON.parse(document.getElementById("pictures")?.textContent ?? "")
   );
-  const { unit, length, heat, block, wires, moreWires } = packed.jobs[anchor];
-  const pictures = [];
-  if (block || heat.some((count) => count > 0)) {
-    pictures.push(drawBlock(unit, heat, block && unpack(block, packed.shared)));
+  const { unit, length, heat, map, block, wires } = packed.jobs[anchor];
+  const selection = newSelection();
+  // It listens first, so that it hears of the element that the block starts with.
+  const wiring = wires.length > 0 ? [drawWiring(wires, length, selection)] : [];
+  const pictures = map ? [drawOutputs(map)] : [];
+  if (block || heat.counts.some((count) => count > 0)) {
+    pictures.push(drawBlock(unit, heat, block && unpack(block, packed.shared), selection));
   }
-  if (wires.length > 0) pictures.push(drawWiring(wires, moreWires, length));
+  pictures.push(...wiring);
   return pictures;
 }
 

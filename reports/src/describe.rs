@@ -262,7 +262,11 @@ impl RunRecord {
     /// `17,104,896 elements, profile default, seed 1`.
     pub(crate) fn scope(&self) -> String {
         let elements: u128 = self.results.iter().map(|job| u128::from(job.elements)).sum();
-        let mut parts = vec![counted(elements, "element"), self.inputs()];
+        let mut inputs = Vec::from_iter(self.parts.iter().map(|part| part.inputs.clone()));
+        inputs.sort();
+        inputs.dedup();
+        let inputs = if inputs.len() > 1 { inputs.join(" and ") } else { self.inputs() };
+        let mut parts = vec![counted(elements, "element"), inputs];
         parts.extend(self.shard.as_ref().map(|s| format!("shard {}/{}", s.index, s.count)));
         parts.join(", ")
     }

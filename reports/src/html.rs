@@ -23,12 +23,14 @@ const STYLES: [&str; 3] = [
 ];
 
 /// Each module comes after those that it imports.
-const MODULES: [&str; 7] = [
+const MODULES: [&str; 9] = [
     include_str!("../assets/dom.js"),
     include_str!("../assets/numbers.js"),
     include_str!("../assets/filters.js"),
+    include_str!("../assets/selection.js"),
     include_str!("../assets/block.js"),
     include_str!("../assets/wiring.js"),
+    include_str!("../assets/outputs.js"),
     include_str!("../assets/pictures.js"),
     include_str!("../assets/main.js"),
 ];

@@ -3,7 +3,8 @@
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::describe::short_name;
+use crate::describe::{place, short_name};
+use crate::record::Part;
 use crate::{Device, JobRecord, Outcome, RunRecord};
 
 /// Why runs cannot be joined.
@@ -24,6 +25,7 @@ pub enum JoinError {
 impl RunRecord {
     /// Joins runs into one that exits as a single run of all their jobs would.
     pub fn join(mut runs: Vec<RunRecord>) -> Result<RunRecord, JoinError> {
+        let is_one = runs.len() == 1 && runs[0].parts.is_empty();
         let first = runs.first().ok_or(JoinError::Nothing)?;
         let refuses =
             |run: &RunRecord| !run.allow_unsupported && run.count(Outcome::Unsupported) > 0;
@@ -52,6 +54,18 @@ impl RunRecord {
             joined.notes.extend(inputs.iter().map(|inputs| format!("some jobs ran with {inputs}")));
             unfinished = unfinished.saturating_add(run.planned.saturating_sub(run.results.len()));
             joined.seconds += run.seconds;
+            if run.parts.is_empty() {
+                let devices = Vec::from_iter(
+                    run.devices.iter().map(|device| place(&device.backend, &device.name)),
+                );
+                joined.parts.push(Part {
+                    devices: devices.join(", "),
+                    inputs: run.inputs(),
+                    jobs: run.results.len(),
+                });
+            }
+            joined.parts.extend(run.parts);
+            joined.left_out.extend(run.left_out);
             joined.notes.extend(run.notes);
             joined.errors.extend(run.errors);
             joined.devices.extend(run.devices);
@@ -65,9 +79,11 @@ impl RunRecord {
             let count = crate::text::counted(jobs.repeated, "result");
             joined.notes.push(format!("{count} repeated a job on a device; the worst is shown"));
         }
+        joined.parts.retain(|_| !is_one);
         joined.results = jobs.results;
         joined.planned = joined.results.len().saturating_add(unfinished);
         keep_first(&mut joined.notes, String::clone);
+        keep_first(&mut joined.left_out, |left| (left.reason.clone(), left.jobs.clone()));
         keep_first(&mut joined.errors, String::clone);
         keep_first(&mut joined.devices, |device| (device.backend.clone(), device.name.clone()));
         keep_first(&mut joined.schemes, |scheme| scheme.name.clone());

@@ -7,6 +7,7 @@ mod annotations;
 mod describe;
 mod device;
 mod disagreement;
+mod extents;
 mod file;
 mod html;
 mod job;
@@ -41,10 +42,11 @@ use record::{JobRecord, RunRecord};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::annotations::annotations;
+    pub use crate::extents::{OutputMap, ShapeCounts};
     pub use crate::html::html;
     pub use crate::junit::junit;
     pub use crate::markdown::markdown;
-    pub use crate::record::{JobRecord, Reach, RunRecord};
+    pub use crate::record::{JobRecord, LeftOut, Part, Reach, RunRecord};
     pub use crate::warnings::WARNING;
     pub use crate::wording::Wording;
 

@@ -8,6 +8,7 @@ use std::ops::{Deref, DerefMut};
 
 use serde::{Deserialize, Serialize};
 
+use crate::extents::{OutputMap, ShapeCounts};
 use crate::wording::Wording;
 use crate::{Device, Exit, JobResult, Model, Outcome, Run, SchemeLayout, Shard};
 
@@ -41,6 +42,34 @@ pub struct RunRecord {
     #[serde(default)]
     pub model: Option<Model>,
     pub results: Vec<JobRecord>,
+    /// The jobs that were chosen and have no result. A note or an error says the same in short.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<LeftOut>,
+    /// In a joined run, those that it was made of.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub parts: Vec<Part>,
+}
+
+/// Jobs that were not run, all for one reason.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LeftOut {
+    /// What stood in the way.
+    pub reason: String,
+    /// Their ids.
+    pub jobs: Vec<String>,
+}
+
+/// One of the runs in a joined run.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Part {
+    /// Its devices, in short.
+    pub devices: String,
+    /// Its profile and seed, or its model.
+    pub inputs: String,
+    /// How many results it had.
+    pub jobs: usize,
 }
 
 /// A [`JobResult`] and the keys that stand beside its own.
@@ -61,6 +90,18 @@ pub struct JobRecord {
     /// What the paths of an engine's product were found to narrow, in words.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub arithmetic: Option<String>,
+    /// The same by the count of columns: each first count, rising, with the arithmetic from there on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub arithmetic_by_columns: Vec<(u64, String)>,
+    /// The positions in a block that `triage.heat` has no count for, since no output showed them alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unprobed: Option<Vec<u32>>,
+    /// Where the wrong outputs of a product lie.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output_map: Option<OutputMap>,
+    /// Which shapes passed, in a job that failed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shapes: Vec<ShapeCounts>,
     /// How views speak of the job's operation.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub wording: Option<Wording>,
@@ -142,7 +183,7 @@ impl Default for RunRecord {
 
 /// Moves a run's fields into the other type of run.
 macro_rules! converted {
-    ($run:ident) => {
+    ($run:ident $(, $further:ident)*) => {
         Self {
             format: $run.format,
             version: $run.version,
@@ -162,13 +203,14 @@ macro_rules! converted {
             schemes: $run.schemes,
             model: $run.model,
             results: $run.results.into_iter().map(Into::into).collect(),
+            $($further: Vec::new(),)*
         }
     };
 }
 
 impl From<Run> for RunRecord {
     fn from(run: Run) -> Self {
-        converted!(run)
+        converted!(run, left_out, parts)
     }
 }
 

@@ -169,6 +169,95 @@ onPage("the keyboard alone reaches a failure, its elements and the way back", {}
   assert.equal(await focused(), Q3_K);
 });
 
+onPage("the heat map, the bytes and the wiring light each other", { hash: Q3_K }, async (page) => {
+  const litWires = () => page.locator(":target .wiring .lit .value").allTextContents();
+  await page.locator(":target .heat button").nth(130).hover();
+  assert((await litWires()).some((text) => text.startsWith("sub_scale[8]")));
+  await page.locator(":target .wiring li", { hasText: "sub_scale[8]" }).focus();
+  assert.deepEqual(await litBits(page), [...range(8 * 96 + 4, 4), ...range(8 * 104 + 4, 2)]);
+  assert.equal(await page.locator(":target .heat .fed").count(), 16);
+  await page.locator(":target .byte").nth(95).focus();
+  await page.keyboard.press("ArrowRight");
+  assert.deepEqual(await litBits(page), range(8 * 96, 8));
+  assert.deepEqual(await litWires(), ["sub_scale[0] in scales", "sub_scale[8] in scales"]);
+  assert((await page.locator(":target .wiring li").count()) > 256);
+});
+
+onPage("a click or a touch pins an element", { hash: Q3_K, hasTouch: true }, async (page) => {
+  const cell = (/** @type {number} */ at) => page.locator(":target .heat button").nth(at);
+  await cell(140).tap();
+  await cell(3).hover();
+  assert.match(await page.innerText(":target .inspector"), /^Element 140 pinned\s+In the whole job: wrong/);
+  await cell(140).click();
+  await cell(3).hover();
+  assert.match(await page.innerText(":target .inspector h3"), /^Element 3$/);
+});
+
+onPage("the address holds the filters, and Enter leads to the results", {}, async (page) => {
+  await page.selectOption("[name=op]", "dequant");
+  await page.fill("[name=text]", "zero-sign");
+  await page.keyboard.press("Enter");
+  assert.equal(await page.innerText(".jobs a:focus b"), "q8_0");
+  assert(page.url().endsWith("?op=dequant&text=zero-sign"), page.url());
+  await page.reload();
+  assert.deepEqual(await listed(page), ["q8_0"]);
+  await page.selectOption("[name=op]", "");
+  for (const words of ["rows.wgsl/iq1_m", "shaders/rows", "build-failed"]) {
+    await page.fill("[name=text]", words);
+    assert.deepEqual(await listed(page), ["iq1_m"], words);
+  }
+});
+
+onPage("a link to a job of another run says so", { hash: "#job-other" }, async (page) => {
+  assert(await page.isVisible("#no-such-job"));
+  await page.click(`#matrix [href="${Q3_K}"]`);
+  await opened(page, "q3_k");
+  await page.keyboard.press("Escape");
+  await page.waitForSelector("#no-such-job", { state: "hidden" });
+});
+
+onPage("the command is copied without the clipboard API", { hash: Q3_K }, async (page) => {
+  await page.evaluate(() => delete Navigator.prototype.clipboard);
+  await page.click(":target .findings button");
+  await page.keyboard.press("Escape");
+  await page.focus("[name=text]");
+  await page.keyboard.press("Control+V");
+  assert.match(await page.inputValue("[name=text]"), /^qconform replay failures/);
+});
+
+onPage("a product shows its bad tile, its shapes and its arithmetic", { report: "products" }, async (page) => {
+  assert.match(await page.innerText("#arithmetic"), /From 1 column\s+From 9 columns\s+q4_0\s+8-bit x, f32 sum\s+f16 sum/);
+  await page.click('.jobs a[href*="mat_mul"]');
+  await page.waitForSelector(":target .outputs");
+  const wrong = await page.$$eval(":target .outputs .hot", (cells) => cells.map((cell) => cell.title));
+  assert.deepEqual([wrong.length, wrong[0], wrong[15]], [16, "row 16, column 8: wrong", "row 19, column 11: wrong"]);
+  const states = await page.$$eval(":target .shapes span", (chips) => chips.map((chip) => chip.className));
+  assert.deepEqual(states, ["passes", "mixed", "fails"]);
+});
+
+onPage("a mat-vec's heat map says what it leaves out", { report: "products" }, async (page) => {
+  await page.click('.jobs a[href*="mat_vec"]');
+  await page.locator(":target .heat button").nth(3).hover();
+  assert.equal(await page.locator(":target .heat .unprobed").count(), 8);
+  assert.match(await page.innerText(":target .inspector"), /In the whole job: never probed alone/);
+  assert.match(await page.innerText(":target .block"), /the 241 of 793 wrong results/);
+});
+
+onPage("a joined report names each part and every job left out", { report: "products" }, async (page) => {
+  assert.match(await page.innerText("#run"), /part 1\s+profile default.*\s+part 2\s+profile quick/);
+  assert.equal(await page.locator("#not-run code").count(), 9);
+});
+
+onPage("a phone keeps the actual values and the counts in view", { viewport: { width: 360, height: 740 } }, async (page) => {
+  const rightEdges = (/** @type {string} */ selector) =>
+    page.$$eval(selector, (cells) => cells.map((cell) => cell.getBoundingClientRect().right));
+  const counts = await rightEdges(":is(#not-run, #deviations) td.number");
+  await page.click(`.jobs [href="${Q3_K}"]`);
+  await page.waitForSelector(":target .heat");
+  const values = await rightEdges(":target :is(.mismatches, .elements) td.number");
+  assert(counts.length > 2 && values.length > 2 && Math.max(...counts, ...values) <= 360);
+});
+
 onPage("names and logs full of HTML stay text", { report: "hostile" }, async (page) => {
   const markup = '</script><img src=x onerror="window.pwned=1">\'&amp;<!--<script>';
   await page.selectOption("[name=scheme]", { index: 1 });

@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use maud::{Markup, html};
 
 use super::{Entry, Page, table};
+use crate::record::LeftOut;
 use crate::text::{clean, counted, grouped, inline, percent};
 use crate::{Coverage, Device, Model, RunRecord};
 
-/// How many jobs a row links to.
-const LINKS: usize = 3;
+/// A longer list of jobs starts folded.
+const UNFOLDED: usize = 3;
 
 pub(super) struct Section {
     pub id: &'static str,
@@ -72,6 +73,12 @@ fn tensors(model: &Model) -> Markup {
     }
 }
 
+/// Every one of them, so that the browser's own search finds any.
+fn job_list(jobs: Vec<Markup>) -> Markup {
+    let list = html! { @for job in &jobs { div { (job) } } };
+    html! { @if jobs.len() <= UNFOLDED { (list) } @else { details { summary { "Show all" } (list) } } }
+}
+
 fn not_run(page: &Page) -> Option<Markup> {
     let mut reasons: BTreeMap<&str, Vec<&Entry>> = BTreeMap::new();
     for entry in &page.entries {
@@ -83,14 +90,24 @@ fn not_run(page: &Page) -> Option<Markup> {
             tr {
                 td .prose { (clean(reason)) }
                 td .number { (grouped(entries.len() as u64)) }
-                td { @for entry in entries.iter().take(LINKS) { div { (entry.link()) } } }
+                td { (job_list(entries.iter().map(|entry| entry.link()).collect())) }
             }
         }
     };
-    (!reasons.is_empty() || !notes.is_empty()).then(|| {
+    let whole_jobs = html! {
+        @for LeftOut { reason, jobs } in &page.run.left_out {
+            tr {
+                td .prose { (clean(reason)) }
+                td .number { (grouped(jobs.len() as u64)) }
+                td { (job_list(jobs.iter().map(|id| html! { code { (inline(id)) } }).collect())) }
+            }
+        }
+    };
+    (!reasons.is_empty() || !notes.is_empty() || !page.run.left_out.is_empty()).then(|| {
         html! {
             @if !notes.is_empty() { ul .notes { @for note in notes { li { (clean(note)) } } } }
-            @if !reasons.is_empty() { (table(&["Case or check", "#Jobs", "Such as"], rows)) }
+            @if !page.run.left_out.is_empty() { (table(&["Why whole jobs were left out", "#Jobs", "Which"], whole_jobs)) }
+            @if !reasons.is_empty() { (table(&["Case or check", "#Jobs", "Which"], rows)) }
         }
     })
 }
@@ -102,24 +119,54 @@ fn arithmetic(run: &RunRecord) -> Option<Markup> {
             tr { td .prose { (inline(words)) } td .prose { (inline(schemes)) } td .prose { (inline(jobs)) } }
         }
     };
-    (!all.is_empty()).then(|| table(&["What is narrowed", "Schemes", "Where"], rows))
+    (!all.is_empty()).then(
+        || html! { (by_columns(run)) (table(&["What is narrowed", "Schemes", "Where"], rows)) },
+    )
+}
+
+/// For each product of an engine whose arithmetic changes with the count of columns: a row for each group of
+/// schemes that agree, and a column for each range of counts.
+fn by_columns(run: &RunRecord) -> Markup {
+    let mut products = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
+    for job in run.results.iter().filter(|job| !job.arithmetic_by_columns.is_empty()) {
+        let groups = products.entry(format!("{} on {}", job.title(), job.place())).or_default();
+        groups.entry(&job.arithmetic_by_columns).or_default().push(&job.scheme[..]);
+    }
+    products.retain(|_, groups| groups.keys().any(|paths| paths.len() > 1));
+    html! {
+        @for (title, groups) in &products {
+            @let starts = Vec::from_iter(BTreeSet::from_iter(groups.keys().flat_map(|paths| paths.iter().map(|(first, _)| *first))));
+            @let headings = Vec::from_iter(["Schemes".to_owned()].into_iter().chain(starts.iter().map(|first| format!("From {}", counted(*first, "column")))));
+            h3 { (inline(title)) }
+            (table(&Vec::from_iter(headings.iter().map(String::as_str)), html! {
+                @for (paths, schemes) in groups {
+                    tr {
+                        td { (inline(&schemes.join(", "))) }
+                        @for start in &starts {
+                            td { @if let Some((_, words)) = paths.iter().rfind(|(first, _)| first <= start) { (inline(words)) } }
+                        }
+                    }
+                }
+            }))
+        }
+    }
 }
 
 fn reach(page: &Page) -> Option<Markup> {
     let reach = page.run.reach();
     let rows = html! {
         @for (phrase, jobs) in &reach {
-            @let entries = jobs.iter().take(LINKS).filter_map(|job| {
+            @let entries = jobs.iter().filter_map(|job| {
                 page.by_id[job.id.as_str()].iter().map(|&index| &page.entries[index]).find(|entry| std::ptr::eq(entry.job, *job))
             });
             tr {
                 td .prose { (clean(phrase)) }
                 td .number { (grouped(jobs.len() as u64)) }
-                td { @for entry in entries { div { (entry.link()) } } }
+                td { (job_list(entries.map(Entry::link).collect())) }
             }
         }
     };
-    (!reach.is_empty()).then(|| table(&["How far a pass reaches", "#Jobs", "Such as"], rows))
+    (!reach.is_empty()).then(|| table(&["How far a pass reaches", "#Jobs", "Which"], rows))
 }
 
 fn deviations(page: &Page) -> Option<Markup> {
@@ -238,8 +285,14 @@ fn coverage(page: &Page) -> Option<Markup> {
 fn run(run: &RunRecord) -> Markup {
     html! {
         dl .facts {
-            dt { "seed" } dd { code { (run.seed) } }
-            dt { "profile" } dd { (inline(&run.profile)) @if run.strict { ", strict" } }
+            @if run.parts.is_empty() {
+                dt { "seed" } dd { code { (run.seed) } }
+                dt { "profile" } dd { (inline(&run.profile)) @if run.strict { ", strict" } }
+            }
+            @for (number, part) in (1..).zip(&run.parts) {
+                dt { "part " (number) }
+                dd { (inline(&format!("{}: {} on {}", part.inputs, counted(part.jobs, "job"), part.devices))) }
+            }
             dt { "time" } dd { (format!("{:.1} s", run.seconds)) }
             dt { "exit code" } dd { (run.exit().code()) }
             dt { "made by" } dd { "qconform " (inline(&run.version)) ", generator " (run.generator) }

@@ -6,13 +6,12 @@ use maud::{Markup, html};
 
 use super::{Entry, Page, table};
 use crate::describe::largest_sizes;
+use crate::extents::ShapeCounts;
 use crate::text::{clean, counted, grouped, head, inline, percent};
 use crate::{JobRecord, Mismatch, Outcome};
 
 const LOG_LINES: usize = 200;
 const LOG_BYTES: usize = 8000;
-const MISMATCHES: usize = 16;
-const OTHER_DEVICES: usize = 16;
 
 pub(super) fn page(page: &Page, entry: &Entry) -> Markup {
     let job = entry.job;
@@ -41,7 +40,11 @@ pub(super) fn page(page: &Page, entry: &Entry) -> Markup {
                 }
             }
             @if job.triage.is_some() { div .pictures {} }
-            @if !job.first.is_empty() { h2 { "First mismatches" } (mismatches(job)) }
+            (shapes(job))
+            @if !job.first.is_empty() {
+                h2 { "The first " (grouped(job.first.len() as u64)) " of " (grouped(job.mismatches)) " mismatches" }
+                (mismatches(job))
+            }
             @if !job.log.trim().is_empty() {
                 h2 { "Log" }
                 pre .log tabindex="0" { (head(&clean(&job.log), LOG_LINES, LOG_BYTES)) }
@@ -53,13 +56,33 @@ pub(super) fn page(page: &Page, entry: &Entry) -> Markup {
     }
 }
 
+fn shapes(job: &JobRecord) -> Markup {
+    html! {
+        @if !job.shapes.is_empty() {
+            h2 { "Which shapes pass" }
+            p .lead { "Each count that the job's shapes had: ✓ all with it passed, ✕ all failed, ◐ some did." }
+            dl .shapes {
+                @for ShapeCounts { name, counts } in &job.shapes {
+                    dt { (inline(name)) }
+                    dd {
+                        @for &[count, passed, failed] in counts {
+                            @let state = if failed == 0 { "passes" } else if passed == 0 { "fails" } else { "mixed" };
+                            span class=(state) title={ (passed) " passed, " (failed) " failed" } { (grouped(count)) }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
 fn mismatches(job: &JobRecord) -> Markup {
     let (first, unit) = (&job.first, job.unit());
     let value = |mismatch: &Mismatch, number: &str, bits: u32| {
         html! { td .number { (inline(number)) " " small { (mismatch.hex(bits, unit)) } } }
     };
     let rows = html! {
-        @for mismatch in first.iter().take(MISMATCHES) {
+        @for mismatch in first {
             tr {
                 td { (job.side(mismatch)) (inline(&mismatch.position(unit))) }
                 (value(mismatch, &mismatch.expected_value, mismatch.expected))
@@ -74,7 +97,7 @@ fn mismatches(job: &JobRecord) -> Markup {
 
 fn other_devices(page: &Page, entry: &Entry) -> Markup {
     let all = page.by_id[entry.job.id.as_str()].iter().map(|&index| &page.entries[index]);
-    let others: Vec<_> = all.filter(|e| e.anchor != entry.anchor).take(OTHER_DEVICES).collect();
+    let others: Vec<_> = all.filter(|e| e.anchor != entry.anchor).collect();
     html! {
         @if !others.is_empty() {
             h2 { "On other devices" }

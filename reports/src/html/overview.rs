@@ -23,6 +23,7 @@ pub(super) fn page(page: &Page) -> Markup {
             button #theme .scripted type="button" { "Light / dark" }
         }
         main #overview {
+            p #no-such-job .empty hidden role="alert" { "This report has no such job. The link may be that of another run." }
             (verdict(page.run))
             @if !page.entries.is_empty() {
                 (filters(page))
@@ -86,7 +87,7 @@ fn filters(page: &Page) -> Markup {
     html! {
         form #filters .scripted role="search" autocomplete="off" {
             input name="text" type="search" aria-label="Search jobs"
-                placeholder="Search kernels and causes  ( / )";
+                placeholder="Search ids, paths, verdicts and causes  ( / )";
             (select("outcome", "All outcomes", outcomes.collect()))
             (select("op", "All operations", plain(names(|entry| inline(&entry.job.op)))))
             (select("scheme", "All schemes", plain(names(|entry| inline(&entry.job.scheme)))))
@@ -109,10 +110,18 @@ fn list(id: &str, title: &str, entries: &[Entry], open: bool) -> Markup {
 
 fn row(entry: &Entry) -> Markup {
     let job = entry.job;
+    // What the search finds beside the row's own text.
+    let mut words = vec![
+        &job.id[..],
+        job.path.as_deref().unwrap_or_default(),
+        job.verdict.name(),
+        job.outcome.name(),
+    ];
+    words.extend(job.deviations.keys().map(String::as_str));
     let gist = job.gist().filter(|_| job.verdict.fails());
     html! {
         li data-outcome=(job.outcome) data-op=(inline(&job.op)) data-scheme=(inline(&job.scheme))
-            data-device=(entry.device) data-disputed[entry.disputed]
+            data-words=(inline(&words.join(" "))) data-device=(entry.device) data-disputed[entry.disputed]
         {
             (entry.mark())
             a href=(entry.href()) { (inline(&job.title())) " " b { (inline(&job.scheme)) } }

@@ -8,11 +8,9 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::Page;
+use crate::extents::OutputMap;
 use crate::text::inline;
-use crate::{SchemeLayout, ShrunkBlock, Triage, Wire};
-
-/// With a wrong stride every value is miswired, and the first few show it as well as all.
-const WIRES: usize = 48;
+use crate::{JobRecord, SchemeLayout, ShrunkBlock, Triage, Wire};
 
 /// JSON that is safe inside a `<script>` element.
 pub(super) fn json(page: &Page) -> String {
@@ -22,7 +20,7 @@ pub(super) fn json(page: &Page) -> String {
     for entry in &page.entries {
         if let Some(triage) = &entry.job.triage {
             let layout = layouts.get(entry.job.scheme.as_str()).copied();
-            jobs.insert(&entry.anchor, pack(triage, entry.job.unit(), layout, &mut shared));
+            jobs.insert(&entry.anchor, pack(entry.job, triage, layout, &mut shared));
         }
     }
     json!({ "shared": shared.values, "jobs": jobs }).to_string().replace('<', "\\u003c")
@@ -43,14 +41,26 @@ impl Shared {
     }
 }
 
-fn pack(triage: &Triage, unit: &str, layout: Option<&SchemeLayout>, shared: &mut Shared) -> Value {
+fn pack(
+    job: &JobRecord,
+    triage: &Triage,
+    layout: Option<&SchemeLayout>,
+    shared: &mut Shared,
+) -> Value {
+    // An earlier release did not say which positions it had probed, so only a count shows that one was.
+    let is_partial =
+        triage.heat.iter().fold(0_u64, |sum, count| sum.saturating_add(*count)) < job.mismatches;
+    let uncounted =
+        (0..).zip(&triage.heat).filter(|(_, count)| is_partial && **count == 0).map(|(at, _)| at);
+    let (unit, unprobed) =
+        (job.unit(), job.unprobed.clone().unwrap_or_else(|| uncounted.collect()));
     json!({
         "unit": unit,
         "length": layout.map_or(0, |s| if unit == "byte" { s.block_bytes } else { s.block_len }),
-        "heat": triage.heat,
+        "heat": { "counts": triage.heat, "unprobed": runs(unprobed.into_iter()), "mismatches": job.mismatches },
+        "map": job.output_map.as_ref().map(|map| OutputMap { case: inline(&map.case), ..map.clone() }),
         "block": triage.block.as_ref().map(|block| pack_block(block, layout, shared)),
-        "wires": Vec::from_iter(triage.wiring.iter().take(WIRES).map(pack_wire)),
-        "moreWires": triage.wiring.len().saturating_sub(WIRES),
+        "wires": Vec::from_iter(triage.wiring.iter().map(pack_wire)),
     })
 }
 
@@ -76,7 +86,7 @@ fn pack_block(block: &ShrunkBlock, layout: Option<&SchemeLayout>, shared: &mut S
 
 fn pack_wire(wire: &Wire) -> Value {
     let [expected, actual] = [&wire.expected, &wire.actual].map(|at| runs(at.iter().copied()));
-    json!([inline(&wire.value), inline(&wire.field), expected, actual])
+    json!([inline(&wire.value), inline(&wire.field), expected, actual, wire.bits])
 }
 
 /// Positions as runs, each its first and its last.
