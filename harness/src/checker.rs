@@ -13,7 +13,7 @@ use crate::case::Shape;
 use crate::check::sweep::{self, Swept};
 use crate::check::{Settings, Totals, record};
 use crate::clock::{Clock, Event, Events};
-use crate::diagnosis::{Diagnosis, Evidence, smaller_shapes};
+use crate::diagnosis::{Audit, Diagnosis, Evidence, smaller_shapes};
 use crate::input_error::InputError;
 use crate::job::Job;
 use crate::op::{Budget, Capacity, Plan, Planner, Series};
@@ -116,7 +116,7 @@ fn check_built(
             });
             audited.borrow_mut().push(format!("audit: \"{claim}\" {verdict}"));
         };
-        let audit = std::env::var_os(AUDIT).map(|_| &audit as &dyn Fn(&str, Option<u64>));
+        let audit = std::env::var_os(AUDIT).map(|_| &audit as Audit<'_>);
         if let Some(diagnosis) =
             Diagnosis::of(subject, &Evidence { audit, ..evidence(&plan, &totals) }, &info.probes)?
         {

@@ -53,9 +53,11 @@ pub(crate) struct Evidence<'a> {
     pub is_unsteady: bool,
     /// The subject rounds sums that leave no spare bit, as a right one may.
     pub needs_spare_bits: bool,
-    /// Is told of each claim of a cause, and of how many further outputs it predicts; `None` if one refutes it.
-    pub audit: Option<&'a dyn Fn(&str, Option<u64>)>,
+    pub audit: Option<Audit<'a>>,
 }
+
+/// Is told of each claim of a cause, and of how many further outputs it predicts; `None` if one refutes it.
+pub(crate) type Audit<'a> = &'a dyn Fn(&str, Option<u64>);
 
 /// What is known about a failure.
 pub(crate) struct Diagnosis {

@@ -108,7 +108,7 @@ dst_batch = "dst.nb2 / 4"
 "#;
 
 /// The diagnosis of a kernel with one fault, and what the run printed.
-fn faultped(source: &str, call: &str, right: &str, wrong: &str) -> (String, common::Ended) {
+fn with_fault(source: &str, call: &str, right: &str, wrong: &str) -> (String, common::Ended) {
     let sandbox = Sandbox::new();
     sandbox.write("k.comp", source.replace(right, wrong));
     sandbox.write("k.toml", format!("kernel = \"k.comp\"\n{call}"));
@@ -125,12 +125,17 @@ fn faults_that_look_alike_in_small_shapes_are_told_apart() {
         ("batch % ids_ne1", "batch", "ids is not broadcast"),
         ("batch % ids_ne1", "batch / (ne2 / ids_ne1)", "ids is broadcast by division"),
         ("row * cols", "n * cols", "ids is ignored"),
-        ("row * cols", "(row + 1) * cols", "the row after the one that ids names"),
+        ("row * cols", "(row + 1) * cols", "an index is taken as 1 too large"),
+        (
+            "    for (uint col",
+            "    if (n > 0 && row == ids[ids_at + batch % ids_ne1 * gl_NumWorkGroups.x + n - 1]) return;\n    for (uint col",
+            "a row is skipped if its index repeats the one before",
+        ),
         ("+ n];", "+ n + 1];", "ids is read one element too late"),
         ("* src_batch", "* dst_batch", "dst.nb2 is used in place of src.nb2"),
     ] {
-        let (found, ended) = faultped(GATHER, GATHER_CALL, right, wrong);
-        assert!(found.contains(&format!("cause: {cause}")), "no {cause:?} in:\n{found}");
+        let (found, ended) = with_fault(GATHER, GATHER_CALL, right, wrong);
+        assert!(found.contains(&format!("as if {cause}")), "no {cause:?} in:\n{found}");
         assert!(!found.contains("ids.ne1 is 2 and"), "{found}");
         ended.says("source row");
     }
@@ -138,7 +143,8 @@ fn faults_that_look_alike_in_small_shapes_are_told_apart() {
 
 #[test]
 fn a_spoilt_index_is_not_taken_for_a_wrong_address() {
-    let (found, _) = faultped(GATHER, GATHER_CALL, "row * cols", "(row & ~1u) * cols");
+    let (found, _) =
+        with_fault(GATHER, GATHER_CALL, "row * cols", "(row % 3 == 2 ? 0 : row) * cols");
     assert!(!found.contains("cause: "), "{found}");
 }
 
@@ -147,6 +153,44 @@ fn lost_columns_are_named_in_the_shortest_row_that_loses_any() {
     let source =
         fix(&fs::read_to_string(fixture("faults/only_first_subgroup_summed.comp")).unwrap());
     let call = "op = 'mat_vec'\nscheme = 'q8_0'\nbind = ['src', 'x', 'dst']\nset = { cols = 'cols' }\ngroups = 'rows'";
-    let (found, _) = faultped(&source, call, "col < cols", "col < min(cols, 1472)");
-    assert!(found.contains("columns 1472..=1503 never reach the sum"), "{found}");
+    let (found, _) = with_fault(&source, call, "col < cols", "col < min(cols, 1472)");
+    assert!(
+        found.contains("as if the columns from number 1,472 on are left out of the sum"),
+        "{found}"
+    );
+}
+
+/// The diagnosis of an OpenCL copy of f32 rows that does this once there are six rows or more.
+fn of_many_rows(statement: &str, flags: &[&str]) -> (Sandbox, qconform_reports::JobResult) {
+    let sandbox = Sandbox::new();
+    let kernel = "kernel void copy(global const uint *src, volatile global uint *dst) {
+        size_t at = get_global_id(1) * get_global_size(0) + get_global_id(0);
+        dst[at] = src[at];
+        if (get_global_size(1) >= 6) STATEMENT;
+    }";
+    sandbox.write("k.cl", kernel.replace("STATEMENT", statement));
+    sandbox.write("k.toml", "kernel = 'k.cl'\nscheme = 'f32'\nbind = ['src', 'dst']\nthreads = ['cols', 'rows']\nlocal = [1, 1]");
+    sandbox.run([&["run", "k.toml", "--profile=quick"], flags].concat()).exits(1);
+    let result = sandbox.only_result();
+    (sandbox, result)
+}
+
+#[test]
+fn a_crash_is_shrunk_and_replayed() {
+    let (sandbox, result) = of_many_rows("dst[1L << 45] = 0", &[]);
+    assert_eq!(result.diagnosis, ["when: in a launch of 6 rows of 1 block"]);
+    let folder = format!("qconform.out/{}", result.replay.unwrap());
+    assert_eq!(fs::read(sandbox.join(&folder).join("blocks.bin")).unwrap().len(), 6 * 4);
+    sandbox.run(["replay", &folder]).exits(1).says("crashed");
+}
+
+#[test]
+fn a_timeout_names_its_launch() {
+    let (_, result) = of_many_rows("for (;;) dst[at]++", &["--timeout=3"]);
+    assert!(
+        result.diagnosis[0].starts_with("when: in a launch of ")
+            && result.diagnosis[0].contains(" rows of 1 block"),
+        "{:?}",
+        result.diagnosis
+    );
 }

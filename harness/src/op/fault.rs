@@ -64,6 +64,10 @@ pub(super) const INDEX_CHANGES: [IndexChange; 5] = [
     (|id| id & !1, "loses its lowest bit"),
 ];
 
+/// Which of so many places is read for one.
+pub(super) type Order = fn(usize, usize) -> usize;
+/// Gives a value's bits, given the row as it was, the start of its block, its family's members, and its place among them.
+type Read = dyn Fn(&[u8], usize, &[&Value], usize) -> u32;
 /// Rewrites a row of blocks.
 pub(super) type Rewrite = Box<dyn Fn(&mut [u8])>;
 
@@ -74,8 +78,7 @@ pub(super) fn rewrites(scheme: &'static Scheme, operand: &str) -> Vec<(String, R
     for members in stored.chunk_by(|a, b| a.family == b.family) {
         let (first, count) = (members[0], members.len());
         let what = format!("{}{} of {operand}", if count > 1 { "the " } else { "" }, first.family);
-        // `read` gets the row as it was, the start of the block, the members, and the place of one.
-        let mut add = |claim: String, read: Box<dyn Fn(&[u8], usize, &[&Value], usize) -> u32>| {
+        let mut add = |claim: String, read: Box<Read>| {
             let members = members.to_vec();
             let rewrite = move |row: &mut [u8]| {
                 let before = row.to_vec();
@@ -115,7 +118,7 @@ pub(super) fn rewrites(scheme: &'static Scheme, operand: &str) -> Vec<(String, R
                 change(claim, Box::new(move |raw| if raw == own { other } else { raw }));
             }
         }
-        let orders: [(&str, fn(usize, usize) -> usize); 4] = [
+        let orders: [(&str, Order); 4] = [
             ("has its neighbours swapped", |j, _| j ^ 1),
             ("has the halves of a block swapped", |j, count| (j + count / 2) % count),
             ("is read with the halves of a block interleaved", |j, count| {

@@ -181,7 +181,7 @@ impl Operation for Quantize {
 
     fn own_engine_forms(&self) -> Vec<EngineForm> {
         let (dense, indexed) = (EngineForm::usual(Op(&DENSE)), EngineForm::usual(Op(&INDEXED)));
-        let activations = Scheme::named(Output::F16.name()).expect("it is in the registry");
+        let [_, activations, bf16, ..] = activations::schemes();
         vec![
             EngineForm { name: "set_rows", index_bytes: size_of::<i64>(), ..indexed },
             EngineForm { name: "set_rows_f16_i32", activations, since: [0, 26], ..indexed },
@@ -189,6 +189,13 @@ impl Operation for Quantize {
                 name: "set_rows_i32",
                 schemes: &["q4_0", "q8_0"],
                 since: [0, 10],
+                ..indexed
+            },
+            EngineForm {
+                name: "set_rows_bf16",
+                activations: bf16,
+                schemes: &["q4_0", "q8_0"],
+                since: [1, 0],
                 ..indexed
             },
             EngineForm { name: "cpy", ..dense },
@@ -302,6 +309,8 @@ impl Operation for Quantize {
     }
 
     fn left_out(&self, _: &Contract) -> Vec<&'static str> {
-        vec!["no input was infinite or NaN, and no scale overflowed or was under 2^-100, but for zero"]
+        vec![
+            "no input was infinite or NaN, and no scale overflowed or was under 2^-100, but for zero",
+        ]
     }
 }

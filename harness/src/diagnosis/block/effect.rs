@@ -77,7 +77,8 @@ pub(super) fn entry_order<'a>(
 
 /// The result, or a product on the way to it, is held in a narrower type.
 pub(super) fn narrowings(spec: &Spec) -> Vec<Guess<'_>> {
-    let ways: [(&str, fn(Width, f32) -> f32); 3] = [
+    type Rounding = fn(Width, f32) -> f32;
+    let ways: [(&str, Rounding); 3] = [
         ("rounded through", Width::nearest),
         ("rounded with ties away from zero to", Width::nearest_away),
         ("cut off, not rounded, to", Width::truncated),

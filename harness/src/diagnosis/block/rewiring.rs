@@ -81,7 +81,7 @@ pub(super) fn find(
 pub(super) fn apply(spec: &Spec, readings: &[(usize, Reading)], block: &mut [u8]) -> Option<()> {
     let before = block.to_vec();
     readings.iter().try_for_each(|(v, reading)| {
-        Some(spec.values[*v].set(block, read(&spec.values[*v], reading, &before)?))
+        read(&spec.values[*v], reading, &before).map(|raw| spec.values[*v].set(block, raw))
     })
 }
 

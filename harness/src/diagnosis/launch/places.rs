@@ -127,6 +127,7 @@ pub(super) fn spread(
 /// The faults that leave out the places along one axis that are wrong here, such as the edge of a tile.
 pub(super) fn left_out<'m>(
     subject: &'m BuiltSubject<'_>,
+    verifier: &Verifier<'_, '_>,
     case: &Case,
     wrong: &[Difference],
 ) -> Vec<Proposal<'m>> {

@@ -55,7 +55,9 @@ const OF_SUMS: [Change; 5] = [
 ];
 
 /// What becomes of an integer that is too large for 16 bits.
-const OVERFLOWS: [(fn(f64) -> f64, &str); 2] = [
+type Overflow = fn(f64) -> f64;
+
+const OVERFLOWS: [(Overflow, &str); 2] = [
     (|sum| sum.clamp(i16::MIN.into(), i16::MAX.into()), "saturates at 16 bits"),
     (|sum| f64::from(sum as i64 as i16), "wraps around at 16 bits"),
 ];
@@ -130,12 +132,7 @@ fn proposals(contract: &Contract) -> Vec<Proposal<'_>> {
 }
 
 /// The sum of a row, if each `count` products of its codes and of 8-bit activations pass through `overflow`.
-fn in_integers(
-    contract: &Contract,
-    row: &Row<'_>,
-    count: usize,
-    overflow: fn(f64) -> f64,
-) -> Prediction {
+fn in_integers(contract: &Contract, row: &Row<'_>, count: usize, overflow: Overflow) -> Prediction {
     let (scheme, scale) = (contract.scheme, &contract.scheme.values()[0]);
     let (mut value, mut is_changed) = (0.0, false);
     for (group, (weights, x)) in row.weights.chunks(32).zip(row.x.chunks(32)).enumerate() {
@@ -254,6 +251,7 @@ impl Columns {
         &self,
         contract: &'m Contract,
         subgroup: Option<(usize, usize)>,
+        longest: usize,
     ) -> Vec<Proposal<'m>> {
         let Some(times) = self.times else { return Vec::new() };
         let fate = ["subtracted from the sum", "left out of the sum", "", "counted twice"]

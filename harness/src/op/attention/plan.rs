@@ -284,9 +284,13 @@ pub(super) fn real_sizes(planner: &mut Planner<'_>) -> Result<(), Stop> {
             (((1 << 25) / (row * contract.item_bytes(operand))) | 1) * row;
         add(planner, Inputs::Few, contract.constraints.legal(shape), 1, Purpose::RealSize)?;
     }
-    // The one wide head of DeepSeek's compressed cache, and Gemma's.
-    for (cols, shortened, queries) in [(576, 2, 1), (576, 2, 9), (512, 1, 3)] {
-        let shape = Shapes { cols, ..usual }.of(PADDED, queries, (1, 16));
+    // The one wide head of DeepSeek's compressed cache, Gemma's, and shortened values on the other paths.
+    let wide = [(576, 2, PADDED, 1), (576, 2, PADDED, 9), (512, 1, PADDED, 3), (192, 2, 128, 64)];
+    for (cols, shortened, keys, queries) in
+        wide.into_iter().chain((1024..1027).map(|keys| (192, 2, keys, 1)))
+    {
+        let shape =
+            Shapes { cols, ..usual }.of(keys, queries, if cols > 192 { (1, 16) } else { (2, 4) });
         let shape = contract
             .constraints
             .legal(Shape { own: [shape.own[0], shape.own[1], shortened], ..shape });
@@ -295,7 +299,7 @@ pub(super) fn real_sizes(planner: &mut Planner<'_>) -> Result<(), Stop> {
                 planner,
                 Inputs::Few,
                 shape,
-                Inputs::Few.cases(contract, &shape),
+                Inputs::Few.cases(contract, &shape).min(SAMPLE),
                 Purpose::RealSize,
             )?;
         }

@@ -2,7 +2,7 @@
 
 use super::{BIAS, IDS, Kind, RESIDUAL, X};
 use crate::case::{Case, Shape};
-use crate::op::fault::{INDEX_CHANGES, rewrites};
+use crate::op::fault::{INDEX_CHANGES, Order, rewrites};
 use crate::op::{Contract, Fault};
 
 pub(super) fn all(kind: Kind, contract: &Contract) -> Vec<Fault> {
@@ -39,7 +39,7 @@ pub(super) fn all(kind: Kind, contract: &Contract) -> Vec<Fault> {
 
 /// Those that any row of activations allows.
 pub(in crate::op) fn of_x() -> Vec<Fault> {
-    let reordered = |claim: &str, source: fn(usize, usize) -> usize| {
+    let reordered = |claim: &str, source: Order| {
         Fault::inputs(claim, move |contract, case| {
             let (cols, block_len) = (contract.cols(&case.shape), contract.scheme.block_len);
             for x in case.get_mut::<f32>(X).chunks_mut(cols) {

@@ -5,6 +5,7 @@ use qconform_reference::internal::Quantiser;
 
 use super::{PERIOD_BLOCKS, quantiser, sources};
 use crate::case::{Case, Holds, SRC};
+use crate::op::fault::Order;
 use crate::op::get_rows::index_faults;
 use crate::op::judge::ENOUGH_WRONG;
 use crate::op::{Contract, Difference, Differences, Fault, activations};
@@ -90,7 +91,7 @@ pub(super) fn faults(contract: &Contract) -> Vec<Fault> {
         })
     };
     let mut faults = Vec::from_iter(quantiser(contract.scheme).faults().into_iter().map(of_rule));
-    let orders: [(&str, fn(usize, usize) -> usize); 4] = [
+    let orders: [(&str, Order); 4] = [
         ("the codes of a block's two halves are swapped", |at, len| (at + len / 2) % len),
         ("neighbouring codes are swapped", |at, _| at ^ 1),
         ("neighbouring numbers share a byte, where the halves of a block should", |at, len| {
