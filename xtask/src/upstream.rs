@@ -73,7 +73,7 @@ pub(crate) struct Args {
     /// Check ggml's quantisers and its attention, on the same drivers
     #[arg(long, group = "part")]
     cache: bool,
-    /// Check the products that need an NVIDIA GPU, with this machine's own drivers and glslc
+    /// Check the products that need more than lavapipe and PoCL have, with this machine's own drivers and glslc
     #[arg(long, group = "part", conflicts_with = "quick")]
     gpu: bool,
     /// With --products or --cache, use this machine's own drivers and glslc
