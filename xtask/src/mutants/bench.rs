@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use qconform_reports::{Run, Verdict};
+use qconform_reports::{JobResult, Run, Verdict};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::ggml_method;
@@ -23,6 +23,8 @@ enum Method {
     Quick,
     Default,
     Ggml,
+    /// The quick profile to its end, with a diagnosis whose causes are audited.
+    Audit,
 }
 
 /// One job, on a mutant or on the unchanged kernels.
@@ -146,17 +148,35 @@ impl Bench {
         Ok(())
     }
 
-    /// One run of the binary, and a verdict for each trial.
-    fn run(&self, method: Method, trials: &[Trial]) -> Result<Vec<Verdict>> {
-        if trials.is_empty() {
-            return Ok(Vec::new());
-        }
+    /// The diagnosed result of each mutant's first job, if it has one.
+    pub fn audit(&self, batch: &[&Mutant]) -> Result<Vec<Option<JobResult>>> {
+        let trials = batch.iter().map(|&mutant| Trial {
+            language: mutant.language,
+            mutant: Some(mutant),
+            witness: mutant.witnesses[0],
+        });
+        let trials = Vec::from_iter(trials);
+        let run = self.launch(Method::Audit, &trials)?;
+        fs::remove_dir_all(&self.scratch)?;
+        let result = |trial: &Trial| {
+            run.results
+                .iter()
+                .find(|result| result.kernel.split('.').next() == Some(&trial.label()))
+                .cloned()
+        };
+        Ok(trials.iter().map(result).collect())
+    }
+
+    /// One run of the binary.
+    fn launch(&self, method: Method, trials: &[Trial]) -> Result<Run> {
         let out = self.scratch.join("out");
         let mut command = Command::new(&self.binary);
-        command.args(["run", "--no-diagnosis", "--out"]).arg(&out).args(&self.flags);
+        command.args(["run", "--out"]).arg(&out).args(&self.flags);
+        command.args((method != Method::Audit).then_some("--no-diagnosis"));
         match method {
             Method::Quick => command.args(["--fail-fast", "--profile=quick"]),
             Method::Default => command.args(["--fail-fast", "--profile=default"]),
+            Method::Audit => command.arg("--profile=quick").env("QCONFORM_AUDIT", "1"),
             Method::Ggml => command.arg("--model").arg(&self.model),
         };
         for trial in trials {
@@ -173,24 +193,36 @@ impl Bench {
         let output =
             command.output().with_context(|| format!("cannot start {}", self.binary.display()))?;
         let complaint = String::from_utf8_lossy(&output.stderr);
-        let run = Run::read(&out.join("results.json")).with_context(|| complaint.to_string())?;
+        Run::read(&out.join("results.json")).with_context(|| complaint.to_string())
+    }
 
+    /// A verdict for each trial.
+    fn run(&self, method: Method, trials: &[Trial]) -> Result<Vec<Verdict>> {
+        if trials.is_empty() {
+            return Ok(Vec::new());
+        }
+        let run = self.launch(method, trials)?;
         let by_job: BTreeMap<_, _> = (run.results.iter())
             .map(|result| ((result.kernel.split('.').next(), &*result.scheme), result))
             .collect();
         let verdict = |trial: &Trial| {
-            // A driver that ends endless loops leaves such a job without a verdict. Others time out.
             let job = format!("/{}.", trial.label());
-            let is_endless =
-                |error: &String| error.contains(&job) && error.contains("may never end");
-            if run.errors.iter().any(is_endless) {
+            let reports = |words| {
+                run.errors.iter().any(|error| error.contains(&job) && error.contains(words))
+            };
+            // A driver that ends endless loops leaves such a job without a verdict. Others time out.
+            if reports("may never end") {
                 return Ok(Verdict::TimedOut);
+            }
+            // PoCL's buffers lie in the worker's heap, so a far store can make the worker panic.
+            if trial.language.backend == "opencl" && reports("the worker met a bug") {
+                eprintln!("counted as a crash: the worker panicked on {}", trial.what());
+                return Ok(Verdict::Crashed);
             }
             let result = by_job.get(&(Some(&*trial.label()), trial.witness.scheme)).copied();
             let result = result.filter(|result| result.verdict != Verdict::Unsupported);
             let result = result.with_context(|| {
-                let what = trial.mutant.map_or(trial.language.folder, |mutant| &mutant.key);
-                format!("no verdict for `{what}`: {}", run.problems().join("; "))
+                format!("no verdict for `{}`: {}", trial.what(), run.problems().join("; "))
             })?;
             Ok(if method == Method::Ggml { ggml_method::verdict(result) } else { result.verdict })
         };
@@ -199,10 +231,14 @@ impl Bench {
 }
 
 impl Trial<'_> {
+    /// The mutant's key, or the language if nothing is changed.
+    fn what(&self) -> &str {
+        self.mutant.map_or(self.language.folder, |mutant| &mutant.key)
+    }
+
     /// The same in every run, because drivers' caches take paths into account.
     fn folder(&self) -> String {
-        let key = self.mutant.map_or(self.language.folder, |mutant| &mutant.key);
-        format!("m{:016x}", xxh3_64(key.as_bytes()))
+        format!("m{:016x}", xxh3_64(self.what().as_bytes()))
     }
 
     /// The job's name, without its extension.
