@@ -187,10 +187,6 @@ fn a_crash_is_shrunk_and_replayed() {
 #[test]
 fn a_timeout_names_its_launch() {
     let (_, result) = of_many_rows("for (;;) dst[at]++", &["--timeout=3"]);
-    assert!(
-        result.diagnosis[0].starts_with("when: in a launch of ")
-            && result.diagnosis[0].contains(" rows of 1 block"),
-        "{:?}",
-        result.diagnosis
-    );
+    let words = result.diagnosis[0].strip_prefix("when: in a launch of ").unwrap();
+    assert!(words.split(' ').next().unwrap().parse::<u32>().unwrap() >= 6, "{words}");
 }

@@ -1,5 +1,6 @@
 //! `cargo xtask mutants`: how many small faults in the built-in kernels the harness catches.
 
+mod audit;
 mod bench;
 pub(crate) mod change;
 mod ggml_method;
@@ -48,6 +49,9 @@ pub(crate) struct Args {
     /// Run the saved survivors again, and nothing else
     #[arg(long, conflicts_with = "fresh")]
     survivors: bool,
+    /// Diagnose the mutants in place of scoring them, and hold each cause against further cases
+    #[arg(long, conflicts_with_all = ["survivors", "fresh"])]
+    audit: bool,
     /// Forget the saved progress
     #[arg(long)]
     fresh: bool,
@@ -113,6 +117,13 @@ pub(crate) fn run(args: &Args) -> Result<Exit> {
     let binary = args.binary.clone().map_or_else(util::qconform, Ok)?;
     let model = ggml_method::model(args.ggml.as_deref(), &out)?;
     let mut bench = Bench::new(binary, workers, &args.device, model, &out);
+    if args.audit {
+        return audit::run(
+            &bench,
+            &choose(&mutants, &records, args.count),
+            workers * MUTANTS_PER_WORKER,
+        );
+    }
     loop {
         let chosen = choose(&mutants, &records, args.count);
         again.extend(chosen.iter().filter(|mutant| !records.contains_key(&mutant.key)));

@@ -117,6 +117,7 @@ pub(super) fn wrong_outputs(
         let findings = observe(experiments, verifier, spec, &case, &seen.wrong)?;
         found.say(findings);
     }
+    found.say(places::unused_grid(subject, &case, &seen.wrong).map(Finding::How));
     Ok(())
 }
 
@@ -130,8 +131,7 @@ fn observe(
 ) -> Result<Vec<Finding>, Stop> {
     let subject = experiments.subject;
     if let Some(previous) = Previous::of(experiments, case)? {
-        let grid = places::unused_grid(subject, case, wrong).filter(|_| previous == Previous::Kept);
-        return Ok([previous.finding()].into_iter().chain(grid.map(Finding::How)).collect());
+        return Ok(vec![previous.finding()]);
     }
     let mut how = match places::origins(subject, spec, case, wrong) {
         None => memory::overread(experiments, case)?,

@@ -173,6 +173,20 @@ pub(super) fn weights<'m>(
     if contract.yields() == Yields::Sums {
         return sums(contract, move |sample, row| {
             let (mut value, mut size, mut is_changed) = (0.0, 0.0, false);
+            // An undefined weight spoils a sum even where its activation is zero.
+            let is_defined = |column: usize| match read(
+                sample,
+                row.first_block + column / block_len,
+                column % block_len,
+            ) {
+                Prediction::Is { value, .. } => value.is_finite(),
+                other => !matches!(other, Prediction::Unknown),
+            };
+            if row.is_undefined
+                && (0..row.x.len()).any(|column| row.x[column] == 0.0 && !is_defined(column))
+            {
+                return Prediction::Unknown;
+            }
             for (column, weight, x) in row.terms() {
                 let (weight, own) =
                     match read(sample, row.first_block + column / block_len, column % block_len) {
@@ -221,6 +235,8 @@ pub(super) struct Row<'a> {
     pub blocks: &'a [u8],
     pub weights: &'a [f32],
     pub x: &'a [f32],
+    /// Whether the subject gave an infinity or a NaN for it.
+    is_undefined: bool,
 }
 
 impl Row<'_> {
@@ -253,7 +269,13 @@ pub(super) fn sums<'m>(
                 [..row_blocks * scheme.block_bytes];
             let mut weights = vec![0.0; cols];
             fast::decode(scheme, blocks, &mut weights);
-            let row = Row { first_block: row * row_blocks, blocks, weights: &weights, x: &x };
+            let row = Row {
+                first_block: row * row_blocks,
+                blocks,
+                weights: &weights,
+                x: &x,
+                is_undefined: is_undefined(contract, sample, index),
+            };
             let (value, size) = match sum(sample, &row) {
                 Prediction::Is { value, size } => (value, size),
                 other => return (other, 0.0, 0.0),
@@ -269,6 +291,9 @@ pub(super) fn sums<'m>(
             // Each term rounds in f32. An f16 is taken to round each only a few times, as it does a wrong weight.
             let unit = if is_narrow {
                 1.0 / 1024.0
+            } else if size == 0.0 && case.exactness == Exactness::Exact {
+                // The terms are the case's own, which leave bits to spare.
+                0.0
             } else {
                 (row.terms().count() + 3) as f64 * f64::from(f32::EPSILON) / 2.0
             };

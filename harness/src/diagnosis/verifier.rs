@@ -182,6 +182,15 @@ impl<'a, 'e> Verifier<'a, 'e> {
                 filled(Parameter::Own(0), 127),
                 grown(roomy, Parameter::Ne2, shape.ne2),
             ]);
+            let whole = [
+                (Parameter::Rows, 32),
+                (Parameter::Own(0), 16),
+                (Parameter::RowBlocks, usize::div_ceil(128, subject.scheme.block_len)),
+            ];
+            let tiled = |shape, (parameter, tile): (Parameter, usize)| {
+                parameter.set(subject, shape, parameter.get(shape).next_multiple_of(tile))
+            };
+            shapes.push(whole.into_iter().fold(shape, tiled));
             // A row of keys is a head, and none is so long.
             let long = (2048 / subject.scheme.block_len).clamp(8, 64) - 1;
             shapes.extend(
@@ -204,9 +213,9 @@ impl<'a, 'e> Verifier<'a, 'e> {
         self.failing().map(|sample| sample.case.shape)
     }
 
-    /// The greatest of some count among the shapes that models are held against.
+    /// The greatest of some count among the failing shapes that models are held against.
     pub fn longest(&self, count: impl Fn(&Shape) -> usize) -> usize {
-        self.samples.iter().map(|sample| count(&sample.case.shape)).fold(0, usize::max)
+        self.failing_shapes().map(|shape| count(&shape)).fold(0, usize::max)
     }
 
     pub fn failing(&self) -> impl Iterator<Item = &Sample> {

@@ -89,11 +89,20 @@ const STYLES: [(FloatStyle, &str); 6] = [
     (FloatStyle::Ties, "ties"),
     (FloatStyle::Ordinary, "ordinary inputs"),
 ];
+/// Those that most caches are kept in.
+const USUAL_SCHEMES: &[&str] = &["q4_0", "q8_0"];
 /// A large case repeats this many blocks. It is prime, so no stride or tile is a multiple of it.
 const PERIOD_BLOCKS: usize = 2039;
 
 fn quantiser(scheme: &'static Scheme) -> Quantiser {
     Quantiser::of(scheme).expect("a job has a scheme that its operation takes")
+}
+
+/// Whether an engine's job leaves the large sizes to others. Its addresses do not depend on both the scheme and the source's type.
+fn is_brief(contract: &Contract) -> bool {
+    contract.is_of_engine
+        && contract.activation_type() != Some(Output::F32)
+        && !USUAL_SCHEMES.contains(&contract.scheme.name)
 }
 
 /// For each row of the output, over all batches, the row of the source that it is made from.
@@ -185,16 +194,11 @@ impl Operation for Quantize {
         vec![
             EngineForm { name: "set_rows", index_bytes: size_of::<i64>(), ..indexed },
             EngineForm { name: "set_rows_f16_i32", activations, since: [0, 26], ..indexed },
-            EngineForm {
-                name: "set_rows_i32",
-                schemes: &["q4_0", "q8_0"],
-                since: [0, 10],
-                ..indexed
-            },
+            EngineForm { name: "set_rows_i32", schemes: USUAL_SCHEMES, since: [0, 10], ..indexed },
             EngineForm {
                 name: "set_rows_bf16",
                 activations: bf16,
-                schemes: &["q4_0", "q8_0"],
+                schemes: USUAL_SCHEMES,
                 since: [1, 0],
                 ..indexed
             },
@@ -285,10 +289,13 @@ impl Operation for Quantize {
             Recipe::new(|draw| fill(draw, FloatStyle::Codes)),
         )?;
         planner.permuted_views()?;
-        planner.large_launches(None)
+        if is_brief(planner.contract) { Ok(()) } else { planner.large_launches(None) }
     }
 
     fn plan_real_sizes(&self, planner: &mut Planner<'_>) -> Result<(), Stop> {
+        if is_brief(planner.contract) {
+            return Ok(());
+        }
         planner.long_rows()?;
         // A cache has as many rows as a context has tokens, and each launch writes a few of them.
         match self.0.own_extents {
@@ -308,9 +315,14 @@ impl Operation for Quantize {
         judge::faults(contract)
     }
 
-    fn left_out(&self, _: &Contract) -> Vec<&'static str> {
-        vec![
+    fn left_out(&self, contract: &Contract) -> Vec<&'static str> {
+        let mut phrases = vec![
             "no input was infinite or NaN, and no scale overflowed or was under 2^-100, but for zero",
-        ]
+        ];
+        phrases.extend(
+            is_brief(contract)
+                .then_some("an engine's f16 sources had large sizes only in Q4_0 and Q8_0"),
+        );
+        phrases
     }
 }

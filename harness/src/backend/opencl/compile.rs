@@ -54,7 +54,12 @@ pub(super) fn program(
         Some(name) => unsupported(name, &log),
         None => Failure::Build(log),
     };
-    let about_half = |word| matches!(word, "half" | "as_half") || is_half_vector(word);
+    // NVIDIA's compiler takes a scalar `half`, and then finds no conversion for it.
+    let about_half = |word| {
+        matches!(word, "half" | "as_half")
+            || is_half_vector(word)
+            || (word == "convert_float" && words(text).any(|word| word == "half"))
+    };
     if !lacks("cl_khr_fp16") || !words(&log).any(about_half) {
         return Err(refusal(log));
     }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use num_integer::lcm;
+
 use crate::case::{DST, Holds, Operand};
 use crate::diagnosis::text::counted;
 use crate::subject::{BuiltSubject, View};
@@ -54,7 +56,9 @@ impl AddressFault {
     pub fn all(subject: &BuiltSubject<'_>, view: &View) -> impl Iterator<Item = Self> + use<> {
         let item = view.item;
         let mut faults = vec![Self::NoOffset, Self::Offset16];
-        faults.extend([2, 4, 8, 16, 32, 64, 256].map(Self::OffsetRounded));
+        // An aligned offset may also have to be a whole number of items.
+        let alignments = [2, 4, 8, 16, 32, 64, 256].into_iter().flat_map(|to| [to, lcm(to, item)]);
+        faults.extend(alignments.map(Self::OffsetRounded));
         faults.extend(
             [2, 4, item].into_iter().flat_map(|by| [Self::OffsetTimes(by), Self::OffsetOver(by)]),
         );

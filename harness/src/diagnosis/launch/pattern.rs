@@ -5,8 +5,9 @@ use qconform_reports::terminal::grouped;
 
 use crate::diagnosis::text;
 
-/// The longest tile or period that is tried.
+/// The longest tile and the longest period that are tried.
 const MAX_TILE: usize = 4096;
+const MAX_PERIOD: usize = 1024;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Pattern {
@@ -32,23 +33,19 @@ impl Pattern {
         let mut all = vec![Self::From(first), Self::Last(hit.len())];
         all.extend(tiles.clone().flat_map(|tile| [Self::Tail(tile), Self::LastTile(tile)]));
         // A run to the end may go on to the end of a period that is longer than all there is.
-        let periodic = tiles.map(|period| {
-            let rest = (extent..period).filter(|_| hit.last() == Some(&(extent - 1)));
-            Self::Periodic(
-                period,
-                hit.iter().copied().take_while(|&at| at < period).chain(rest).collect(),
-            )
-        });
+        let periodic =
+            tiles.filter(|period| 2 * period <= longest.min(2 * MAX_PERIOD)).filter_map(|period| {
+                let rest = (extent..period).filter(|_| hit.last() == Some(&(extent - 1)));
+                let places =
+                    Vec::from_iter(hit.iter().copied().take_while(|&at| at < period).chain(rest));
+                let is_shortest = places.len() < period
+                    && text::period(period, |at| places.binary_search(&at).is_ok()).is_none();
+                is_shortest.then_some(Self::Periodic(period, places))
+            });
+        all.extend(periodic);
         let fits = |pattern: &Self| {
             (0..extent).filter(|&at| pattern.holds(at, extent)).eq(hit.iter().copied())
         };
-        let periodic = Vec::from_iter(periodic.filter(fits).filter(
-            |pattern| !matches!(pattern, Self::Periodic(period, all) if all.len() == *period),
-        ));
-        // Once a period has been seen twice, its multiples say nothing more.
-        let recurs =
-            matches!(periodic.first(), Some(Self::Periodic(period, _)) if 2 * period <= extent);
-        all.extend(periodic.into_iter().take(if recurs { 1 } else { usize::MAX }));
         all.push(Self::Fixed(hit.to_vec()));
         all.retain(fits);
         all
@@ -104,7 +101,7 @@ mod tests {
         );
         let hit = Vec::from_iter((0..100).filter(|at| at % 8 >= 6));
         assert_eq!(
-            Pattern::all(&hit, 100, 255),
+            Pattern::all(&hit, 100, 100),
             [Pattern::Periodic(8, vec![6, 7]), Pattern::Fixed(hit)]
         );
     }

@@ -211,7 +211,7 @@ pub(super) fn origins(
     })
 }
 
-/// `how`, if the outputs that were never written are those of the grid's further dimensions.
+/// `how`, if the wrong outputs are those of the grid's further dimensions.
 pub(super) fn unused_grid(
     subject: &BuiltSubject<'_>,
     case: &Case,
@@ -235,7 +235,7 @@ pub(super) fn unused_grid(
     let reaches_end = block_of(subject, wrong.last()?) as u64 + case.shape.row_blocks as u64 >= all;
     (is_first_line && fits_one_line && reaches_end).then(|| {
         format!(
-            "what is left undone is just what falls to the groups past the first {}: look for an unused second dimension of the grid",
+            "the wrong outputs begin where the first {} groups end: look for an unused second dimension of the grid",
             grouped(groups[0])
         )
     })

@@ -17,7 +17,7 @@ use crate::stop::Stop;
 use crate::subject::Poison;
 
 /// Entries of `x` that f16, bf16 and integers do not hold, or hold only just.
-const ENTRIES: [f32; 6] = [2049.0, -2051.0, 257.0, 2.75, -2.75, 1.25];
+const ENTRIES: [f32; 7] = [2049.0, -2051.0, 257.0, 2.75, -2.75, 1.25, 1e-6];
 const ROWS: usize = 16;
 /// A longer row is scanned in steps, and closely only where its columns' fate changes.
 const SCANNED: usize = 512;
