@@ -25,7 +25,13 @@ fn diagnose(kernel: &Path) -> Vec<String> {
     let fixed = sandbox.write(kernel.file_name().unwrap(), fix(&text));
     sandbox.run(["replay", &folder, "--kernel", fixed.to_str().unwrap()]).exits(0);
     assert_eq!(sandbox.only_result(), result, "a replay leaves the run's results alone");
-    result.diagnosis
+    // How many outputs a cause was tried on depends on the device's workgroups.
+    result
+        .diagnosis
+        .iter()
+        .filter_map(|line| line.split(", on all ").next())
+        .map(str::to_owned)
+        .collect()
 }
 
 fn diagnoses(extension: &str) -> String {

@@ -19,14 +19,20 @@ export function newSelection() {
   const listeners = [];
   /** @type {HTMLElement | null} */
   let pinned = null;
-  const choose = (/** @type {Choice} */ choice) => listeners.forEach((tell) => tell(choice, !!pinned));
+  /** @type {Choice} */
+  let chosen = {};
+  const choose = (/** @type {Choice} */ choice) => {
+    chosen = choice;
+    listeners.forEach((tell) => tell(choice, !!pinned));
+  };
   const pin = (/** @type {HTMLElement | null} */ node) => {
     pinned?.classList.remove("pinned");
     pinned = node;
     pinned?.classList.add("pinned");
   };
   const offer = (/** @type {HTMLElement} */ node, /** @type {Choice} */ choice) => {
-    node.addEventListener("pointerenter", () => pinned || choose(choice));
+    // A pointer that rests while the keys scroll the page enters nodes, but does not move.
+    node.addEventListener("pointermove", () => pinned || choice === chosen || choose(choice));
     node.addEventListener("focus", () => {
       if (node !== pinned) pin(null);
       choose(choice);

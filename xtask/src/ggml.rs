@@ -70,7 +70,7 @@ impl Library {
 
     /// The blocks that ggml's reference quantiser makes of whole blocks' worth of numbers.
     pub fn quantise(&self, scheme: &Scheme, numbers: &[f32]) -> Result<Vec<u8>> {
-        let name = format!("quantize_{scheme}");
+        let name = format!("encode_{scheme}");
         // SAFETY: the shim gives every quantiser this signature.
         let quantise =
             unsafe { self.0.get::<unsafe extern "C" fn(*const f32, *mut u8, i64)>(name.as_str()) };

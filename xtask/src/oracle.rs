@@ -6,8 +6,8 @@
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use qconform_reference::internal::Quantiser;
-use qconform_reference::{Scheme, fast, schemes};
+use qconform_reference::internal::{Further, Quantiser};
+use qconform_reference::{Deviations, Finding, Scheme, fast, schemes};
 use qconform_reports::{Exit, terminal};
 use qconform_vectors::internal::{FloatStyle, Floats};
 use qconform_vectors::{DEFAULT_SEED, Profile, suites};
@@ -96,7 +96,9 @@ fn compare_directly(library: &ggml::Library, schemes: &[&'static Scheme]) -> Res
 fn compare_quantisers(library: &ggml::Library, schemes: &[&'static Scheme]) -> Result<Exit> {
     use FloatStyle::{Boundaries, Codes, Ordinary, Scales, Special, Ties};
     const NUMBERS: usize = 1 << 19;
-    let (mut exit, mut count, mut x) = (Exit::Passed, 0, vec![0.0; NUMBERS]);
+    /// ggml leaves some of a zero block unwritten, and its `log2f` rounds up just under a power of two.
+    const EXCUSED: Deviations = Further::ZeroBlock.added_to(Further::ScaleChoice.alone());
+    let (mut exit, mut count, mut excused, mut x) = (Exit::Passed, 0, 0_u64, vec![0.0; NUMBERS]);
     for quantiser in schemes.iter().filter_map(|scheme| Quantiser::of(scheme)) {
         let scheme = quantiser.scheme();
         let mut ours = vec![0; scheme.block_bytes];
@@ -106,7 +108,15 @@ fn compare_quantisers(library: &ggml::Library, schemes: &[&'static Scheme]) -> R
             count += NUMBERS as u64;
             for (x, theirs) in x.chunks(scheme.block_len).zip(theirs.chunks(scheme.block_bytes)) {
                 quantiser.quantise(x, &mut ours);
+                let mut is_excused = true;
                 if ours != theirs {
+                    quantiser.judge(x, &ours, theirs, |_, _, finding| {
+                        is_excused &=
+                            matches!(finding, Finding::Deviates(set) if set.is_subset(EXCUSED));
+                    });
+                    excused += 1;
+                }
+                if !is_excused {
                     println!(
                         "FAIL {scheme}, {style:?}: of {x:?}\n  we make {ours:02x?}\n  and ggml {theirs:02x?}"
                     );
@@ -118,8 +128,9 @@ fn compare_quantisers(library: &ggml::Library, schemes: &[&'static Scheme]) -> R
     }
     if exit == Exit::Passed && count > 0 {
         println!(
-            "The quantisers equal ggml's in every byte, on {} numbers.",
-            terminal::grouped(count)
+            "The quantisers equal ggml's on {} numbers, but for {} blocks that are `zero-block` or `scale-choice`.",
+            terminal::grouped(count),
+            terminal::grouped(excused)
         );
     }
     Ok(exit)

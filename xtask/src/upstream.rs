@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use qconform_reports::{Exit, Run};
+use qconform_reports::{Exit, JobResult, Run};
 
 use crate::conform::snapshots;
 use crate::setup::{self, Need};
@@ -159,8 +159,12 @@ fn copy_sources(others: &[Source], stage: &Path) -> Result<()> {
 fn diagnoses_hold(name: &str, out: &Path) -> Result<bool> {
     let run = Run::read(&out.join("results.json"))?;
     let diagnosed = run.results.iter().filter(|job| !job.diagnosis.is_empty());
-    let sections: Vec<_> =
-        diagnosed.map(|job| format!("{}\n  {}", job.id, job.diagnosis.join("\n  "))).collect();
+    // How many outputs a cause was tried on depends on the device's workgroups.
+    let lines = |job: &JobResult| {
+        Vec::from_iter(job.diagnosis.iter().filter_map(|line| line.split(", on all ").next()))
+            .join("\n  ")
+    };
+    let sections: Vec<_> = diagnosed.map(|job| format!("{}\n  {}", job.id, lines(job))).collect();
     Ok(snapshots::matches(
         &util::root().join("xtask/snapshots"),
         &format!("{name}-diagnoses"),

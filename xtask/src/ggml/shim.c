@@ -1,5 +1,5 @@
-// Makes a library of ggml-quants.c alone, with a `decode_SCHEME` for each scheme that ggml can read, and a
-// `quantize_SCHEME` for each that has a quantiser in our reference.
+// Makes a library of ggml-quants.c alone, with a `decode_SCHEME` for each scheme that ggml can read, and an
+// `encode_SCHEME` for each that has a quantiser in our reference.
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -64,7 +64,7 @@ DECODER(f8_e4m3) {
 }
 
 #define QUANTISER(scheme, theirs)                                                  \
-    void quantize_##scheme(const float *numbers, void *blocks, int64_t elements) { \
+    void encode_##scheme(const float *numbers, void *blocks, int64_t elements) {   \
         quantize_row_##theirs##_ref(numbers, blocks, elements);                    \
     }
 
