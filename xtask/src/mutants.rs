@@ -29,7 +29,7 @@ const MUTANTS_PER_WORKER: usize = 32;
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// How many mutants that build to score
-    #[arg(long, default_value_t = 2500)]
+    #[arg(long, default_value_t = 2496)]
     count: usize,
     /// Chooses the mutants
     #[arg(long, default_value_t = 1)]

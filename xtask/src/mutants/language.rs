@@ -99,7 +99,7 @@ mod tests {
     #[test]
     fn a_sample_follows_its_seed_and_reaches_every_operation_in_every_language() {
         let languages = languages();
-        let sample = |seed| draw(&languages, seed).unwrap().into_iter().take(2500);
+        let sample = |seed| draw(&languages, seed).unwrap().into_iter().take(2496);
         let keys = |seed| sample(seed).map(|mutant| mutant.key).collect::<Vec<_>>();
         assert_eq!(keys(1), keys(1));
         assert_ne!(keys(1), keys(2));
