@@ -19,6 +19,7 @@ mod verifier;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use qconform_reference::Field;
 use qconform_reports::internal::{JobRecord, OutputMap};
 use qconform_reports::{Probes, Triage};
 
@@ -191,6 +192,17 @@ impl Diagnosis {
             return Ok(());
         }
         let spec = experiments.spec();
+        // A quantiser's blocks cannot be studied one by one, but the run has shown which of their fields fail.
+        if subject.yields() == Yields::Bytes && !subject.op.decodes() {
+            let is_hit = |field: &&Field| {
+                field.bytes().any(|at| evidence.heat.get(at).is_some_and(|count| *count > 0))
+            };
+            let fields =
+                Vec::from_iter(subject.scheme.fields.iter().filter(is_hit).map(|field| field.name));
+            let words =
+                format!("in {} of a block; its other fields are right", fields.join(" and "));
+            self.say((fields.len() < subject.scheme.fields.len()).then_some(Finding::Where(words)));
+        }
         if let Some(survey) = survey::of_blocks(experiments, &spec, evidence)? {
             // A NaN from behind an input can spoil every block alike.
             let is_nan = |trial: &block::Trial| {

@@ -82,8 +82,9 @@ fn the_example_engine_passes_its_own_tests_outside_the_workspace() {
         cargo
             .args(["test", "--offline", "--test=kernels", "--target-dir"])
             .arg(scratch.parent().unwrap());
-        // Our own crates are built again, and the largest is not worth optimising for one job.
-        cargo.arg("--config=profile.dev.package.qconform.opt-level=0");
+        // Our own crates are built again, and are not worth optimising for one job.
+        let own = ["qconform", "qconform-reference", "qconform-reports", "qconform-vectors"];
+        cargo.args(own.map(|name| format!("--config=profile.dev.package.{name}.opt-level=0")));
         cargo.current_dir(&engine).env("INSTA_UPDATE", "no").env_remove("INSTA_WORKSPACE_ROOT");
         Ended::from(cargo.output().unwrap())
     };

@@ -98,7 +98,7 @@ pub(super) fn wrong_outputs(
         proposals.extend(own_faults().chain(other_schemes(subject)));
         let sample = Sample::of(shapes.experiments, found.case.clone())?;
         let standing = |of_fields| {
-            let mut all = addresses::proposals(subject, sample.as_ref()?, of_fields);
+            let mut all = addresses::proposals(subject, sample.as_ref()?, verifier, of_fields);
             all.retain(|(proposal, _)| verifier.test(&proposal.model).is_some());
             Some(all).filter(|all| !all.is_empty())
         };

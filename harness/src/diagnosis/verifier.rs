@@ -4,6 +4,7 @@
 //! the model against the run's own failing cases, and against fresh ones in other shapes that no rule has
 //! seen. One output that a model gets wrong refutes it.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::fmt;
 
@@ -15,7 +16,7 @@ use super::sample::Sample;
 use super::text::counted;
 use super::{Evidence, general_recipe};
 use crate::case::{Case, Holds, Shape};
-use crate::op::{Budget, Capacity, Recipe};
+use crate::op::{Budget, Capacity, Recipe, Series};
 use crate::stop::{Failure, Stop};
 use crate::subject::BuiltSubject;
 
@@ -123,7 +124,15 @@ impl<'a, 'e> Verifier<'a, 'e> {
         }
         let planned =
             series.iter().filter(|series| !series.purpose.is_huge() && is_small(&series.shape));
-        for series in spread(&Vec::from_iter(planned), others) {
+        // Faults that agree while some stride is tight differ where all have gaps.
+        let (planned, mut loosest) = (Vec::from_iter(planned.clone()), Vec::from_iter(planned));
+        let in_use = |series: &&Series| {
+            series.shape.slack.iter().flat_map(|slack| slack.gaps).filter(|gap| *gap > 0).count()
+        };
+        loosest.sort_by_key(|series| Reverse(in_use(series)));
+        for series in
+            spread(&planned, others).into_iter().chain(loosest.into_iter().take(others / 4))
+        {
             verifier.draw(series.shape, &general_recipe(series))?;
         }
         if let Some(((at, _), shape)) = first {

@@ -74,7 +74,9 @@ impl Graph {
     /// How many threads the CPU back end gets. Each count shares the work out in its own way. It
     /// follows from the shape, so that a launch can be repeated.
     pub(super) fn threads(&self) -> usize {
-        1 + self.tensors.iter().flat_map(|tensor| tensor.extents).sum::<usize>() % MAX_THREADS
+        // An extent that three tensors share, as attention's are, would never change the count.
+        let counted = if self.has_weights { &self.tensors[..] } else { &self.tensors[..=OUTPUT] };
+        1 + counted.iter().flat_map(|tensor| tensor.extents).sum::<usize>() % MAX_THREADS
     }
 }
 

@@ -19,7 +19,7 @@ impl Flaw {
     pub fn bias(self, level: f32) -> f32 {
         match self {
             Self::Bias(bias) => bias,
-            Self::Shrinks(by) => -level.abs().min(by).copysign(level),
+            Self::Shrinks(by) => -level.abs().min(by) * level.signum(),
             Self::Sees(_) | Self::StoredScale => 0.0,
         }
     }
@@ -98,6 +98,7 @@ impl Quantiser {
                 ("a level is cut off towards zero, not rounded", Flaw::Shrinks(0.5)),
                 ("a level is rounded down, not to the nearest", Flaw::Bias(-0.5)),
                 ("a level is rounded up, not to the nearest", Flaw::Bias(0.5)),
+                ("a level is rounded away from zero, not to the nearest", Flaw::Shrinks(-0.5)),
                 ("every code is 1 too large", Flaw::Bias(1.0)),
                 ("every code is 1 too small", Flaw::Bias(-1.0)),
             ]);
@@ -126,9 +127,10 @@ fn greatest(x: &[f32]) -> f32 {
 /// The same kind of scale with another divisor, and the like.
 fn other_fits(fit: Fit) -> Vec<(String, Fit)> {
     let divisors = |what: &str, level: f32, fit: fn(f32) -> Fit| {
-        let others = [level - 1.0, level + 1.0, -level, 1.0 - level, -1.0 - level]
-            .into_iter()
-            .filter(|other| *other != 0.0);
+        let others =
+            [level - 1.0, level + 1.0, 2.0 * level, level / 2.0, -level, 1.0 - level, -1.0 - level]
+                .into_iter()
+                .filter(|other| *other != 0.0);
         Vec::from_iter(
             others
                 .map(|other| (format!("the scale is {what} / {other}, not / {level}"), fit(other))),

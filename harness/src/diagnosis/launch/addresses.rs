@@ -10,7 +10,7 @@ use super::address_fault::{AddressFault, Addressed};
 use crate::case::{DST, Holds, Operand, SRC, Var};
 use crate::diagnosis::models::{self, Prediction};
 use crate::diagnosis::sample::Sample;
-use crate::diagnosis::verifier::{Proposal, Tally};
+use crate::diagnosis::verifier::{Proposal, Tally, Verifier};
 use crate::job::{Item, Reorder};
 use crate::op::{Contract, Yields};
 use crate::subject::{BuiltSubject, Plane, Region, View};
@@ -19,6 +19,7 @@ use crate::subject::{BuiltSubject, Plane, Region, View};
 pub(super) fn proposals<'m>(
     subject: &'m BuiltSubject<'_>,
     sample: &Sample,
+    verifier: &Verifier<'_, '_>,
     of_fields: bool,
 ) -> Vec<(Proposal<'m>, Option<Operand>)> {
     let fields = (0..subject.scheme.fields.len()).filter(|_| subject.scheme.fields.len() > 1);
@@ -29,7 +30,14 @@ pub(super) fn proposals<'m>(
         wholes.filter(|_| !of_fields).chain(parts.filter(|_| of_fields && subject.op.decodes()))
     {
         let Some(view) = sample.view(subject, addressed) else { continue };
-        for fault in AddressFault::all(subject, &view) {
+        // A group that is larger than any launch is no group.
+        let is_tested = |fault: &AddressFault| match *fault {
+            AddressFault::Grouped(d, by) => {
+                by < verifier.longest(|shape| subject.items(operand, shape)[d])
+            }
+            _ => true,
+        };
+        for fault in AddressFault::all(subject, &view).filter(is_tested) {
             let (claim, model) =
                 (fault.words(subject, addressed, &view), move |sample: &Sample| {
                     sample.under(subject, addressed, fault)

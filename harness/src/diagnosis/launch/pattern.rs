@@ -31,7 +31,12 @@ impl Pattern {
             *tile <= 8 || tile.is_power_of_two() || (tile % 3 == 0 && (tile / 3).is_power_of_two())
         });
         let mut all = vec![Self::From(first), Self::Last(hit.len())];
-        all.extend(tiles.clone().flat_map(|tile| [Self::Tail(tile), Self::LastTile(tile)]));
+        all.extend(
+            tiles
+                .clone()
+                .map(Self::Tail)
+                .chain(tiles.clone().filter(|tile| 2 * tile <= longest).map(Self::LastTile)),
+        );
         // A run to the end may go on to the end of a period that is longer than all there is.
         let periodic =
             tiles.filter(|period| 2 * period <= longest.min(2 * MAX_PERIOD)).filter_map(|period| {

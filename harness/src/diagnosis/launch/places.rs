@@ -7,7 +7,7 @@ use std::ops::Range;
 use qconform_reports::terminal::grouped;
 
 use super::pattern::Pattern;
-use crate::case::{Case, DST, Shape};
+use crate::case::{Case, DST, Holds, Shape};
 use crate::diagnosis::block::{Mark, Spec};
 use crate::diagnosis::models;
 use crate::diagnosis::sample::Sample;
@@ -59,6 +59,9 @@ fn axes(subject: &BuiltSubject<'_>, shape: &Shape) -> Vec<Axis> {
     let (mut extents, mut step) = (subject.extents(DST, shape), 1);
     let nouns = match subject.yields() {
         Yields::Means => [("element", " of a head"), ("head", ""), ("query", ""), ("sequence", "")],
+        Yields::Sums if subject.op.holding(Holds::Experts).is_some() => {
+            [("row", ""), ("expert", " of a token"), ("token", ""), batches[1]]
+        }
         Yields::Sums => [("row", ""), ("column", " of the output"), batches[0], batches[1]],
         yields => {
             let rows = if yields == Yields::Groups { shape.rows } else { extents[1] };
@@ -115,7 +118,8 @@ pub(super) fn spread(
     let positions = Vec::from_iter(BTreeSet::from_iter(
         wrong.iter().map(|one| one.source % subject.positions()),
     ));
-    if !matches!(subject.yields(), Yields::Sums | Yields::Groups | Yields::Means)
+    if subject.op.decodes()
+        && !matches!(subject.yields(), Yields::Sums | Yields::Groups)
         && 2 * positions.len() <= spec.len()
     {
         parts.push(spec.name_in_block(&positions));
