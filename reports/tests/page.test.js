@@ -179,7 +179,7 @@ onPage("the heat map, the bytes and the wiring light each other", { hash: Q3_K }
   await page.locator(":target .byte").nth(95).focus();
   await page.keyboard.press("ArrowRight");
   assert.deepEqual(await litBits(page), range(8 * 96, 8));
-  assert.deepEqual(await litWires(), ["sub_scale[0] in scales", "sub_scale[8] in scales"]);
+  assert.deepEqual(await litWires(), ["sub_scale[0] in scales_l", "sub_scale[8] in scales_l"]);
   assert((await page.locator(":target .wiring li").count()) > 256);
 });
 
