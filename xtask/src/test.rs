@@ -148,7 +148,7 @@ impl Step {
                     engine::check(&util::qconform()?, &target_dir().join("reports/engine"))?;
                 util::run(check.env_remove("GITHUB_ACTIONS"))
             }
-            Self::Conform => kernels("conform", &[], None),
+            Self::Conform => all_kernels(),
             Self::Lavapipe26 => {
                 let driver = setup::lavapipe_26().context("lavapipe 26 is gone")?;
                 let flags = ["--backend=wgpu,vulkan", "--profile=quick"];
@@ -208,6 +208,21 @@ fn browser() -> Result<()> {
     util::run(setup::npm().args(["test", "--silent"]).env("PAGES", pages).env("CHROMIUM", chromium))
 }
 
+const PRODUCTS: &str = "--op=mat_vec,mat_mul,mat_mul_id";
+const OTHERS: &str = "--op=dequant,get_rows,repack,scales,quantize,attention";
+
+/// Every built-in job runs. The default profile of all the products would take a sixth of the test
+/// command's half hour. The shapes that it adds are met by code that all schemes share, so the
+/// products get it for four: a plain one, one with a minimum, a k-quant and one with a codebook.
+fn all_kernels() -> Result<()> {
+    let results = [
+        kernels("conform", &[OTHERS], None),
+        kernels("conform-products-quick", &[PRODUCTS, "--profile=quick"], None),
+        kernels("conform-products", &[PRODUCTS, "--scheme=q4_0,q5_1,q4_k,iq2_xs"], None),
+    ];
+    results.into_iter().collect()
+}
+
 fn kernels(name: &str, flags: &[&str], driver: Option<&Path>) -> Result<()> {
     let out = format!("--out={}", target_dir().join("reports").join(name).display());
     let exit = conform::check(&[flags, &[&out]].concat(), driver)?;
@@ -220,4 +235,21 @@ fn xtask(args: &[&str]) -> Result<()> {
     let program = target_dir().join("debug").join(format!("xtask{}", env::consts::EXE_SUFFIX));
     // Others' known failures are not worth annotations on our pull requests.
     util::run(Command::new(program).args(args).current_dir(root()).env_remove("GITHUB_ACTIONS"))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn every_operation_that_has_a_snapshot_is_run() {
+        let folder = root().join("xtask/snapshots");
+        let stored = conform::snapshots::stored_pairs(&folder);
+        let stored: BTreeSet<String> =
+            stored.filter(|(backend, _)| backend != "upstream").map(|(_, op)| op).collect();
+        let listed = [PRODUCTS, OTHERS].map(|flag| flag.trim_start_matches("--op=").split(','));
+        assert_eq!(stored, listed.into_iter().flatten().map(str::to_owned).collect());
+    }
 }

@@ -43,7 +43,8 @@ pub(super) fn check(run: &Run, scope: Scope, folder: &Path) -> Result<bool> {
     Ok(changed.is_empty())
 }
 
-fn stored_pairs(folder: &Path) -> impl Iterator<Item = (String, String)> {
+/// The backend and the operation of each snapshot in the folder.
+pub(crate) fn stored_pairs(folder: &Path) -> impl Iterator<Item = (String, String)> {
     fs::read_dir(folder).into_iter().flatten().filter_map(|entry| {
         let name = entry.ok()?.file_name();
         let (backend, op) = name.to_str()?.strip_suffix(".snap")?.split_once('-')?;
