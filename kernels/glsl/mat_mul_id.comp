@@ -11,7 +11,7 @@ layout(binding = 4) writeonly buffer Dst { float dst[]; };
 
 // The strides of `src` count bytes, and that of `ids` items. `x` and `dst` are dense.
 layout(push_constant) uniform Params {
-    uint cols, rows;
+    uint cols, rows, tokens;
     // Each token uses this many experts. It has a row of `x` for each, or one for all.
     uint used, x_rows;
     uint src_stride1, src_stride2, ids_stride1;
@@ -19,14 +19,39 @@ layout(push_constant) uniform Params {
 
 // The column of `dst` for each column of the tile.
 shared uint outputs[TILE];
+// How often each lane met the expert in its stretch of `ids`.
+shared uint found[LANES];
 
-// The column of `dst` that is an expert's use number `wanted`, which must exist.
-uint find_use(uint expert, uint wanted) {
-    uint column = 0;
-    for (uint seen = 0; seen <= wanted; column++) {
-        seen += uint(ids[column / p.used * p.ids_stride1 + column % p.used] == expert);
+uint expert_of(uint place) {
+    return ids[place / p.used * p.ids_stride1 + place % p.used];
+}
+
+// Fills `outputs` with the expert's uses from number `first` on. The lanes share the search.
+void find_uses(uint lane, uint expert, uint first) {
+    uint start = p.tokens * p.used * lane / LANES;
+    uint end = p.tokens * p.used * (lane + 1) / LANES;
+    uint own = 0;
+    for (uint place = start; place < end; place++) {
+        own += uint(expert_of(place) == expert);
     }
-    return column - 1;
+    found[lane] = own;
+    barrier();
+    if (own != 0) {
+        // Below `first` this wraps around, and so lies past the tile.
+        uint column = -first;
+        for (uint other = 0; other < lane; other++) {
+            column += found[other];
+        }
+        for (uint place = start; place < end; place++) {
+            if (expert_of(place) == expert) {
+                if (column < TILE) {
+                    outputs[column] = place;
+                }
+                column++;
+            }
+        }
+    }
+    barrier();
 }
 
 void main() {
@@ -37,11 +62,8 @@ void main() {
         return;
     }
     uvec2 size = min(uvec2(p.rows, counts[expert]) - first, TILE);
-    uint loaded = find_use(expert, first.y + lane % TILE % size.y);
-    // The barriers of the product come before any lane reads this.
-    if (lane < TILE) {
-        outputs[lane] = loaded;
-    }
+    find_uses(lane, expert, first.y);
+    uint loaded = outputs[lane % TILE];
     uint x_row = loaded / p.used * p.x_rows + loaded % p.x_rows;
     uint src_row = (first.x + lane % TILE) * p.src_stride1 + expert * p.src_stride2;
     mat4 sums = multiply_tile(lane, size, p.cols, src_row, x_row * p.cols / 4);

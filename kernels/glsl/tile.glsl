@@ -5,8 +5,9 @@ const uint TILE = 32;
 // Each lane keeps a patch of four rows by four columns.
 const uint PATCH = 4;
 const uint PATCHES = TILE / PATCH;
+const uint LANES = PATCHES * PATCHES;
 
-layout(local_size_x = PATCHES * PATCHES) in;
+layout(local_size_x = LANES) in;
 
 layout(binding = 1) readonly buffer X { vec4 x[]; };
 

@@ -1,13 +1,38 @@
 // Multiplies each token's activations by the experts that `ids` names for it. A work-group takes a
 // tile of one expert's rows, and of the tokens that use that expert. Needs tile.cl.
 
-// The column of `dst` that is an expert's use number `wanted`, which must exist.
-uint find_use(global const uint *ids, uint used, uint stride, uint expert, uint wanted) {
-    uint column = 0;
-    for (uint seen = 0; seen <= wanted; column++) {
-        seen += ids[column / used * stride + column % used] == expert;
+uint expert_of(global const uint *ids, uint used, uint stride, uint output) {
+    return ids[output / used * stride + output % used];
+}
+
+// Fills `outputs` with the expert's uses from number `first` on. The lanes share the search, and
+// `found` is how often each met the expert in its stretch of `ids`.
+void find_uses(local uint *outputs, local uint *found, global const uint *ids, uint tokens,
+               uint used, uint stride, uint lane, uint expert, uint first) {
+    uint start = tokens * used * lane / TILE_LANES;
+    uint end = tokens * used * (lane + 1) / TILE_LANES;
+    uint own = 0;
+    for (uint output = start; output < end; output++) {
+        own += expert_of(ids, used, stride, output) == expert;
     }
-    return column - 1;
+    found[lane] = own;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (own != 0) {
+        // Below `first` this wraps around, and so lies past the tile.
+        uint column = -first;
+        for (uint other = 0; other < lane; other++) {
+            column += found[other];
+        }
+        for (uint output = start; output < end; output++) {
+            if (expert_of(ids, used, stride, output) == expert) {
+                if (column < TILE) {
+                    outputs[column] = output;
+                }
+                column++;
+            }
+        }
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
 }
 
 // `counts` has how many tokens use each expert. Each token uses `used` experts, and has a row of `x`
@@ -16,11 +41,12 @@ uint find_use(global const uint *ids, uint used, uint stride, uint expert, uint 
 __attribute__((reqd_work_group_size(TILE_LANES, 1, 1)))
 kernel void mat_mul_id(global const uchar *src, global const float *x, global const uint *ids,
                        global const uint *counts, global float *dst, global const char *book,
-                       uint cols, uint rows, uint used, uint x_rows,
+                       uint cols, uint rows, uint tokens, uint used, uint x_rows,
                        ulong src_stride1, ulong src_stride2, uint ids_stride1) {
     local Tile tile;
     // The column of `dst` for each column of the tile.
     local uint outputs[TILE];
+    local uint found[TILE_LANES];
     uint2 first = (uint2)(get_group_id(0), get_group_id(1)) * TILE;
     uint expert = get_group_id(2);
     uint lane = get_local_id(0);
@@ -28,11 +54,8 @@ kernel void mat_mul_id(global const uchar *src, global const float *x, global co
         return;
     }
     uint2 size = min((uint2)(rows, counts[expert]) - first, TILE);
-    uint loaded = find_use(ids, used, ids_stride1, expert, first.y + lane % TILE % size.y);
-    // The barriers of the product come before any lane reads this.
-    if (lane < TILE) {
-        outputs[lane] = loaded;
-    }
+    find_uses(outputs, found, ids, tokens, used, ids_stride1, lane, expert, first.y);
+    uint loaded = outputs[lane % TILE % size.y];
     src += (first.x + lane % TILE) * src_stride1 + expert * src_stride2;
     x += (size_t)(loaded / used * x_rows + loaded % x_rows) * cols;
     float sums[PATCH][PATCH] = {{0.0f}};

@@ -5,7 +5,7 @@
 
 // The strides of `src` count bytes, and that of `ids` items. `x` and `dst` are dense.
 struct Params {
-    cols: u32, rows: u32,
+    cols: u32, rows: u32, tokens: u32,
     // Each token uses this many experts. It has a row of `x` for each, or one for all.
     used: u32, x_rows: u32,
     src_stride1: u32, src_stride2: u32, ids_stride1: u32,
@@ -21,15 +21,39 @@ struct Params {
 
 // The column of `dst` for each column of the tile.
 var<workgroup> outputs: array<u32, TILE>;
+// How often each lane met the expert in its stretch of `ids`.
+var<workgroup> found: array<u32, LANES>;
 
-// The column of `dst` that is an expert's use number `wanted`, which must exist.
-fn find_use(expert: u32, wanted: u32) -> u32 {
-    var seen = 0u;
-    var output = 0u;
-    for (; seen <= wanted; output++) {
-        seen += u32(ids[output / p.used * p.ids_stride1 + output % p.used] == expert);
+fn expert_of(output: u32) -> u32 {
+    return ids[output / p.used * p.ids_stride1 + output % p.used];
+}
+
+// Fills `outputs` with the expert's uses from number `first` on. The lanes share the search.
+fn find_uses(lane: u32, expert: u32, first: u32) {
+    let start = p.tokens * p.used * lane / LANES;
+    let end = p.tokens * p.used * (lane + 1) / LANES;
+    var own = 0u;
+    for (var output = start; output < end; output++) {
+        own += u32(expert_of(output) == expert);
     }
-    return output - 1;
+    found[lane] = own;
+    workgroupBarrier();
+    if (own != 0) {
+        // Below `first` this wraps around, and so lies past the tile.
+        var column = 0 - first;
+        for (var other = 0u; other < lane; other++) {
+            column += found[other];
+        }
+        for (var output = start; output < end; output++) {
+            if (expert_of(output) == expert) {
+                if (column < TILE) {
+                    outputs[column] = output;
+                }
+                column++;
+            }
+        }
+    }
+    workgroupBarrier();
 }
 
 @compute @workgroup_size(LANES)
@@ -40,11 +64,8 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) la
         return;
     }
     let size = min(vec2(p.rows, counts[expert]) - first, vec2(TILE));
-    let output = find_use(expert, first.y + lane % TILE % size.y);
-    // The barriers of the product come before any lane reads this.
-    if (lane < TILE) {
-        outputs[lane] = output;
-    }
+    find_uses(lane, expert, first.y);
+    let output = outputs[lane % TILE];
     let x_row = output / p.used * p.x_rows + output % p.x_rows;
     let src_row = (first.x + lane % TILE) * p.src_stride1 + expert * p.src_stride2;
     let sums = multiply_tile(lane, size, src_row, x_row * p.cols / 4);
