@@ -194,6 +194,8 @@ pub(crate) struct Interface {
     pub subgroup: Option<u32>,
     /// Its workgroup memory without the padding that a driver may add, where that is known.
     pub workgroup_bytes: Option<usize>,
+    /// The same with the most padding.
+    pub padded_workgroup_bytes: Option<usize>,
 }
 
 /// A value that the host can set when it builds a kernel.

@@ -9,6 +9,8 @@ use super::{Binding, BindingKind, Failure, Home, Interface, Scalar, ScalarKind};
 const MAX_SCALARS: usize = 1024;
 /// Types nested deeper than this are not looked into.
 const DEEPEST: usize = 64;
+/// The size of a vector of four words.
+const SLOT_BYTES: usize = 16;
 /// Bindings are numbered below this.
 pub(super) const BINDINGS: usize = 64;
 
@@ -17,6 +19,8 @@ pub(super) const BINDINGS: usize = 64;
 pub(super) struct Shape {
     /// The size, with one element in an array of open length.
     pub bytes: usize,
+    /// The most that a driver may make of it, by padding each scalar and vector to 16 bytes.
+    pub padded_bytes: usize,
     /// The stride of the array of open length in which the type ends.
     open_stride: Option<usize>,
     scalars: usize,
@@ -45,7 +49,13 @@ pub(super) struct Member {
 
 impl Shape {
     pub fn scalar(kind: ScalarKind, bytes: usize) -> Rc<Self> {
-        Rc::new(Self { bytes, scalars: 1, form: Form::Scalar(kind), ..Self::default() })
+        Rc::new(Self {
+            bytes,
+            padded_bytes: SLOT_BYTES,
+            scalars: 1,
+            form: Form::Scalar(kind),
+            ..Self::default()
+        })
     }
 
     pub fn vector(of: &Rc<Self>, len: usize) -> Rc<Self> {
@@ -57,9 +67,10 @@ impl Shape {
             offset: of.bytes.saturating_mul(index),
             shape: Rc::clone(of),
         };
-        Self::structure(
+        let fields = Self::of_members(
             ["x", "y", "z", "w"].into_iter().take(len).enumerate().map(member).collect(),
-        )
+        );
+        Self::nested(Self { padded_bytes: of.bytes.saturating_mul(4).max(SLOT_BYTES), ..fields })
     }
 
     /// An array, whose length is open if `len` is `None`.
@@ -67,6 +78,7 @@ impl Shape {
         let count = len.unwrap_or(1);
         Self::nested(Self {
             bytes: count.saturating_mul(stride.max(of.bytes)),
+            padded_bytes: count.saturating_mul(stride.max(of.padded_bytes)),
             open_stride: len.is_none().then_some(stride),
             scalars: count.saturating_mul(of.scalars.max(1)),
             depth: of.depth + 1,
@@ -75,15 +87,24 @@ impl Shape {
     }
 
     pub fn structure(members: Vec<Member>) -> Rc<Self> {
+        Self::nested(Self::of_members(members))
+    }
+
+    fn of_members(members: Vec<Member>) -> Self {
         let shapes = || members.iter().map(|member| &member.shape);
         let ends = members.iter().map(|member| member.offset.saturating_add(member.shape.bytes));
-        Self::nested(Self {
-            bytes: ends.max().unwrap_or(0),
+        let bytes = ends.max().unwrap_or(0);
+        Self {
+            bytes,
+            padded_bytes: shapes()
+                .map(|shape| shape.padded_bytes)
+                .fold(0, usize::saturating_add)
+                .max(bytes),
             open_stride: shapes().find_map(|shape| shape.open_stride),
             scalars: shapes().fold(0, |sum, shape| sum.saturating_add(shape.scalars.max(1))),
             depth: shapes().map(|shape| shape.depth + 1).max().unwrap_or(0),
             form: Form::Struct(members),
-        })
+        }
     }
 
     fn nested(shape: Self) -> Rc<Self> {

@@ -11,7 +11,7 @@ use qconform_vectors::{Coverage, Profile, Reach, Seen};
 
 use super::Settings;
 use super::totals::{Launched, Totals};
-use crate::case::{Case, Exactness, Holds};
+use crate::case::{Case, DST, Exactness, Holds, Shape};
 use crate::clock::{Event, Events};
 use crate::op::{Capacity, CaseId, Paths, Plan, Planner, Purpose, Series, Yields};
 use crate::stop::{Failure, Stop};
@@ -20,6 +20,8 @@ use crate::sync::lock;
 
 /// A failing launch of more elements than this is too slow to run again.
 const MAX_REPEATED_ELEMENTS: usize = 1 << 28;
+/// On a software driver, a shape with more multiplications than this is launched once if it is right.
+const MAX_REPEATED_PRODUCTS: usize = 1 << 19;
 
 /// What running a plan came to.
 pub(crate) struct Swept {
@@ -220,7 +222,8 @@ impl Sweep<'_> {
 
         // Digests do not depend on what follows, so that those which users have pinned stay valid.
         let wrong_digests = totals.wrong_digests.clone();
-        let is_watched = matches!(series.purpose, Purpose::Shape | Purpose::Snapshot);
+        let is_shape = series.purpose == Purpose::Shape && !self.is_slow(&case.shape);
+        let is_watched = is_shape || series.purpose == Purpose::Snapshot;
         if (is_first_failure || is_watched) && subject.is_cut_short(&case)? {
             if !lock(&self.totals).has_failed() {
                 subject.refuse_endless_loop(&case.shape, self.id, &series.name)?;
@@ -236,7 +239,6 @@ impl Sweep<'_> {
         }
 
         // A first failure is launched again, to tell a race from a steady fault.
-        let is_shape = series.purpose == Purpose::Shape;
         let is_repeatable = subject.decoded_elements(&case.shape) <= MAX_REPEATED_ELEMENTS;
         if is_shape || (is_first_failure && totals.has_failed() && is_repeatable) {
             let mut repeat = |poison| {
@@ -272,6 +274,17 @@ impl Sweep<'_> {
         } else {
             totals
         })
+    }
+
+    /// Whether a kernel on a software driver takes too long over a shape to be given it again and again.
+    fn is_slow(&self, shape: &Shape) -> bool {
+        let subject = self.subject;
+        let sums = subject.extents(DST, shape).iter().product::<usize>();
+        subject.yields() == Yields::Sums
+            && sums * subject.cols(shape) > MAX_REPEATED_PRODUCTS
+            && !subject.characteristics.is_gpu
+            && !subject.paths.as_ref().is_some_and(Paths::are_probed)
+            && self.settings.profile != Profile::Exhaustive
     }
 
     /// Counting is slow for patterns that are new, so lanes count apart and share what they have seen.

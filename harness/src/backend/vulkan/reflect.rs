@@ -302,7 +302,13 @@ impl<'m> Index<'m> {
             let name = names.into_iter().find(|name| !name.is_empty()).unwrap_or_default();
             let kind = match class {
                 StorageClass::Workgroup => {
-                    let bytes = if used.contains(&this) { shape.bytes } else { 0 };
+                    let (bytes, padded) = if used.contains(&this) {
+                        (shape.bytes, shape.padded_bytes)
+                    } else {
+                        (0, 0)
+                    };
+                    let most = reflection.interface.padded_workgroup_bytes.get_or_insert(0);
+                    *most = most.saturating_add(padded);
                     // Blocks in shared memory overlay each other, and are never mixed with the rest.
                     let total = reflection.interface.workgroup_bytes.get_or_insert(0);
                     *total = match self.has((block, None), Decoration::Block) {

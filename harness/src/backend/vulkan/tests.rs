@@ -93,6 +93,7 @@ fn blocks_of_shared_memory_take_the_room_of_the_largest() {
     let blocks = "shared Large { float many[100]; }; shared Small { float few[4]; };";
     let reflection = specialised(blocks, "many[0] = few[1];", &["--target-env=vulkan1.2"]);
     assert_eq!(reflection.interface.workgroup_bytes.unwrap(), 400);
+    assert_eq!(reflection.interface.padded_workgroup_bytes.unwrap(), (100 + 4) * 16);
 }
 
 #[test]

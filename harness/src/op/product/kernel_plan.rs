@@ -64,6 +64,11 @@ pub(super) fn generated(kind: Kind, planner: &mut Planner<'_>) -> Result<(), Sto
     Ok(())
 }
 
+/// Whether there is time for launches that take a software driver seconds.
+fn has_time(planner: &Planner<'_>) -> bool {
+    planner.subject.characteristics().is_gpu || planner.profile == Profile::Exhaustive
+}
+
 /// Each extent as large as in a real model. A software driver gets several at once only in the
 /// exhaustive profile, since each such launch takes it seconds.
 pub(super) fn real_sizes(kind: Kind, planner: &mut Planner<'_>) -> Result<(), Stop> {
@@ -73,7 +78,7 @@ pub(super) fn real_sizes(kind: Kind, planner: &mut Planner<'_>) -> Result<(), St
     let mut shapes =
         vec![of(LONGEST_ROW, 5, 2), of(PAST_16_BITS, 3, 2), of(1, 5, 4097), of(4096, 20, 35)];
     let (vocabulary, layers) = (of(1, MAX_ROWS, 2), large(kind, contract));
-    if planner.subject.characteristics().is_gpu || planner.profile == Profile::Exhaustive {
+    if has_time(planner) {
         shapes.extend([vocabulary].into_iter().chain(layers));
     } else {
         shapes.push(if contract.scheme.block_len <= 64 {
@@ -84,14 +89,7 @@ pub(super) fn real_sizes(kind: Kind, planner: &mut Planner<'_>) -> Result<(), St
         let why = "a software driver gets them in the exhaustive profile";
         planner.plan.too_large.add(why, "the products of whole layers");
     }
-    // The last takes a software driver seconds.
-    shapes.extend(
-        crowded(kind, contract).into_iter().take(if planner.subject.characteristics().is_gpu {
-            4
-        } else {
-            3
-        }),
-    );
+    shapes.extend(crowded(kind, contract));
     add_last(planner, shapes)?;
     if kind == Kind::Vector {
         planner.long_rows()?;
@@ -134,8 +132,6 @@ fn crossed(kind: Kind, planner: &mut Planner<'_>) -> Result<(), Stop> {
             * (shape.rows.max(least) * columns.max(least * matrices))
                 .max(shape.rows * shape.batches())
     };
-    let is_roomy =
-        planner.subject.characteristics().is_gpu || planner.profile == Profile::Exhaustive;
     let large_x = powers(planner, &of([0; 6])).iter().find(|power| **power > 0);
     let counts = [
         COLS.len(),
@@ -148,7 +144,7 @@ fn crossed(kind: Kind, planner: &mut Planner<'_>) -> Result<(), Stop> {
     for choices in covering(
         counts,
         cost,
-        MAX_PRODUCTS << if is_roomy { 4 } else { 0 },
+        MAX_PRODUCTS << if has_time(planner) { 4 } else { 0 },
         &mut Rng::new(planner.seed, "crossed", 0),
     ) {
         let shape = of(choices);

@@ -138,21 +138,21 @@ pub(super) fn large(kind: Kind, contract: &Contract) -> Vec<Shape> {
                 mixture(2048, 72, 1),
                 mixture(512, 32, 512),
                 Shape { own: [4097, 1, 1], ..of(256, 16, 1) },
+                // More experts at work than eight bits count, each of them tall.
+                Shape {
+                    ne2: 288,
+                    own: [96, 8, 1],
+                    ..of(32, (1 << 15) / contract.scheme.block_len.max(32), 1)
+                },
             ]
         }
     }
 }
 
-/// More experts for a token than four bits count, and more experts at work than eight bits do.
+/// More experts for a token than four bits count.
 pub(super) fn crowded(kind: Kind, contract: &Contract) -> Vec<Shape> {
-    let of = |ne2, own, rows| Shape { ne2, own, ..shape(kind, contract, 32, rows, 1) };
-    let tall = (1 << 15) / contract.scheme.block_len.max(32);
-    let shapes = [
-        of(24, [3, 22, 1], 32),
-        of(24, [3, 22, 22], 32),
-        of(24, [19, 22, 22], 8),
-        of(288, [96, 8, 1], tall),
-    ];
+    let of = |own, rows| Shape { ne2: 24, own, ..shape(kind, contract, 32, rows, 1) };
+    let shapes = [of([3, 22, 1], 32), of([3, 22, 22], 32), of([19, 22, 22], 8)];
     shapes.into_iter().filter(|_| kind == Kind::Experts).collect()
 }
 

@@ -41,9 +41,8 @@ impl<'a> Scrubber<'a> {
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get) as u64;
         let groups = if device.limits().is_gpu { GPU_GROUPS } else { GROUPS_PER_CORE * cores };
         // A software driver gives every kernel the start of the same memory, and is slow to fill it.
-        // Padding can make a kernel's variables four times as large, which is a word for each byte.
-        let used = interface.workgroup_bytes.filter(|_| !device.limits().is_gpu);
-        let words = used.map_or(WORDS, |bytes| bytes.min(WORDS)) as u32;
+        let used = interface.padded_workgroup_bytes.filter(|_| !device.limits().is_gpu);
+        let words = used.map_or(WORDS, |bytes| (bytes / 4).min(WORDS)) as u32;
         let own = OwnKernel {
             wgsl: include_str!("scrub/scrub.wgsl"),
             opencl: include_str!("scrub/scrub.cl"),
