@@ -39,7 +39,7 @@ struct Cli {
 enum Command {
     Run(Box<run::Args>),
     Init(init::Args),
-    Replay(replay::Args),
+    Replay(Box<replay::Args>),
     Devices(devices::Args),
     Schemes(schemes::Args),
     Decode(decode::Args),

@@ -3,6 +3,7 @@
 //! Jobs are plain data. They travel to workers as JSON.
 
 mod item;
+mod served;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::serde_conv;
 
 pub(crate) use self::item::{Form, Item, Passed, Reorder};
+pub(crate) use self::served::{PythonFunction, Served, Server};
 use crate::backend::Backend;
 use crate::case::{Holds, Operand, Var};
 use crate::formula::{Formula, Setting};
@@ -53,6 +55,8 @@ pub(crate) struct Job {
     #[serde(with = "ArithmeticWords")]
     pub arithmetic: Option<Arithmetic>,
     pub known: Vec<Known>,
+    /// Beside other jobs, it runs only if its backend is asked for.
+    pub on_request: bool,
     /// What the user should know of the manifest. Workers are not told.
     #[serde(skip)]
     pub warnings: Vec<String>,
@@ -80,6 +84,7 @@ pub(crate) enum SubjectSpec {
         path: PathBuf,
         symbol: String,
     },
+    Served(Served),
 }
 
 /// A kind of subject. Users choose among these with `--backend`, and job ids start with their names.
@@ -89,6 +94,9 @@ pub(crate) enum SubjectKind {
     Program,
     Library,
     Engine,
+    /// A program that stays.
+    Server,
+    Python,
 }
 
 /// How a host calls a kernel.
@@ -99,7 +107,7 @@ pub(crate) struct Call {
     /// Scalars by name, by `@offset`, or `*` for the rest.
     pub set: BTreeMap<String, Placed<Setting>>,
     pub grid: Placed<Grid>,
-    /// The OpenCL local size.
+    /// The local size, in OpenCL and CUDA.
     pub local: Option<Placed<Vec<Formula>>>,
     #[serde(with = "OutputName")]
     pub output: Output,
@@ -187,6 +195,7 @@ impl Job {
         let own = product.facts().own_extents.map_or(&[][..], |own| &own.variables);
         let is_special = |item: &Item| matches!(item, Item::Activations { .. });
         let needs_product = self.arithmetic.is_some()
+            || self.served().is_some()
             || !self.scheme.is_quantised()
             || !matches!(
                 activations::float_type(call.activations),
@@ -223,8 +232,11 @@ impl Job {
     pub fn declared_arithmetic(&self) -> Arithmetic {
         let in_f16 = self.call.as_ref().is_some_and(|call| call.f16_precision);
         let sum = if in_f16 { Width::F16 } else { Width::F32 };
+        // A function that returns a narrow type mostly multiplies in it.
+        let output = self.served().and(self.call.as_ref()).map(|call| call.output.name());
+        let factors = output.and_then(Width::named).unwrap_or_default();
         let Arithmetic { mut x, weights, sum } =
-            self.arithmetic.unwrap_or(Arithmetic { sum, ..Arithmetic::default() });
+            self.arithmetic.unwrap_or(Arithmetic { x: factors, weights: factors, sum });
         // A step that quantises or converts the activations narrows them.
         for item in self.items() {
             if let Item::Activations { scheme, .. } = item
@@ -237,8 +249,21 @@ impl Job {
         Arithmetic { x: x.max(sum), weights: weights.max(sum), sum }
     }
 
+    /// Whether the arithmetic of its products is found by trial, so that the manifest's is only a limit.
+    /// Probes cannot see through a result that is rounded, and do not look for bf16 weights or sums.
+    pub fn finds_arithmetic(&self) -> bool {
+        let Arithmetic { weights, sum, .. } = self.declared_arithmetic();
+        let is_rounded = self.call.as_ref().is_some_and(|call| call.output != Output::F32);
+        let is_hidden = is_rounded || [weights, sum].contains(&Width::Bf16);
+        self.engine().is_some() || (self.served().is_some() && !is_hidden)
+    }
+
     pub fn engine(&self) -> Option<&Engine> {
         if let SubjectSpec::Engine(engine) = &self.subject { Some(engine) } else { None }
+    }
+
+    pub fn served(&self) -> Option<&Served> {
+        if let SubjectSpec::Served(served) = &self.subject { Some(served) } else { None }
     }
 
     pub fn kind(&self) -> SubjectKind {
@@ -247,22 +272,33 @@ impl Job {
             SubjectSpec::Engine(_) => SubjectKind::Engine,
             SubjectSpec::Exec { .. } => SubjectKind::Program,
             SubjectSpec::Library { .. } => SubjectKind::Library,
+            SubjectSpec::Served(Served { server: Server::Python(_), .. }) => SubjectKind::Python,
+            SubjectSpec::Served(_) => SubjectKind::Server,
         }
     }
 
-    /// The kernel's entry point if one is chosen, or the library's function.
+    /// The kernel's entry point if one is chosen, or the library's or the module's function.
     pub fn entry(&self) -> Option<&str> {
         match &self.subject {
             SubjectSpec::Kernel(kernel) => kernel.entry.as_deref(),
             SubjectSpec::Library { symbol, .. } => Some(symbol),
-            SubjectSpec::Exec { .. } | SubjectSpec::Engine(_) => None,
+            SubjectSpec::Served(Served { server: Server::Python(python), .. }) => {
+                Some(&python.function)
+            }
+            SubjectSpec::Exec { .. } | SubjectSpec::Engine(_) | SubjectSpec::Served(_) => None,
         }
     }
 }
 
 impl SubjectKind {
     pub fn all() -> impl Iterator<Item = Self> {
-        Backend::all().map(Self::Kernel).chain([Self::Program, Self::Library, Self::Engine])
+        Backend::all().map(Self::Kernel).chain([
+            Self::Program,
+            Self::Library,
+            Self::Engine,
+            Self::Server,
+            Self::Python,
+        ])
     }
 
     pub fn name(self) -> &'static str {
@@ -271,6 +307,8 @@ impl SubjectKind {
             Self::Program => "exec",
             Self::Library => "library",
             Self::Engine => "ggml",
+            Self::Server => "serve",
+            Self::Python => "python",
         }
     }
 
@@ -281,7 +319,12 @@ impl SubjectKind {
 
     /// Whether the subject runs in a process of its own, so that its crash leaves the worker sound.
     pub fn runs_apart(self) -> bool {
-        self == Self::Program
+        self == Self::Program || self.is_served()
+    }
+
+    /// Whether it is a program that stays, or a function that such a program serves.
+    pub fn is_served(self) -> bool {
+        matches!(self, Self::Server | Self::Python)
     }
 
     /// Whether a stray store can land in the worker's own memory, or in its later buffers.

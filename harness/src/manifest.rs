@@ -12,6 +12,7 @@ mod node;
 mod scalars;
 pub(crate) mod schema;
 mod scope;
+pub(crate) mod served;
 mod subject;
 #[cfg(test)]
 mod tests;
@@ -27,10 +28,11 @@ use toml::de::DeTable;
 pub(crate) use self::keys::write;
 use self::node::Table;
 use self::variant::Variant;
+use crate::case::Holds;
 use crate::file;
 use crate::ggml::Engine;
 use crate::input_error::{InputError, Place};
-use crate::job::{Job, SubjectSpec};
+use crate::job::{Job, Served, Server, SubjectSpec};
 use crate::op::Op;
 use crate::source::{Kernel, Language};
 
@@ -54,6 +56,11 @@ pub(crate) struct Options {
 pub(crate) fn is_one_of_all(scheme: &Scheme) -> bool {
     const LAST_GGML_ID: u32 = 42;
     scheme.ggml_id <= LAST_GGML_ID
+}
+
+/// The same for the code of one operation. A product is written for quantised weights, unless it names others.
+pub(crate) fn is_one_of_all_for(op: Op, scheme: &Scheme) -> bool {
+    is_one_of_all(scheme) && (scheme.is_quantised() || op.holding(Holds::Activations).is_none())
 }
 
 /// The jobs of a manifest, of every manifest under a folder, or of a kernel file.
@@ -82,19 +89,33 @@ pub(crate) fn load(path: &Path, options: &Options) -> Result<Vec<Job>, InputErro
 
 /// A job for each scheme, with `{scheme}` and `{SCHEME}` in the program or library replaced.
 pub(crate) fn decoder_jobs(decoder: SubjectSpec, schemes: &[&'static Scheme]) -> Vec<Job> {
-    let job = |&scheme: &&'static Scheme| {
-        let mut subject = decoder.clone();
-        let texts = match &mut subject {
-            SubjectSpec::Exec { args, .. } => &mut args[..],
-            SubjectSpec::Library { symbol, .. } => std::slice::from_mut(symbol),
-            SubjectSpec::Kernel(_) | SubjectSpec::Engine(_) => &mut [],
-        };
-        for text in texts {
-            *text = scope::with_scheme(text, scheme);
+    schemes.iter().map(|&scheme| plain_job(for_scheme(&decoder, scheme), scheme)).collect()
+}
+
+/// The same for a program that stays or a Python function, in an operation that it may have for each.
+pub(crate) fn served_jobs(served: &SubjectSpec, op: Op, schemes: &[&'static Scheme]) -> Vec<Job> {
+    let job = |&scheme| served::usual(plain_job(for_scheme(served, scheme), scheme), op);
+    schemes.iter().filter(|scheme| op.takes(scheme)).map(job).collect()
+}
+
+/// A subject of the command line, with `{scheme}` and `{SCHEME}` replaced.
+pub(crate) fn for_scheme(subject: &SubjectSpec, scheme: &Scheme) -> SubjectSpec {
+    let mut subject = subject.clone();
+    let texts = match &mut subject {
+        SubjectSpec::Exec { args, .. }
+        | SubjectSpec::Served(Served { server: Server::Program { args, .. }, .. }) => {
+            args.iter_mut().collect()
         }
-        plain_job(subject, scheme)
+        SubjectSpec::Served(Served { server: Server::Python(python), .. }) => {
+            vec![&mut python.module, &mut python.function]
+        }
+        SubjectSpec::Library { symbol, .. } => vec![symbol],
+        SubjectSpec::Kernel(_) | SubjectSpec::Engine(_) => Vec::new(),
     };
-    schemes.iter().map(job).collect()
+    for text in texts {
+        *text = scope::with_scheme(text, scheme);
+    }
+    subject
 }
 
 /// A job for each operation that engines have, each scheme that it takes, and each of its usual forms.
@@ -118,7 +139,9 @@ pub(crate) fn bare_kernel(path: &Path) -> Result<Kernel, InputError> {
     let language = Language::of(path).ok_or_else(|| {
         let help = match path.extension().is_some_and(|end| end.eq_ignore_ascii_case("gguf")) {
             true => "give a model with --model",
-            false => "kernels end in .wgsl, .comp, .glsl, .spv or .cl, and manifests in .toml",
+            false => {
+                "kernels end in .wgsl, .comp, .glsl, .spv, .cl, .cu or .ptx, and manifests in .toml"
+            }
         };
         InputError::new(format!("cannot tell the language of {}", path.display()), None).help(help)
     })?;
@@ -131,8 +154,10 @@ pub(crate) fn plain_job(subject: SubjectSpec, scheme: &'static Scheme) -> Job {
         SubjectSpec::Kernel(Kernel { path, .. }) | SubjectSpec::Library { path, .. } => path,
         // Build folders have all sorts of names, and a job's id should not depend on them.
         SubjectSpec::Engine(_) => Path::new("ggml"),
+        SubjectSpec::Served(Served { server: Server::Python(python), .. }) => python.label(),
         // A script says more than its interpreter.
-        SubjectSpec::Exec { program, args } => {
+        SubjectSpec::Exec { program, args }
+        | SubjectSpec::Served(Served { server: Server::Program { program, args }, .. }) => {
             args.iter().map(Path::new).find(|arg| arg.is_file()).unwrap_or(program)
         }
     };
@@ -151,6 +176,7 @@ pub(crate) fn plain_job(subject: SubjectSpec, scheme: &'static Scheme) -> Job {
         allow: Deviations::NONE,
         arithmetic: None,
         known: Vec::new(),
+        on_request: false,
         warnings: Vec::new(),
     })
 }

@@ -39,6 +39,9 @@ use crate::job::{SubjectKind, SubjectSpec};
 use crate::op::Op;
 use crate::worker::Limits;
 
+/// How much of a printed line a note quotes.
+const QUOTED_CHARS: usize = 120;
+
 /// Which jobs to run. An empty list leaves that choice open.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Selection {
@@ -173,5 +176,22 @@ pub(crate) fn run(
     for error in uses.errors(job_list) {
         record.error(error);
     }
+    let note = printed_note(&record.run, job_list);
+    record.run.notes.extend(note);
     Ok(record.finish())
+}
+
+/// A failure is shown with its log, and a pass is not. Whoever prints from a function would miss it.
+fn printed_note(run: &RunRecord, job_list: &JobList) -> Option<String> {
+    let is_served =
+        |id: &str| job_list.jobs.iter().any(|job| job.id == id && job.served().is_some());
+    let has_printed = |result: &&JobRecord| {
+        result.verdict.passes() && !result.log.is_empty() && is_served(&result.id)
+    };
+    let first = run.results.iter().find(has_printed)?;
+    let line: String = first.log.lines().next()?.chars().take(QUOTED_CHARS).collect();
+    Some(format!(
+        "{} printed {line:?}; all that a job prints is in its log in the report",
+        first.id
+    ))
 }

@@ -31,6 +31,9 @@ pub(crate) enum Failure {
     /// A program's answer has the wrong length.
     #[error("{0}")]
     Answer(String),
+    /// A program that stays gave a bad reply, or a result that cannot be the output.
+    #[error("{0}")]
+    Reply(String),
     /// The user's error, or the machine's, and not the kernel's: no such entry point, no `glslc`.
     #[error("{0}")]
     Usage(String),

@@ -8,6 +8,7 @@ mod function;
 mod kernel;
 mod library;
 mod program;
+mod served;
 
 // What the subjects share.
 mod guards;
@@ -84,6 +85,7 @@ pub(crate) fn build<'a>(
         (SubjectSpec::Library { path, symbol }, _) => {
             library::build(path, symbol, contract(function::OUTPUT), clock)
         }
+        (SubjectSpec::Served(served), _) => served::build(job, served, contract, clock),
         _ => unreachable!("the parent opens the job's device first"),
     }
 }

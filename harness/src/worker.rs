@@ -75,6 +75,8 @@ pub(crate) struct Limits {
     pub launch: Duration,
     /// Bytes of memory, for the worker and the programs that it starts.
     pub memory: u64,
+    /// The same with a program that stays, whose runtime alone can take a gigabyte.
+    pub served_memory: u64,
 }
 
 impl Limits {
@@ -82,15 +84,18 @@ impl Limits {
         build: Duration::from_secs(180),
         launch: Duration::from_secs(60),
         memory: 1536 << 20,
+        served_memory: 6144 << 20,
     };
 
     /// The limits for a job whose own buffers take `reserved` bytes. Its launches take longer too.
-    fn widened(&self, reserved: u64) -> Self {
+    fn widened(&self, reserved: u64, is_served: bool) -> Self {
+        let memory = if is_served { self.served_memory } else { self.memory };
         let factor = u32::try_from(1 + reserved / LARGE_BYTES).unwrap_or(u32::MAX);
         Self {
             build: self.build.saturating_mul(factor),
             launch: self.launch.saturating_mul(factor),
-            memory: self.memory.saturating_add(reserved),
+            memory: memory.saturating_add(reserved),
+            ..*self
         }
     }
 
@@ -195,6 +200,7 @@ impl Worker {
             let _ = requests.write_all(&line);
         }
 
+        let is_served = matches!(request, Request::Check { job, .. } if job.served().is_some());
         let mut state = self.heartbeat.state();
         let (mut heard, mut inspected) = (Instant::now(), Instant::now());
         let cause = loop {
@@ -205,7 +211,15 @@ impl Worker {
             match self.next_line(TICK).map(|line| serde_json::from_slice(&line)) {
                 Ok(Ok(Message::Answer(answer))) => {
                     let log = self.log.take();
-                    return answer.map(|answer| (answer, log)).map_err(NoAnswer::Refused);
+                    return match answer {
+                        Ok(answer) => Ok((answer, log)),
+                        // A program that ends at once has only its own words to say why.
+                        Err(error) if is_served && !log.is_empty() => {
+                            let message = format!("{}\nit printed: {log}", error.message);
+                            Err(NoAnswer::Refused(InputError { message, ..error }))
+                        }
+                        Err(error) => Err(NoAnswer::Refused(error)),
+                    };
                 }
                 Ok(Ok(Message::Interim(result))) => on_event(Event::Interim(result)),
                 Ok(Err(error)) => break Cause::Garbled(error.to_string()),
@@ -214,7 +228,7 @@ impl Worker {
                     on_event(Event::Progress(self.heartbeat.progress()))
                 }
             }
-            let limits = limits.widened(self.heartbeat.reserved());
+            let limits = limits.widened(self.heartbeat.reserved(), is_served);
             let before = mem::replace(&mut state, self.heartbeat.state());
             if state != before {
                 heard = Instant::now();

@@ -140,6 +140,8 @@ impl JobRecord {
         let decoder = match self.backend.as_str() {
             "ggml" => "--ggml DIR ",
             "exec" => "--exec PROGRAM ",
+            "serve" => "--serve PROGRAM ",
+            "python" => "--python MODULE:FUNCTION ",
             "library" => "--library FILE --symbol NAME ",
             _ => "",
         };

@@ -189,6 +189,10 @@ pub(crate) fn swept(
 
 /// Records what ended a job early, unless that was the user's error.
 pub(crate) fn stopped(stop: Stop, result: &mut JobRecord) -> Result<(), InputError> {
+    if matches!(stop, Stop::Failure(Failure::Reply(_))) {
+        // Probes have found only part of it, and it is not what failed.
+        (result.arithmetic, result.arithmetic_by_columns) = (None, Vec::new());
+    }
     let (verdict, words) = match stop {
         Stop::Input(error) | Stop::Unfit(error) => return Err(error),
         Stop::Failure(Failure::Usage(message) | Failure::Memory(message)) => {
@@ -196,7 +200,7 @@ pub(crate) fn stopped(stop: Stop, result: &mut JobRecord) -> Result<(), InputErr
         }
         Stop::Failure(Failure::Build(log)) => (Verdict::BuildFailed, log),
         Stop::Failure(Failure::Crashed(log)) => (Verdict::Crashed, log),
-        Stop::Failure(Failure::Answer(words)) => {
+        Stop::Failure(Failure::Answer(words) | Failure::Reply(words)) => {
             if result.verdict == Verdict::Unsupported {
                 result.log.clear();
             }

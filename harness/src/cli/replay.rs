@@ -7,7 +7,7 @@ use qconform_reports::Exit;
 use qconform_reports::internal::terminal;
 
 use super::print;
-use super::run::LimitArgs;
+use super::run::{LimitArgs, ServedArgs};
 use crate::backend::Backend;
 use crate::error::{Error, Result};
 use crate::ggml::Engine;
@@ -20,6 +20,7 @@ use crate::{manifest, worker};
 
 /// Run a saved failure again, on any machine or device
 #[derive(clap::Args)]
+#[command(group(clap::ArgGroup::new("stays").args(["python", "serve"]).conflicts_with_all(["kernel", "exec", "library", "ggml"])))]
 pub(super) struct Args {
     /// A folder below `failures/` of a run's output
     #[arg(value_name = "DIR")]
@@ -48,6 +49,8 @@ pub(super) struct Args {
     /// The engine to load, for an engine's failure. A folder never loads one by itself
     #[arg(long, value_name = "DIR", conflicts_with_all = ["kernel", "exec", "library"])]
     ggml: Option<PathBuf>,
+    #[command(flatten)]
+    served: ServedArgs,
     #[command(flatten)]
     limits: LimitArgs,
 }
@@ -98,7 +101,34 @@ impl Args {
         Ok(run.exit())
     }
 
+    /// A folder never starts a program by itself.
+    fn served_job(&self, folder: &Folder) -> Result<Job> {
+        let (place, record) = (self.folder.display(), &folder.record);
+        let Some((subject, settings)) = self.served.subject().zip(record.settings.as_ref()) else {
+            let message = format!("{place} holds the failure of {}", record.id);
+            let help = match record.settings {
+                Some(_) => format!(
+                    "name it yourself, with --python MODULE:FUNCTION or --serve PROGRAM; it was {:?}",
+                    record.command
+                ),
+                None => "--python and --serve are for the failures of such subjects".to_owned(),
+            };
+            return Err(InputError::new(message, None).help(help).into());
+        };
+        let job = manifest::served::with_settings(
+            manifest::for_scheme(&subject, folder.scheme),
+            settings,
+        );
+        job.and_then(|job| {
+            (job.scheme == folder.scheme).then_some(job).ok_or("it has two schemes".to_owned())
+        })
+        .map_err(|why| Error::new(format!("{place} is damaged: {why}")))
+    }
+
     fn job(&self, folder: &Folder) -> Result<Job> {
+        if self.served.subject().is_some() || folder.record.settings.is_some() {
+            return self.served_job(folder);
+        }
         if self.ggml.is_some() != folder.record.op.is_some() {
             let message =
                 format!("{} holds the failure of {}", self.folder.display(), folder.record.id);

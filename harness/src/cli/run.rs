@@ -10,13 +10,13 @@ use qconform_reports::Exit;
 use qconform_reports::internal::{JobRecord, RunRecord, WARNING, terminal};
 use qconform_vectors::{DEFAULT_SEED, Profile};
 
-use super::progress::Progress;
+use super::progress::{Detail, Progress};
 use super::values::{Schemes, scheme_or_all, seed};
 use super::{print, watch};
 
 use crate::error::{Error, Result};
 use crate::ggml::Engine;
-use crate::job::{SubjectKind, SubjectSpec};
+use crate::job::{PythonFunction, Served, Server, SubjectKind, SubjectSpec};
 use crate::op::Op;
 use crate::runner::{self, JobList, Options, Selection, Shard};
 use crate::worker::{self, Limits};
@@ -41,7 +41,7 @@ pub(super) struct Args {
     #[arg(long, value_delimiter = ',', ignore_case = true, help_heading = JOBS)]
     #[arg(value_parser = one_of(SubjectKind::all(), SubjectKind::name))]
     backend: Vec<SubjectKind>,
-    /// Only this operation
+    /// Only this operation. For --python and --serve, what is computed [default there: dequant]
     #[arg(long, value_delimiter = ',', ignore_case = true, help_heading = JOBS)]
     #[arg(value_parser = one_of(Op::ALL.to_vec(), Op::name))]
     op: Vec<Op>,
@@ -77,6 +77,8 @@ pub(super) struct Args {
     /// The function's name; `{scheme}` is replaced
     #[arg(long, value_name = "NAME", requires = "library", help_heading = DECODERS)]
     symbol: Option<String>,
+    #[command(flatten)]
+    served: ServedArgs,
 
     /// How many blocks to send
     #[arg(long, default_value = "default", ignore_case = true, help_heading = INPUTS)]
@@ -121,6 +123,24 @@ pub(super) struct Args {
     /// Write a Markdown summary
     #[arg(long, value_name = "FILE", help_heading = OUTPUT)]
     summary: Option<PathBuf>,
+    #[command(flatten, next_help_heading = OUTPUT)]
+    detail: Detail,
+}
+
+/// The flags that name a Python function or a program that stays.
+#[derive(clap::Args)]
+pub(super) struct ServedArgs {
+    /// A function of NumPy arrays, in a module or a .py file; `{scheme}` is replaced
+    #[arg(long, value_name = "MODULE:FUNCTION", value_parser = PythonFunction::parse)]
+    #[arg(help_heading = SERVED)]
+    python: Option<PythonFunction>,
+    /// A program that stays for a whole job, and speaks qconform's protocol
+    #[arg(long, value_name = "PROGRAM", conflicts_with = "python", help_heading = SERVED)]
+    serve: Option<PathBuf>,
+    /// An argument for that program; `{scheme}` is replaced
+    #[arg(long, value_name = "ARG", requires = "serve", allow_hyphen_values = true)]
+    #[arg(help_heading = SERVED)]
+    serve_arg: Vec<String>,
 }
 
 /// The flags that bound a worker.
@@ -132,13 +152,14 @@ pub(super) struct LimitArgs {
     /// The time limit of one build [default: 180]
     #[arg(long, value_name = "SECONDS", value_parser = seconds, help_heading = LIMITS)]
     build_timeout: Option<Duration>,
-    /// The memory limit of one worker, on Linux [default: 1536]
+    /// The memory limit of one worker, on Linux [default: 1536; 6144 with --python or --serve]
     #[arg(long, value_name = "MIB", help_heading = LIMITS)]
     memory_limit: Option<NonZero<u32>>,
 }
 
 const JOBS: &str = "Choosing jobs";
 const DECODERS: &str = "Decoders in any language";
+const SERVED: &str = "Any operation, from Python or any language";
 const INPUTS: &str = "Inputs";
 const JUDGING: &str = "Judging";
 const LIMITS: &str = "Limits";
@@ -146,21 +167,21 @@ const OUTPUT: &str = "Output";
 
 impl Args {
     pub fn run(self) -> Result<Exit> {
-        let (list, watching) = (self.list, self.watch);
+        let (list, watching, detail) = (self.list, self.watch, self.detail);
         let (selection, options) = self.split();
         if list {
             return list_jobs(&JobList::new(&selection)?);
         }
         worker::stop_on_signals();
         if watching {
-            return watch::watch(&selection, &options);
+            return watch::watch(&selection, &options, detail);
         }
         let failed =
             |job_list, error: &Error| report_failed_start(&selection, job_list, &options, error);
         let job_list = JobList::new(&selection).inspect_err(|error| failed(None, error))?;
-        let run = run_aloud(&job_list, &options, Vec::new())
+        let run = run_aloud(&job_list, &options, detail, Vec::new())
             .inspect_err(|error| failed(Some(&job_list), error))?;
-        print_results(&run, &options.out)?;
+        print_results(&run, &options.out, detail)?;
         Ok(run.exit())
     }
 
@@ -173,7 +194,12 @@ impl Args {
         let engine = self.ggml.map(Engine::new).map(SubjectSpec::Engine);
         let selection = Selection {
             paths: self.paths,
-            decoders: exec.into_iter().chain(library).chain(engine).collect(),
+            decoders: exec
+                .into_iter()
+                .chain(library)
+                .chain(engine)
+                .chain(self.served.subject())
+                .collect(),
             include: self.include,
             backends: self.backend,
             schemes: Schemes::union(&self.scheme),
@@ -203,13 +229,23 @@ impl Args {
     }
 }
 
+impl ServedArgs {
+    pub fn subject(&self) -> Option<SubjectSpec> {
+        let program = |program| Server::Program { program, args: self.serve_arg.clone() };
+        let server = self.python.clone().map(Server::Python).or(self.serve.clone().map(program));
+        server.map(Served::new).map(SubjectSpec::Served)
+    }
+}
+
 impl LimitArgs {
     pub fn limits(&self) -> Limits {
-        let usual = Limits::DEFAULT;
+        let (usual, memory) =
+            (Limits::DEFAULT, self.memory_limit.map(|mib| u64::from(mib.get()) << 20));
         Limits {
             launch: self.timeout.unwrap_or(usual.launch),
             build: self.build_timeout.unwrap_or(usual.build),
-            memory: self.memory_limit.map_or(usual.memory, |mib| u64::from(mib.get()) << 20),
+            memory: memory.unwrap_or(usual.memory),
+            served_memory: memory.unwrap_or(usual.served_memory),
         }
     }
 }
@@ -218,9 +254,10 @@ impl LimitArgs {
 pub(super) fn run_aloud(
     job_list: &JobList,
     options: &Options,
+    detail: Detail,
     kept: Vec<JobRecord>,
 ) -> Result<RunRecord> {
-    runner::run(job_list, options, kept, &mut Progress::new(&options.out))
+    runner::run(job_list, options, kept, &mut Progress::new(&options.out, detail))
 }
 
 /// Puts `error` in place of an earlier run's `--junit` and `--summary`.
@@ -235,11 +272,16 @@ pub(super) fn report_failed_start(
 }
 
 /// Prints the failures and the summary of a run that has been written to `out`.
-pub(super) fn print_results(run: &RunRecord, out: &Path) -> Result<()> {
+pub(super) fn print_results(run: &RunRecord, out: &Path, detail: Detail) -> Result<()> {
     for result in run.results.iter().filter(|result| result.outcome.fails()) {
         print(format_args!("\n{}\n", terminal::failure(result, out).trim_end()))?;
+        terminal::known_entry(result).map_or(Ok(()), |entry| print(format_args!("{entry}\n")))?;
     }
-    print(format_args!("\n{}\n", terminal::summary(run).trim_end()))?;
+    let summary = match detail.has_matrix(run.results.len()) {
+        true => terminal::summary_with_matrix(run),
+        false => terminal::summary(run),
+    };
+    print(format_args!("\n{}\n", summary.trim_end()))?;
     let page = out.join("index.html");
     print(format_args!("report: {}\n", terminal::clean(&page.to_string_lossy())))?;
     if env::var_os("GITHUB_ACTIONS").is_some_and(|value| value == "true") {

@@ -1,15 +1,17 @@
 //! The keys of a manifest. A key is one entry of a table: its name, its schema, and how it is read
 //! and written. The reader, the JSON Schema and a replay folder's manifest all go through these.
 
+use std::collections::BTreeSet;
+
 use qconform_reference::{Deviation, Scheme};
 use serde_json::json;
 use toml::Value;
 
 use super::node::Node;
-use super::schema::{any, list, object, one_or_more, reference, table, text, words};
+use super::schema::{any, boolean, list, object, one_or_more, reference, table, text, words};
 use super::scope::Scope;
 use super::variant::{V_SCHEME, Variant};
-use super::{FORMAT, build, call, known, schema};
+use super::{FORMAT, build, call, known, schema, served};
 use crate::input_error::InputError;
 use crate::job::Job;
 use crate::op::Op;
@@ -118,12 +120,22 @@ pub(super) const JOB: &[Key<Job>] = &[
             one_or_more(words(Deviation::ALL.map(Deviation::name)))
         })
     },
+    Key {
+        read: |given, job| given.node.boolean().map(|is_so| job.on_request = is_so),
+        ..Key::new(
+            "on_request",
+            "Whether a run of other jobs leaves it out, unless --backend is given",
+            boolean,
+        )
+    },
     Key::new("known", "Expected failures", known::schema),
     Key::new("kernel", "The source file, relative to the manifest", text),
     Key::new("ggml", "The folder of a built ggml, relative to the manifest", text),
-    Key::new("env", "Environment variables for ggml", || {
-        table(json!({ "type": ["string", "integer"] }))
-    }),
+    Key::new(
+        "env",
+        "Environment variables for ggml, a program that stays or a Python function",
+        || table(json!({ "type": ["string", "integer"] })),
+    ),
     Key {
         read: arithmetic,
         write: |job, _| job.arithmetic.map(|arithmetic| arithmetic.to_string().into()),
@@ -140,10 +152,17 @@ pub(super) const JOB: &[Key<Job>] = &[
     Key::new("exec_args", "The program's arguments", || one_or_more(text())),
     Key::new("library", "A shared library with a decoder", text),
     Key::new("symbol", "The library's function", text),
+    Key::new("python", "A Python function, as module:function", text),
+    Key::new("serve", "A program that stays, and speaks qconform's protocol", text),
+    Key::new("serve_args", "That program's arguments", || one_or_more(text())),
+    Key::new(served::INPUTS, "The optional inputs that such a function or program takes", || {
+        let optional = Op::ALL.iter().flat_map(|op| op.optional_inputs());
+        one_or_more(words(BTreeSet::from_iter(optional.map(|spec| spec.operand.name))))
+    }),
 ];
 
 /// The keys that each step has for itself. All others hold for the whole job.
-pub(super) const OF_STEP: [&str; 13] = [
+pub(super) const OF_STEP: [&str; 14] = [
     "kernel",
     "entry",
     "include",
@@ -152,6 +171,7 @@ pub(super) const OF_STEP: [&str; 13] = [
     "spec",
     "float_controls",
     "images",
+    "parameters",
     "bind",
     "set",
     "threads",

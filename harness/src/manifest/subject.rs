@@ -1,4 +1,4 @@
-//! Reads what a variant checks: a kernel, an engine, a program, or a library.
+//! Reads what a variant checks: a kernel, an engine, a program, a library or a Python function.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -7,15 +7,23 @@ use std::path::{self, Path, PathBuf};
 use super::node::Node;
 use super::scope::Scope;
 use super::variant::Variant;
-use super::{Options, bare_kernel, build, call, keys};
+use super::{Options, bare_kernel, build, call, keys, served};
 use crate::ggml::Engine;
 use crate::input_error::{InputError, nearest};
-use crate::job::SubjectSpec;
+use crate::job::{PythonFunction, Served, Server, SubjectSpec};
 use crate::op::Op;
 use crate::source::Kernel;
 
 /// The keys that name a subject. They replace each other.
-pub(super) const KINDS: [&str; 4] = ["kernel", "exec", "library", "ggml"];
+pub(super) const KINDS: [&str; 6] = ["kernel", "exec", "library", "ggml", "serve", "python"];
+/// The keys that only some kinds of subject have, each with those kinds.
+const OWN_KEYS: [(&str, &[&str]); 5] = [
+    ("env", &["ggml", "serve", "python"]),
+    ("exec_args", &["exec"]),
+    ("symbol", &["library"]),
+    ("serve_args", &["serve"]),
+    (served::INPUTS, &["serve", "python"]),
+];
 
 pub(super) fn read(
     variant: &Variant<'_>,
@@ -29,19 +37,28 @@ pub(super) fn read(
         node.map_or(Ok(()), |node| Err(node.does_not_apply(&format!("`{}`", given.key))))
     };
     let refuse = |names: &[&str]| refuse_node(names.iter().find_map(|name| variant.get(name)));
-    if given.key != "ggml" {
-        refuse(&["env"])?;
+    for (key, _) in OWN_KEYS.iter().filter(|(_, kinds)| !kinds.contains(&&*given.key)) {
+        refuse(&[key])?;
     }
     if given.key == "kernel" {
-        refuse(&["exec_args", "symbol"])?;
         return kernel(given, variant, scope, options).map(SubjectSpec::Kernel);
     }
     refuse(&["step"])?;
-    refuse_node(
-        keys::first_given(build::KEYS, variant).or(keys::first_given(call::KEYS, variant)),
-    )?;
+    refuse_node(keys::first_given(build::KEYS, variant))?;
+    let served = |server| Ok(SubjectSpec::Served(Served { server, env: environment(variant)? }));
+    if given.key == "python" {
+        let named =
+            PythonFunction::parse(&scope.fill_words(given)?).map_err(|why| given.error(why))?;
+        return served(Server::Python(PythonFunction {
+            folder: given.folder().to_owned(),
+            ..named
+        }));
+    } else if given.key == "serve" {
+        let program = program(given, &scope.fill_words(given)?);
+        return served(Server::Program { program, args: arguments(variant, scope, "serve_args")? });
+    }
+    refuse_node(keys::first_given(call::KEYS, variant))?;
     if given.key == "ggml" {
-        refuse(&["exec_args", "symbol"])?;
         let folder = existing(given, given.text()?, "folder", Path::is_dir)?;
         return Ok(SubjectSpec::Engine(Engine { folder, env: environment(variant)? }));
     }
@@ -51,19 +68,19 @@ pub(super) fn read(
     }
     let path = program(given, &scope.fill_words(given)?);
     if given.key == "library" {
-        refuse(&["exec_args"])?;
         let missing = || variant.missing("symbol", "\"dequantize_row_{scheme}\"");
         let symbol = scope.fill_words(variant.get("symbol").ok_or_else(missing)?)?;
         return Ok(SubjectSpec::Library { path, symbol });
     }
-    refuse(&["symbol"])?;
+    Ok(SubjectSpec::Exec { program: path, args: arguments(variant, scope, "exec_args")? })
+}
+
+fn arguments(variant: &Variant<'_>, scope: &Scope, key: &str) -> Result<Vec<String>, InputError> {
     let argument = |node: &Node<'_>| {
         let text = scope.fill_words(node)?;
         Ok(beside(node, &text).map_or(text, |file| file.to_string_lossy().into_owned()))
     };
-    let args =
-        variant.items("exec_args").iter().map(argument).collect::<Result<_, InputError>>()?;
-    Ok(SubjectSpec::Exec { program: path, args })
+    variant.items(key).iter().map(argument).collect()
 }
 
 fn kernel(

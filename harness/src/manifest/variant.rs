@@ -6,7 +6,8 @@ use toml::de::DeValue;
 use super::node::{Node, Table};
 use super::scope::{Scope, Tag};
 use super::{
-    Options, call, distinguished, identified, is_one_of_all, keys, plain_job, subject, whole,
+    Options, call, distinguished, identified, is_one_of_all, is_one_of_all_for, keys, plain_job,
+    served, subject, whole,
 };
 use crate::case::Holds;
 use crate::input_error::{InputError, Place};
@@ -166,11 +167,7 @@ impl<'a> Variant<'a> {
         let scope = |scheme, tag| Scope { op, scheme, values: scheme, form: 0, tag, subgroup };
 
         if self.get("scheme").map_or(is_engine, is_all) {
-            // A product's kernel is written for quantised weights, unless it names others.
-            let is_product = op.holding(Holds::Activations).is_some();
-            let is_meant =
-                |scheme: &&Scheme| is_one_of_all(scheme) && (scheme.is_quantised() || !is_product);
-            let all = takes().filter(|scheme| is_engine || is_meant(scheme));
+            let all = takes().filter(|scheme| is_engine || is_one_of_all_for(op, scheme));
             return Ok(all.map(|scheme| scope(scheme, None)).collect());
         }
         let given = self.get("scheme").ok_or_else(|| self.missing("scheme", "\"q4_0\""))?;
@@ -254,10 +251,12 @@ impl<'a> Variant<'a> {
         let language = job.kernel().map(|kernel| kernel.language);
         if language.is_some() {
             job.call = call::read(self, scope, language)?;
+        } else if job.served().is_some() {
+            job.call = Some(served::read(self, scope)?);
         }
         keys::read(keys::JOB, self, scope, language, &mut job)?;
-        // One variant gives an engine many jobs, and its name must still tell them apart.
-        if job.engine().is_some() && self.get("name").is_some() {
+        // One variant gives such a subject many jobs, and its name must still tell them apart.
+        if language.is_none() && self.get("name").is_some() {
             job = distinguished(job);
         }
         if let Some(Tag::Number(tag)) = scope.tag {

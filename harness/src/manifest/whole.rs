@@ -62,6 +62,7 @@ fn arithmetic(variant: &Variant<'_>, job: &Job) -> Result<(), InputError> {
         && declared.x > Width::Bf16
         && declared.sum != Width::F32
         && !call.activations.is_quantised()
+        && !job.finds_arithmetic()
     {
         let message = format!(
             "no input is exact for a kernel that quantises x and has a sum in {}",

@@ -12,15 +12,20 @@ const TICK_MILLISECONDS: i32 = 20;
 /// Starts the command with `input` on its standard input, which is then closed, and its standard
 /// output piped. The calling thread must wait for the child, which is killed when that thread ends.
 pub(crate) fn spawn(command: &mut Command, input: Vec<u8>) -> io::Result<Child> {
-    #[cfg(target_os = "linux")]
-    die_with_parent(command);
-    let mut child = process::spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()))?;
+    let mut child = spawn_piped(command)?;
     if let Some(mut stdin) = child.stdin.take() {
         // A program may answer before it has read everything, or never read at all. Its answer
         // and its exit tell what happened, so nobody waits for this thread or its error.
         std::thread::spawn(move || stdin.write_all(&input));
     }
     Ok(child)
+}
+
+/// As [`spawn`], but the caller writes to the standard input.
+pub(crate) fn spawn_piped(command: &mut Command) -> io::Result<Child> {
+    #[cfg(target_os = "linux")]
+    die_with_parent(command);
+    process::spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()))
 }
 
 /// A child's standard output. It ends with the child, even if a program that the child left

@@ -20,8 +20,15 @@ const MAX_RECORD_BYTES: u64 = 1 << 20;
 /// A larger launch is saved without its case.
 pub(super) const MAX_INPUT_BYTES: u64 = 128 << 20;
 /// How compiler options that name no file start.
-const HARMLESS_OPTIONS: [&str; 9] =
-    ["-cl-", "-D", "-O", "-W", "-w", "-g", "-std=", "--target-env=", "--target-spv="];
+#[rustfmt::skip]
+const HARMLESS_OPTIONS: [&str; 29] = [
+    "-cl-", "-D", "-O", "-W", "-w", "-g", "-std=", "--target-env=", "--target-spv=",
+    // NVRTC has two spellings of each.
+    "--std=", "-arch=", "--gpu-architecture=", "-use_fast_math", "--use_fast_math", "-ftz=", "--ftz=",
+    "-fmad=", "--fmad=", "-prec-", "--prec-", "-maxrregcount=", "--maxrregcount=", "-lineinfo",
+    "--generate-line-info", "-default-device", "--device-as-default-execution-space",
+    "-diag-suppress=", "--diag-suppress=", "-G",
+];
 
 /// A replay folder whose record has been read.
 pub(crate) struct Folder {
@@ -84,7 +91,8 @@ impl Folder {
         };
         let steps = keys.get("step").and_then(toml::Value::as_array).into_iter().flatten();
         for keys in steps.filter_map(toml::Value::as_table).chain([&keys]) {
-            let foreign = ["exec", "library", "ggml", "include", "variant", "known"];
+            let foreign =
+                ["exec", "library", "ggml", "serve", "python", "include", "variant", "known"];
             if let Some(key) = foreign.iter().find(|key| keys.contains_key(**key)) {
                 return Err(outside(&format!("has the key `{key}`")));
             }
@@ -181,7 +189,7 @@ fn check_alone(kernel: &Path) -> Result<(), InputError> {
         return Ok(());
     }
     let text = file::read_text(kernel).map_err(|cause| damaged(kernel, cause))?;
-    let Some(line) = source::first_inclusion(&text) else { return Ok(()) };
+    let Some(line) = source::first_inclusion(&text, Language::of(kernel)) else { return Ok(()) };
     let message = format!(
         "{}:{line} includes another file; a replay folder must stand alone",
         kernel.display()

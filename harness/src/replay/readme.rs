@@ -41,6 +41,8 @@ pub(super) fn text(
         "ggml" => vec!["qconform replay . --ggml DIR".to_owned()],
         "exec" => vec!["qconform replay . --exec PROGRAM [--exec-arg ARG]...".to_owned()],
         "library" => vec!["qconform replay . --library FILE --symbol NAME".to_owned()],
+        "serve" => vec!["qconform replay . --serve PROGRAM [--serve-arg ARG]...".to_owned()],
+        "python" => vec!["qconform replay . --python MODULE:FUNCTION".to_owned()],
         _ => vec![
             "qconform replay .".to_owned(),
             "qconform replay . --kernel FIXED_KERNEL".to_owned(),
@@ -50,6 +52,9 @@ pub(super) fn text(
         record.command.split_last().filter(|_| record.op.is_some())
     {
         text += &format!("Set these variables first:\n\n{}", verbatim(variables.to_vec()));
+    }
+    if record.settings.is_some() {
+        text += &format!("It was checked as:\n\n{}", verbatim([record.command.join(" ")]));
     }
     text += "It exits with 1 while the failure shows, and with 0 once it is gone.\n\n## Files\n\n";
     text += "| File | Holds |\n|---|---|\n| `replay.json` | The device, and the launch: grid, scalars and buffers |\n";

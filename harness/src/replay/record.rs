@@ -29,8 +29,11 @@ pub(crate) struct Record {
     /// The most that an engine's manifest let its products narrow.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub arithmetic: Option<String>,
-    /// `wgpu`, `vulkan`, `opencl`, `exec`, `library` or `ggml`.
+    /// `wgpu`, `vulkan`, `opencl`, `cuda`, `exec`, `library`, `ggml`, `serve` or `python`.
     pub backend: String,
+    /// For the last two: the keys of a manifest that describe the job, but not its subject.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub settings: Option<toml::Table>,
     /// The program or library, or an engine's variables and folder, for the reader to see. It is never started from here.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub command: Vec<String>,

@@ -121,6 +121,10 @@ impl Draft {
                 let variables = engine.env.iter().map(|(name, value)| format!("{name}={value}"));
                 command = variables.chain([engine.folder.display().to_string()]).collect();
             }
+            SubjectSpec::Served(served) => {
+                let variables = served.env.iter().map(|(name, value)| format!("{name}={value}"));
+                command = variables.chain(served.words()).collect();
+            }
             SubjectSpec::Library { path, symbol } => {
                 command = vec![path.display().to_string(), symbol.clone()]
             }
@@ -142,6 +146,7 @@ impl Draft {
                 .filter(|_| job.values != job.scheme)
                 .map(|_| job.values.name.to_owned()),
             arithmetic: job.engine().and(job.arithmetic).map(|limit| limit.to_string()),
+            settings: manifest::served::settings(job),
             command,
             verdict: result.verdict.to_string(),
             diagnosis: result.diagnosis.clone(),

@@ -13,7 +13,8 @@ use super::changed::Changed;
 use super::model::Model;
 use crate::error::{Error, Result};
 use crate::ggml::Engine;
-use crate::job::{Job, SubjectSpec};
+use crate::job::{Job, PythonFunction, Served, Server, SubjectSpec};
+use crate::op::Op;
 use crate::{manifest, source};
 
 /// The jobs of a run, in the order of its results.
@@ -99,6 +100,12 @@ impl JobList {
                 SubjectSpec::Kernel(kernel) => (&kernel.path, &kernel.include[..]),
                 SubjectSpec::Engine(Engine { folder: path, .. })
                 | SubjectSpec::Exec { program: path, .. }
+                | SubjectSpec::Served(Served {
+                    server:
+                        Server::Program { program: path, .. }
+                        | Server::Python(PythonFunction { folder: path, .. }),
+                    ..
+                })
                 | SubjectSpec::Library { path, .. } => (path, &[][..]),
             };
             let earlier = job
@@ -138,6 +145,9 @@ fn load(
         // A manifest may be named twice: by itself, and as part of its folder.
         let mut is_new = BTreeMap::new();
         let mut loaded = manifest::load(path, &options)?;
+        if selection.backends.is_empty() && loaded.iter().any(|job| !job.on_request) {
+            loaded.retain(|job| !job.on_request);
+        }
         loaded.retain(|job| {
             let file = job.place.as_ref().map_or(path, |place| &place.file);
             let origin = || file.canonicalize().unwrap_or_else(|_| file.to_owned());
@@ -151,11 +161,16 @@ fn load(
             jobs.extend(manifest::engine_jobs(engine));
             continue;
         }
+        let is_served = matches!(decoder, SubjectSpec::Served(_));
         let schemes = schemes(is_told_the_scheme(decoder));
         if schemes.is_empty() {
-            return Err(Error::new("--exec and --library need --scheme NAME, or --scheme all"));
+            let flags = if is_served { "--python and --serve" } else { "--exec and --library" };
+            return Err(Error::new(format!("{flags} need --scheme NAME, or --scheme all")));
         }
-        jobs.extend(manifest::decoder_jobs(decoder.clone(), &schemes));
+        jobs.extend(match is_served {
+            true => served_jobs(decoder, selection, &schemes)?,
+            false => manifest::decoder_jobs(decoder.clone(), &schemes),
+        });
     }
 
     let mut seen = BTreeMap::new();
@@ -168,10 +183,41 @@ fn load(
     Ok(jobs)
 }
 
+/// Here `--op` says what the subject computes.
+fn served_jobs(
+    served: &SubjectSpec,
+    selection: &Selection,
+    schemes: &[&'static Scheme],
+) -> Result<Vec<Job>> {
+    let is_named = |op: &Op| {
+        if selection.ops.is_empty() { *op == Op::DEFAULT } else { selection.ops.contains(op) }
+    };
+    let mut jobs = Vec::new();
+    for op in Op::ALL.iter().copied().filter(is_named) {
+        let mut own = manifest::served_jobs(served, op, schemes);
+        own.retain(|job| {
+            !selection.has_all_schemes() || manifest::is_one_of_all_for(op, job.scheme)
+        });
+        if own.is_empty() {
+            let taken = qconform_reference::schemes().iter().filter(|scheme| op.takes(scheme));
+            let taken = Vec::from_iter(taken.map(|scheme| scheme.name)).join(", ");
+            return Err(Error::new(format!(
+                "`{}` is not defined for {}; it takes: {taken}",
+                op.name(),
+                schemes[0]
+            )));
+        }
+        jobs.append(&mut own);
+    }
+    Ok(jobs)
+}
+
 fn is_told_the_scheme(decoder: &SubjectSpec) -> bool {
     let words = match decoder {
         SubjectSpec::Exec { args, .. } => &args[..],
         SubjectSpec::Library { symbol, .. } => std::slice::from_ref(symbol),
+        SubjectSpec::Served(Served { server: Server::Program { .. }, .. }) => return true,
+        SubjectSpec::Served(served) => &served.words(),
         SubjectSpec::Kernel(_) | SubjectSpec::Engine(_) => &[],
     };
     words.iter().any(|word| word.to_lowercase().contains("{scheme}"))
@@ -215,13 +261,17 @@ pub(super) fn globs(flag: &str, patterns: &[String]) -> Result<GlobSet> {
 }
 
 /// The files that a job is known to be made of: its manifest, and its kernel with every include,
-/// or its library, or its program with the arguments that name files.
+/// or its library or module, or its program with the arguments that name files.
 pub(crate) fn files_of(job: &Job) -> Vec<PathBuf> {
     let mut files = match &job.subject {
         SubjectSpec::Kernel(_) => job.kernels().flat_map(source::dependencies).collect(),
         SubjectSpec::Library { path, .. } => vec![path.clone()],
         SubjectSpec::Engine(engine) => engine.files(),
-        SubjectSpec::Exec { program, args } => {
+        SubjectSpec::Served(Served { server: Server::Python(python), .. }) => {
+            Vec::from_iter(python.file())
+        }
+        SubjectSpec::Exec { program, args }
+        | SubjectSpec::Served(Served { server: Server::Program { program, args }, .. }) => {
             let named = args.iter().map(PathBuf::from).filter(|file| file.is_file());
             named.chain([program.clone()]).collect()
         }

@@ -64,6 +64,8 @@ impl Death {
         match self.cause {
             Cause::Panicked => None,
             Cause::Ended(_) if self.came_from_outside() || self.lacked_memory() => None,
+            // A right function may well take many times the size of its arrays.
+            Cause::MemoryLimit { .. } if kind.is_served() => None,
             Cause::MemoryLimit { limit, buffers } => {
                 // A kernel cannot allocate, though its compiler can. A decoder can, and is blamed
                 // if the limit had room for the buffers and the case that they were filled from.
