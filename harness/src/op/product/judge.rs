@@ -92,7 +92,9 @@ impl Judge<'_> {
                         if has_addends { self.product.addend(self.case, column, row) } else { 0.0 };
                     let judge = |sum: f32| stored(self.contract.output, sum + addend, actual);
                     let mut finding = judge(sum);
-                    if finding == Finding::Wrong {
+                    // In a narrow output, a rounded weight can look like a sum that is badly rounded.
+                    let is_misrounded = matches!(finding, Finding::Deviates(how) if how.contains(Deviation::OutputRounding));
+                    if finding == Finding::Wrong || is_misrounded {
                         let is_right = |sum: f32| matches!(judge(sum), Finding::Exact);
                         let blocks = &self.blocks[row * row_bytes..][..row_bytes];
                         if self.sums_of_narrowed(weights, x).any(is_right) {
