@@ -10,6 +10,7 @@ mod setup;
 mod test;
 mod upstream;
 mod util;
+mod wheel;
 
 use std::process::ExitCode;
 

@@ -11,17 +11,20 @@ use qconform_reports::Exit;
 
 use crate::setup::{self, Need, tool};
 use crate::util::{self, cargo, root, target_dir};
-use crate::{conform, engine};
+use crate::{conform, engine, wheel};
 
 /// Run the linters, the tests, the oracle and the kernels on every backend
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Only these steps [default: all]
+    /// Only these steps [default: all but the extras]
     #[arg(value_name = "STEP")]
     steps: Vec<Step>,
     /// Leave out this step
     #[arg(long, value_name = "STEP", value_delimiter = ',')]
     skip: Vec<Step>,
+    /// Also run the steps whose tools come from conda-forge
+    #[arg(long)]
+    extras: bool,
     /// Install whatever a step lacks
     #[arg(long)]
     install: bool,
@@ -46,13 +49,15 @@ enum Step {
     Examples,
     /// Every Rust test
     Tests,
+    /// The Python package, installed from its wheel
+    Wheel,
     /// The HTML report in headless Chromium
     Browser,
     /// The reference against ggml's decoders
     Oracle,
     /// All of ggml's CPU back end
     Engine,
-    /// Our kernels and their snapshots on all three backends
+    /// Our kernels and their snapshots on wgpu, Vulkan and OpenCL
     Conform,
     /// The same snapshots on a second Vulkan driver
     Lavapipe26,
@@ -68,14 +73,16 @@ enum Step {
 pub(crate) fn run(args: &Args) -> Result<Exit> {
     let chosen = |step: &&Step| args.steps.is_empty() || args.steps.contains(step);
     let steps = Step::value_variants().iter().filter(chosen);
-    let steps: Vec<Step> = steps.copied().filter(|step| !args.skip.contains(step)).collect();
+    let steps = steps.copied().filter(|step| !args.skip.contains(step));
+    let (steps, extras): (Vec<Step>, Vec<Step>) =
+        steps.partition(|step| args.extras || !args.steps.is_empty() || !step.is_extra());
     ensure!(!steps.is_empty(), "every step is skipped");
 
     let start = Instant::now();
     let mut exit = Exit::Passed;
     let mut table = String::new();
     for step in steps {
-        let name = step.to_possible_value().expect("no step is hidden").get_name().to_owned();
+        let name = step.name();
         println!("\n== {name}");
         let start = Instant::now();
         let result = setup::require(&step.needs(), args.install)
@@ -92,22 +99,35 @@ pub(crate) fn run(args: &Args) -> Result<Exit> {
         print!("{row}");
         table += &row;
     }
+    for step in extras {
+        table += &format!("{:<20}not run: an extra, for --extras\n", step.name());
+    }
     let verdict = if exit == Exit::Passed { "ok" } else { "FAILED" };
     println!("\n== summary\n{table}{:<11}{:>5} s  {verdict}", "all", start.elapsed().as_secs());
     Ok(exit)
 }
 
 impl Step {
+    fn name(self) -> String {
+        self.to_possible_value().expect("no step is hidden").get_name().to_owned()
+    }
+
+    /// Whether it needs a conda client, which a machine with only Rust lacks.
+    fn is_extra(self) -> bool {
+        self.needs().into_iter().any(Need::is_from_conda)
+    }
+
     fn needs(self) -> Vec<Need> {
         use Need::*;
         match self {
             Self::Format | Self::Clippy | Self::Examples => vec![Git, RustLinters],
             Self::Javascript => vec![Node, NodeModules],
             Self::Python => vec![Git, Python, PythonPackages],
+            Self::Wheel => vec![Python, PythonPackages],
             Self::Shell => vec![Git, Shellcheck],
             Self::Workflows => vec![Shellcheck, Actionlint],
             Self::Tests => {
-                let drivers = [Vulkan, OpenCl, Glslc, ValidationLayers, SpirvTools];
+                let drivers = [Vulkan, OpenCl, Glslc, ValidationLayers, SpirvTools, Nvrtc];
                 [&drivers[..], &[CCompiler, Cmake, Ggml, Git, Python, PythonPackages]].concat()
             }
             Self::Browser => vec![Chromium, Node, NodeModules],
@@ -141,6 +161,7 @@ impl Step {
                 cargo.args(["test", "--workspace", "--locked", "--no-fail-fast"]);
                 util::run(cargo.env("PATH", setup::path()))
             }
+            Self::Wheel => wheel::test(),
             Self::Browser => browser(),
             Self::Oracle => xtask(&["oracle"]),
             Self::Engine => {

@@ -101,7 +101,9 @@ class Server:
             signature = inspect.signature(lambda **operands: None)
         named = signature.parameters
         # What `functools.partial` has given stays as it is.
-        wanted = named.keys() - (function.keywords if isinstance(function, functools.partial) else ())
+        wanted = named.keys() - (
+            function.keywords if isinstance(function, functools.partial) else ()
+        )
         self.constants = {key: job[key] for key in ON_REQUEST if key in wanted and key in job}
         self.takes_dst = "dst" in named
         given = [*job["inputs"], *job["numbers"]]
@@ -143,7 +145,9 @@ class Server:
         kind = request["arrays"]["dst"]["type"]
         needed = "bfloat16" if kind == "bf16" else dst.dtype.name
         if found != needed and array.dtype != dst.dtype or found == "bfloat16" != needed:
-            raise Refusal("invalid", f"it returned {found}, where {needed} is needed{advice(found, needed)}")
+            raise Refusal(
+                "invalid", f"it returned {found}, where {needed} is needed{advice(found, needed)}"
+            )
         dst[...] = array
 
 
@@ -187,7 +191,8 @@ def describe(error: BaseException) -> str:
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
-        if frame.filename not in (own, importlib.__file__) and not frame.filename.startswith("<frozen")
+        if frame.filename not in (own, importlib.__file__)
+        and not frame.filename.startswith("<frozen")
     ]
     lines = traceback.format_list(frames[-SHOWN_FRAMES:])
     return f"{summary[: MAX_CHARACTERS // 2]}\n{''.join(lines)}".rstrip()
@@ -203,7 +208,9 @@ def reply_to_error(error: BaseException) -> dict[str, object]:
     elif isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
         key, why = "no_memory", why.splitlines()[0]
     elif isinstance(error, ModuleNotFoundError):
-        words = f"{error} for {sys.executable}; install it, or name another Python in QCONFORM_PYTHON"
+        words = (
+            f"{error} for {sys.executable}; install it, or name another Python in QCONFORM_PYTHON"
+        )
         # In a launch too, a package that is missing is the machine's fault.
         key, why = "unavailable", "\n".join([words, *why.splitlines()[1:]])
     # A lone surrogate, as a file's name can have, is no JSON text.
