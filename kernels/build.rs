@@ -5,7 +5,7 @@ use std::{env, fs, io};
 
 fn main() -> io::Result<()> {
     let mut paths = Vec::new();
-    for language in ["glsl", "opencl", "wgsl"] {
+    for language in ["cuda", "glsl", "opencl", "wgsl"] {
         println!("cargo::rerun-if-changed={language}");
         collect(language, &mut paths)?;
     }
@@ -28,7 +28,8 @@ fn collect(folder: &str, paths: &mut Vec<String>) -> io::Result<()> {
         let extension = Path::new(&path).extension().and_then(|extension| extension.to_str());
         if entry.file_type()?.is_dir() {
             collect(&path, paths)?;
-        } else if matches!(extension, Some("cl" | "comp" | "glsl" | "toml" | "wgsl")) {
+        } else if matches!(extension, Some("cl" | "comp" | "cu" | "cuh" | "glsl" | "toml" | "wgsl"))
+        {
             paths.push(path);
         }
     }

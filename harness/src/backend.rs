@@ -2,6 +2,7 @@
 //! return bytes. A backend knows nothing of quantisation, and runs only in worker processes.
 
 mod content;
+mod cuda;
 mod devices;
 mod host_memory;
 mod log;
@@ -11,6 +12,7 @@ mod recent;
 mod session;
 mod shape;
 mod slots;
+mod stored;
 #[cfg(test)]
 mod tests;
 mod vulkan;
@@ -22,7 +24,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use self::devices::{About, ChooseTransfer, Missing, abouts, open_found};
+use self::devices::{About, ChooseTransfer, Missing, abouts, compiled_by, open_found};
 pub(crate) use self::devices::{ENVIRONMENT, list, open};
 pub(crate) use self::host_memory::HostMemory;
 pub(crate) use self::own::{OwnKernel, build_code};
@@ -36,6 +38,7 @@ pub(crate) enum Backend {
     Wgpu,
     Vulkan,
     Opencl,
+    Cuda,
 }
 
 /// Opens the device of this index.
@@ -53,17 +56,21 @@ pub(crate) struct Properties {
     pub compiler: Option<(&'static str, &'static str)>,
     /// Buffers are pointer arguments and not numbered bindings, and scalars take no buffer.
     pub takes_pointers: bool,
+    /// Every launch is given its local size, since neither the driver nor most kernels choose one.
+    pub needs_local_size: bool,
     /// The words that declare workgroup memory, where the driver does not clear that memory.
     pub workgroup_memory_words: &'static [&'static str],
     /// Stores are not bounds-checked, so on a CPU device one can land in the worker's own memory.
     pub has_unchecked_stores: bool,
+    /// A kernel's fault comes back as an error and harms no other process, so it can be repeated at will.
+    pub contains_faults: bool,
     /// A thread that waits for a launch keeps its core busy.
     pub spins: bool,
     list: fn() -> Result<Vec<About>, Missing>,
     open: Open,
 }
 
-static BACKENDS: [Properties; 3] = [
+static BACKENDS: [Properties; 4] = [
     Properties {
         backend: Backend::Wgpu,
         name: "wgpu",
@@ -71,8 +78,10 @@ static BACKENDS: [Properties; 3] = [
         own_language: Language::Wgsl,
         compiler: None,
         takes_pointers: false,
+        needs_local_size: false,
         workgroup_memory_words: &[],
         has_unchecked_stores: false,
+        contains_faults: false,
         spins: false,
         list: || wgpu::find().map(abouts),
         open: |index, transfer| {
@@ -89,16 +98,12 @@ static BACKENDS: [Properties; 3] = [
         own_language: Language::Spirv,
         compiler: Some(("glslc", "glslc")),
         takes_pointers: false,
+        needs_local_size: false,
         workgroup_memory_words: &["shared"],
         has_unchecked_stores: false,
+        contains_faults: false,
         spins: false,
-        list: || {
-            let (abouts, compiler) = (abouts(vulkan::find()?), vulkan::compiler());
-            Ok(abouts
-                .into_iter()
-                .map(|about| About { compiler: compiler.clone(), ..about })
-                .collect())
-        },
+        list: || Ok(compiled_by(abouts(vulkan::find()?), &vulkan::compiler())),
         open: |index, transfer| open_found(vulkan::find(), index, transfer, vulkan::Vulkan::open),
     },
     Properties {
@@ -108,11 +113,31 @@ static BACKENDS: [Properties; 3] = [
         own_language: Language::OpenclC,
         compiler: None,
         takes_pointers: true,
+        needs_local_size: false,
         workgroup_memory_words: &["local", "__local"],
         has_unchecked_stores: true,
+        contains_faults: false,
         spins: true,
         list: || opencl::find().map(abouts),
         open: |index, transfer| open_found(opencl::find(), index, transfer, opencl::Opencl::open),
+    },
+    Properties {
+        backend: Backend::Cuda,
+        name: "cuda",
+        languages: &[Language::Cuda, Language::Ptx],
+        // So a machine that runs only `.ptx` files needs no NVRTC.
+        own_language: Language::Ptx,
+        compiler: None,
+        takes_pointers: true,
+        needs_local_size: true,
+        workgroup_memory_words: &["__shared__", "shared"],
+        has_unchecked_stores: true,
+        contains_faults: true,
+        spins: true,
+        list: || Ok(compiled_by(abouts(cuda::find()?), &cuda::compiler())),
+        open: |index, transfer| {
+            open_found(cuda::find(), index, transfer, |card, _| cuda::Cuda::open(card))
+        },
     },
 ];
 
@@ -175,6 +200,9 @@ pub(crate) struct Limits {
     pub is_gpu: bool,
     /// The most pixels in an image over a buffer.
     pub image_pixels: u64,
+    /// The most workgroup memory that the launch of one of our own kernels can ask for. `None` where
+    /// they declare theirs.
+    pub dynamic_workgroup_bytes: Option<usize>,
     /// What it offers the kernels of matrix products, as labelled words.
     pub abilities: Vec<(&'static str, String)>,
 }
@@ -183,7 +211,7 @@ pub(crate) struct Limits {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Interface {
     pub entry: String,
-    /// Bindings of group 0, or OpenCL's pointer arguments, by rising index. There may be holes.
+    /// Bindings of group 0, or pointer arguments, by rising index. There may be holes.
     pub bindings: Vec<Binding>,
     pub scalars: Vec<Scalar>,
     /// Its specialisation constants or overrides.
@@ -246,7 +274,7 @@ pub(crate) enum BindingKind {
     Image,
 }
 
-/// A uniform member, push constant or OpenCL argument. Vectors, arrays and nested structures are
+/// A uniform member, push constant or argument. Vectors, arrays and nested structures are
 /// flattened: `shape.x`, `nb[2]`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Scalar {
@@ -266,7 +294,7 @@ pub(crate) enum Home {
     /// size. The scalars of the latter count only if the manifest binds `params` there.
     Binding(usize),
     Push,
-    /// In the OpenCL argument of this number.
+    /// In the argument of this number.
     Argument(usize),
 }
 
@@ -309,7 +337,7 @@ pub(crate) enum Buffer<'a> {
     Data { bytes: usize, fill: u32, patches: Vec<(usize, Cow<'a, [u8]>)> },
     /// The scalars whose home is this binding.
     Params,
-    /// Bytes of OpenCL local memory.
+    /// Bytes of OpenCL's local memory, or of CUDA's dynamic shared memory.
     Local(usize),
 }
 

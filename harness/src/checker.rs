@@ -18,7 +18,7 @@ use crate::input_error::InputError;
 use crate::job::Job;
 use crate::op::{Budget, Capacity, Plan, Planner, Series};
 use crate::replay::{self, Folder};
-use crate::stop::Stop;
+use crate::stop::{Failure, Stop};
 use crate::subject::{self, BuiltSubject, OpenDevice};
 
 /// How often a replay runs a case that was flaky.
@@ -143,6 +143,7 @@ pub(crate) enum Aftermath {
     Save,
 }
 
+/// Returns whether it ended with a launch that the driver reported as a crash.
 pub(crate) fn relaunch(
     job: &Job,
     device: Option<&OpenDevice>,
@@ -151,14 +152,14 @@ pub(crate) fn relaunch(
     mut result: JobRecord,
     (shape, aftermath): (Shape, Aftermath),
     events: Events<'_>,
-) {
+) -> bool {
     let clock = Clock::new(events);
     let Ok(subject) = subject::build(job, device, &info.probes, settings.strict, &clock) else {
-        return;
+        return false;
     };
     // A stray store can have left anything in place of the shape.
     if subject.admit(&shape, Budget::Whole).is_err() || subject.constraints.legal(shape) != shape {
-        return;
+        return false;
     }
     let case = |shape| {
         subject.admit(&shape, Budget::Modest).ok()?;
@@ -171,6 +172,10 @@ pub(crate) fn relaunch(
         Some(case)
     };
     let words = subject.constraints.words(&shape);
+    let crashes = |case| {
+        matches!(subject.output(&case), Err(Stop::Failure(Failure::Crashed(_))))
+            && job.kind().contains_faults()
+    };
     match aftermath {
         Aftermath::Name => {
             // With this, a `[[known]]` entry can accept this one crash and no other.
@@ -178,19 +183,17 @@ pub(crate) fn relaunch(
                 subject.is_of_engine.then(|| format!("{:016x}", xxh3_64(words.as_bytes())));
             result.diagnosis.push(format!("when: in a launch of {words}"));
             events(Event::Interim(Box::new(result)));
+            false
         }
         Aftermath::Shrink => {
-            smaller_shapes(&subject, shape)
-                .into_iter()
-                .filter_map(case)
-                .for_each(|case| _ = subject.output(&case));
+            smaller_shapes(&subject, shape).into_iter().filter_map(case).any(crashes)
         }
         Aftermath::Save => {
-            let Some(case) = case(shape) else { return };
+            let Some(case) = case(shape) else { return false };
             result.diagnosis = vec![format!("when: in a launch of {words}")];
             replay::save_unlaunched(job, &subject, &case, info, settings, &mut result);
             events(Event::Interim(Box::new(result)));
-            let _ = subject.output(&case);
+            crashes(case)
         }
     }
 }

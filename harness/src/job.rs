@@ -327,6 +327,11 @@ impl SubjectKind {
         matches!(self, Self::Server | Self::Python)
     }
 
+    /// Whether a crash comes back as an error, and is harmless enough to be repeated.
+    pub fn contains_faults(self) -> bool {
+        self.backend().is_some_and(|backend| backend.properties().contains_faults)
+    }
+
     /// Whether a stray store can land in the worker's own memory, or in its later buffers.
     pub fn can_damage_worker(self, is_gpu: bool) -> bool {
         match self.backend() {

@@ -31,8 +31,8 @@ pub(crate) struct Source {
 /// The code itself.
 #[derive(Clone, Debug)]
 pub(crate) enum Code {
-    /// One text with no `#include`, byte order mark or carriage return. WGSL is fully preprocessed;
-    /// in GLSL and OpenCL C, macros and conditionals are left to the compiler.
+    /// One text with no byte order mark or carriage return, and no `#include` but of CUDA's headers.
+    /// WGSL is fully preprocessed; elsewhere, macros and conditionals are left to the compiler.
     Text(String),
     Spirv(Vec<u8>),
 }
@@ -97,12 +97,17 @@ pub(crate) fn wgsl_tokens(text: &str) -> impl Iterator<Item = (usize, &str)> {
     })
 }
 
-/// The first line that would have a preprocessor read another file, in whichever dialect.
-pub(crate) fn first_inclusion(text: &str) -> Option<usize> {
+/// The first line that would have a preprocessor read another file, in whichever dialect. In CUDA,
+/// the compiler's own headers do not count.
+pub(crate) fn first_inclusion(text: &str, language: Option<Language>) -> Option<usize> {
     let text = text.replace("??/", "\\").replace("??=", "#").replace("%:", "#");
     let includes = |line: &lex::Line<'_>| {
-        let name = line.directive().map(|directive| directive.name).unwrap_or_default();
-        ["include", "include_next", "import", "embed"].contains(&name.as_str())
+        let Some(lex::Directive { name, rest }) = line.directive() else { return false };
+        let header = rest.strip_prefix('<').and_then(|rest| rest.strip_suffix('>'));
+        let is_compilers = language == Some(Language::Cuda)
+            && name == "include"
+            && header.is_some_and(includes::may_be_compilers);
+        ["include", "include_next", "import", "embed"].contains(&name.as_str()) && !is_compilers
     };
     let first = |dialect| lex::lines(&text, dialect).find(includes).map(|line| line.number);
     first(lex::Dialect::C).or_else(|| first(lex::Dialect::Wgsl))
@@ -119,7 +124,8 @@ fn assemble(kernel: &Kernel, assembly: &mut Assembly<'_>) -> Result<Code, Source
     let file = assembly.open(path).map_err(whole_file)?;
     match kernel.language {
         Language::Wgsl => wgsl::preprocess(assembly, &file, &kernel.defines)?,
-        _ => splice::splice(assembly, &file, &kernel.defines)?,
+        Language::Ptx => assembly.push(&file.text, (file.index, 1))?,
+        _ => splice::splice(assembly, &file, kernel)?,
     }
     Ok(Code::Text(std::mem::take(&mut assembly.text)))
 }

@@ -28,6 +28,7 @@ pub use self::serve::serve_if_worker;
 pub(crate) use self::stop::NoAnswer;
 use self::stop::{Cause, Death};
 use crate::backend::{Backend, ENVIRONMENT};
+use crate::case::Shape;
 use crate::clock::{Event, Phase};
 use crate::error::{Error, Result};
 use crate::ggml;
@@ -245,8 +246,13 @@ impl Worker {
         };
         self.kill();
         let cause = if self.heartbeat.has_panicked() { Cause::Panicked } else { cause };
-        let (phase, shape) = (self.heartbeat.state().1, self.heartbeat.shape().map(Box::new));
+        let (phase, shape) = (self.heartbeat.state().1, self.last_shape());
         Err(NoAnswer::Died(Death { cause, phase, log: self.log.take(), shape }))
+    }
+
+    /// The shape of the last launch that it started.
+    pub fn last_shape(&self) -> Option<Box<Shape>> {
+        self.heartbeat.shape().map(Box::new)
     }
 
     /// Waits for a line. The lines end when the worker does, even if a program that it started, or

@@ -113,7 +113,7 @@ fn only_its_own_module_names_an_operation() {
 #[test]
 fn only_the_table_names_a_backend() {
     for (path, code) in sources("harness/src").into_iter().filter(|(path, _)| path != "backend") {
-        for name in ["Backend::Wgpu", "Backend::Vulkan", "Backend::Opencl"] {
+        for name in ["Backend::Wgpu", "Backend::Vulkan", "Backend::Opencl", "Backend::Cuda"] {
             assert!(!code.contains(name), "{} has {name}", path.display());
         }
     }

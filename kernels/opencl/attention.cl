@@ -80,6 +80,6 @@ kernel void attention(global const uchar *k, global const uchar *v, global const
     if (col < v_cols) {
         dst += ((sequence * get_num_groups(1) + query) * get_num_groups(0) + head) * v_cols;
         // The heaviest key weighs 1. A query without any key gets zeros.
-        vstore8((float8)(low, high) / max(total, 1.0f), lane, dst);
+        vstore8(make_float8(low, high) / max(total, 1.0f), lane, dst);
     }
 }

@@ -11,12 +11,12 @@ float4 entry_of_8(codebook book, uint entry, uint i) {
 
 // Four entries of one value each.
 float4 look_up(codebook book, uint4 q) {
-    return convert_float4((char4)(book[q.x], book[q.y], book[q.z], book[q.w]));
+    return convert_float4(make_char4(book[q.x], book[q.y], book[q.z], book[q.w]));
 }
 
 // 1 or -1 for elements i to i + 3, from a mask in which each of eight elements has a bit.
 float4 signs(uint mask, uint i) {
-    return 1.0f - 2.0f * convert_float4(((uint4)(mask >> (i % 8)) >> (uint4)(0, 1, 2, 3)) & 1u);
+    return 1.0f - 2.0f * convert_float4(((uint4)(mask >> (i % 8)) >> make_uint4(0, 1, 2, 3)) & 1u);
 }
 
 // The same from a 7-bit code. The eighth bit makes the number of negative elements even.

@@ -19,7 +19,7 @@ float number(floats x, uint i) {
 
 // Numbers i to i + 3.
 float4 numbers(floats x, uint i) {
-    return (float4)(number(x, i), number(x, i + 1), number(x, i + 2), number(x, i + 3));
+    return make_float4(number(x, i), number(x, i + 1), number(x, i + 2), number(x, i + 3));
 }
 
 // The first number of the largest magnitude, with its sign.
@@ -37,7 +37,7 @@ float2 bounds(floats x) {
     float2 found = number(x, 0);
     for (uint i = 1; i < BLOCK_LEN; i++) {
         float next = number(x, i);
-        found = (float2)(min(found.x, next), max(found.y, next));
+        found = make_float2(min(found.x, next), max(found.y, next));
     }
     return found;
 }
@@ -58,7 +58,7 @@ float sum_of(float4 v) {
 
 // The lowest `width` bits of four codes, one after another.
 uint pack(uint4 q, uint width) {
-    uint4 placed = (q & ((1u << width) - 1)) << ((uint4)(0, 1, 2, 3) * width);
+    uint4 placed = (q & ((1u << width) - 1)) << (make_uint4(0, 1, 2, 3) * width);
     return placed.x | placed.y | placed.z | placed.w;
 }
 

@@ -1,5 +1,16 @@
 // Reads the fields of blocks, which need not be aligned. The device is little-endian.
 
+// The CUDA kernels include these files too, and C++ would read `(uint2)(a, b)` as a cast of `b`.
+// For their sake too, `local` declares memory and `__local` qualifies a pointer.
+#ifndef __CUDACC__
+#define make_char4 (char4)
+#define make_uint2 (uint2)
+#define make_uint4 (uint4)
+#define make_float2 (float2)
+#define make_float4 (float4)
+#define make_float8 (float8)
+#endif
+
 typedef global const uchar *bytes;
 // One signed byte for each value.
 typedef global const char *codebook;
@@ -33,7 +44,7 @@ uint bits(bytes field, uint first, uint width) {
 // Items i to i + 3 of a field whose items, of one or two bits, follow one another.
 uint4 consecutive(bytes field, uint i, uint width) {
     uint items = bits(field, i * width, 4 * width);
-    return ((uint4)(items) >> ((uint4)(0, 1, 2, 3) * width)) & ((1u << width) - 1);
+    return ((uint4)(items) >> (make_uint4(0, 1, 2, 3) * width)) & ((1u << width) - 1);
 }
 
 // Items i to i + 3 of a field whose items are dealt across runs of bytes: the first `run` items

@@ -8,10 +8,10 @@ kernel void mat_mul(global const uchar *src, global const float *x, global float
                     ulong src_offset, ulong src_stride1, ulong src_stride2,
                     ulong x_stride1, ulong x_stride2) {
     local Tile tile;
-    uint2 first = (uint2)(get_group_id(0), get_group_id(1)) * TILE;
+    uint2 first = make_uint2(get_group_id(0), get_group_id(1)) * TILE;
     size_t batch = get_group_id(2);
     uint lane = get_local_id(0);
-    uint2 size = min((uint2)(rows, columns) - first, TILE);
+    uint2 size = min(make_uint2(rows, columns) - first, TILE);
     uint2 loaded = first + lane % TILE;
     src += src_offset + loaded.x * src_stride1 + batch / broadcast * src_stride2;
     x += loaded.y * x_stride1 + batch * x_stride2;

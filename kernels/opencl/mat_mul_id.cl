@@ -7,7 +7,7 @@ uint expert_of(global const uint *ids, uint used, uint stride, uint output) {
 
 // Fills `outputs` with the expert's uses from number `first` on. The lanes share the search, and
 // `found` is how often each met the expert in its stretch of `ids`.
-void find_uses(local uint *outputs, local uint *found, global const uint *ids, uint tokens,
+void find_uses(__local uint *outputs, __local uint *found, global const uint *ids, uint tokens,
                uint used, uint stride, uint lane, uint expert, uint first) {
     uint start = tokens * used * lane / TILE_LANES;
     uint end = tokens * used * (lane + 1) / TILE_LANES;
@@ -47,13 +47,13 @@ kernel void mat_mul_id(global const uchar *src, global const float *x, global co
     // The column of `dst` for each column of the tile.
     local uint outputs[TILE];
     local uint found[TILE_LANES];
-    uint2 first = (uint2)(get_group_id(0), get_group_id(1)) * TILE;
+    uint2 first = make_uint2(get_group_id(0), get_group_id(1)) * TILE;
     uint expert = get_group_id(2);
     uint lane = get_local_id(0);
     if (first.y >= counts[expert]) {
         return;
     }
-    uint2 size = min((uint2)(rows, counts[expert]) - first, TILE);
+    uint2 size = min(make_uint2(rows, counts[expert]) - first, TILE);
     find_uses(outputs, found, ids, tokens, used, ids_stride1, lane, expert, first.y);
     uint loaded = outputs[lane % TILE % size.y];
     src += (first.x + lane % TILE) * src_stride1 + expert * src_stride2;

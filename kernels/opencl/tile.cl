@@ -15,12 +15,12 @@ typedef struct {
 
 // The first row and the first column of a lane's patch.
 uint2 patch_of(uint lane) {
-    return PATCH * (uint2)(lane % PATCHES, lane / PATCHES);
+    return PATCH * make_uint2(lane % PATCHES, lane / PATCHES);
 }
 
 // Adds a lane's patch of the product to `sums[column][row]`. `size` is how many of the tile's rows
 // and columns exist. The lane loads row and column `lane % TILE`, which are `src_row` and `x_column`.
-void multiply_tile(float sums[PATCH][PATCH], local Tile *tile, uint lane, uint2 size, uint cols,
+void multiply_tile(float sums[PATCH][PATCH], __local Tile *tile, uint lane, uint2 size, uint cols,
                    bytes src_row, global const float *x_column, codebook book) {
     uint line = lane % TILE;
     uint within = lane / TILE * SLICE_LEN;

@@ -1,8 +1,8 @@
-//! GGUF quantisation kernels in WGSL, GLSL and OpenCL C, with their manifests.
+//! GGUF quantisation kernels in WGSL, GLSL, OpenCL C and CUDA, with their manifests.
 
 /// Every kernel source and manifest as `(path, text)`, sorted by path.
 ///
-/// Paths are relative, use `/`, and start with `wgsl/`, `glsl/` or `opencl/`. Written out under one
+/// Paths are relative, use `/`, and start with `wgsl/`, `glsl/`, `opencl/` or `cuda/`. Written out under one
 /// folder, the files are ready for `qconform run`.
 ///
 /// ```

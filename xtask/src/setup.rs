@@ -18,6 +18,7 @@ use crate::util::{self, root, target_dir};
 /// The file that shows which version of the crate the installed ggml came from.
 const GGML_STAMP: &str = crate::ggml::CRATE.1;
 const POCL_VENDORS: &str = "pocl/etc/OpenCL/vendors";
+const CUDA_WHEELS: [&str; 2] = ["nvidia-cuda-nvrtc==13.0.88", "nvidia-cuda-runtime==13.0.96"];
 const SHADERC_PROGRAMS: &str = "shaderc/bin";
 
 /// What [`use_newer_drivers`] needs.
@@ -60,6 +61,7 @@ pub(crate) enum Need {
     Lavapipe26,
     Pocl7,
     Glslc2026,
+    Nvrtc,
     Ggml,
 }
 
@@ -71,12 +73,14 @@ enum Installer {
     Rustup,
     Npm,
     Pip,
+    /// A folder under `tools/`, and Python packages that are wanted only for their files.
+    Wheels(&'static str, &'static [&'static str]),
     /// A build of the published source.
     Ggml,
 }
 
 impl Need {
-    pub const ALL: [Self; 20] = [
+    pub const ALL: [Self; 21] = [
         Self::Vulkan,
         Self::OpenCl,
         Self::Glslc,
@@ -96,6 +100,7 @@ impl Need {
         Self::Lavapipe26,
         Self::Pocl7,
         Self::Glslc2026,
+        Self::Nvrtc,
         Self::Ggml,
     ];
 
@@ -122,7 +127,12 @@ impl Need {
             Self::Lavapipe26 => ("lavapipe 26", Conda("lavapipe", "mesa-lavapipe=26")),
             Self::Pocl7 => ("PoCL 7", Conda("pocl", "pocl-cpu=7.1")),
             Self::Glslc2026 => ("glslc 2026", Conda("shaderc", "shaderc=2026")),
+            Self::Nvrtc => ("NVRTC and CUDA's headers", Installer::Wheels("cuda", &CUDA_WHEELS)),
         }
+    }
+
+    pub fn is_from_conda(self) -> bool {
+        matches!(self.describe().1, Installer::Conda(..))
     }
 
     fn is_met(self) -> Result<bool> {
@@ -163,6 +173,7 @@ impl Need {
             Self::Lavapipe26 => lavapipe_26().is_some(),
             Self::Pocl7 => tools().join(POCL_VENDORS).join("pocl.icd").exists(),
             Self::Glslc2026 => tools().join(SHADERC_PROGRAMS).join("glslc").exists(),
+            Self::Nvrtc => tools().join("cuda/nvidia/cu13/lib/libnvrtc.so.13").exists(),
         })
     }
 }
@@ -177,7 +188,7 @@ pub(crate) fn require(needs: &[Need], install: bool) -> Result<()> {
     if missing.is_empty() {
         return Ok(());
     }
-    let (names, sources): (Vec<_>, Vec<_>) = missing.iter().map(|need| need.describe()).unzip();
+    let names = Vec::from_iter(missing.iter().map(|need| need.describe().0));
     let mut lines = vec![format!("this machine lacks {}", names.join(", "))];
     if !install {
         lines.push("Run the same command again with --install.".to_owned());
@@ -199,7 +210,7 @@ pub(crate) fn require(needs: &[Need], install: bool) -> Result<()> {
                 .to_owned(),
         );
     }
-    if conda().is_none() && sources.iter().any(|source| matches!(source, Installer::Conda(..))) {
+    if conda().is_none() && missing.iter().any(|need| need.is_from_conda()) {
         lines.push(
             "actionlint and the newer drivers and compilers come from conda-forge: put micromamba, \
              mamba or conda on PATH for --install to use."
@@ -289,6 +300,18 @@ fn install_locally(source: &Installer) -> Result<()> {
             engine::configure(&crate::ggml::source()?, &folder, &[])?;
             engine::install(&folder, &ggml())?;
             Ok(fs::write(ggml().join(GGML_STAMP), "")?)
+        }
+        Installer::Wheels(folder, packages) => {
+            let mut pip = tool("python");
+            pip.args([
+                "-m",
+                "pip",
+                "install",
+                "--quiet",
+                "--disable-pip-version-check",
+                "--upgrade",
+            ]);
+            util::run(pip.args(["--no-deps", "--target"]).arg(tools().join(folder)).args(*packages))
         }
         Installer::Pip => {
             let stamp = Stamp::python();

@@ -119,6 +119,11 @@ pub(super) fn abouts<H>(found: Vec<Found<H>>) -> Vec<About> {
     arrange(found).into_iter().map(|device| device.about).collect()
 }
 
+/// For a backend whose compiler is not the driver's.
+pub(super) fn compiled_by(abouts: Vec<About>, compiler: &str) -> Vec<About> {
+    abouts.into_iter().map(|about| About { compiler: compiler.into(), ..about }).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

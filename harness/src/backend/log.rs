@@ -10,19 +10,27 @@ pub(super) fn place(source: &Source, line: usize) -> String {
 
 /// Rewrites every `name:LINE` in a log, and every other `name` as the kernel's file.
 pub(super) fn relocate(log: &str, name: &str, source: &Source) -> String {
-    let mut parts = log.trim().split(name);
-    let mut relocated = parts.next().unwrap_or_default().to_owned();
+    let placed = |line, rest: &str| Some(place(source, line) + rest);
+    let log = renumber(log.trim(), &format!("{name}:"), placed);
+    log.replace(name, &source.files[0].display().to_string())
+}
+
+/// Rewrites each `before` that a number follows. `write` gets the number and the text up to the next
+/// `before`, and gives what stands for all three, or `None` to leave them.
+pub(super) fn renumber(
+    log: &str,
+    before: &str,
+    write: impl Fn(usize, &str) -> Option<String>,
+) -> String {
+    let mut parts = log.split(before);
+    let mut renumbered = parts.next().unwrap_or_default().to_owned();
     for part in parts {
-        let numbered = part.strip_prefix(':').and_then(|after| {
-            let rest = after.trim_start_matches(|c: char| c.is_ascii_digit());
-            Some((after[..after.len() - rest.len()].parse().ok()?, rest))
-        });
-        relocated += &match numbered {
-            Some((line, rest)) => place(source, line) + rest,
-            None => format!("{}{part}", source.files[0].display()),
-        };
+        let rest = part.trim_start_matches(|c: char| c.is_ascii_digit());
+        let written =
+            part[..part.len() - rest.len()].parse().ok().and_then(|line| write(line, rest));
+        renumbered += &written.unwrap_or_else(|| format!("{before}{part}"));
     }
-    relocated
+    renumbered
 }
 
 /// The words of a caught panic.

@@ -122,6 +122,7 @@ impl Opencl {
             subgroup,
             is_gpu,
             image_pixels,
+            dynamic_workgroup_bytes: None,
             abilities: vec![
                 ("subgroup sizes", subgroups),
                 (

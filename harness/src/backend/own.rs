@@ -10,6 +10,8 @@ use crate::source::{Code, Kernel, Language, Source};
 pub(crate) struct OwnKernel<'a> {
     pub wgsl: &'a str,
     pub opencl: &'a str,
+    /// `None` for a probe of what only software drivers get wrong.
+    pub ptx: Option<&'a str>,
 }
 
 impl OwnKernel<'_> {
@@ -22,6 +24,10 @@ impl OwnKernel<'_> {
         let code = match language {
             Language::Spirv => Code::Spirv(vulkan::from_wgsl(self.wgsl)),
             Language::OpenclC => Code::Text(self.opencl.into()),
+            Language::Ptx => {
+                let absent = || Failure::Unsupported("this kernel has no form in PTX".into());
+                Code::Text(self.ptx.ok_or_else(absent)?.into())
+            }
             _ => Code::Text(self.wgsl.into()),
         };
         build_code(device, language, code)

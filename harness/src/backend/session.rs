@@ -176,6 +176,7 @@ impl<D: Driver> Device for Session<D> {
             kernel.subgroup,
             &kernel.float_controls,
             &kernel.images,
+            &kernel.parameters,
         );
         let built = self.built.get_or_make(&key, || self.build_anew(build))?;
         Ok(Box::new(Ready { session: self, built }))

@@ -1,4 +1,4 @@
-//! Tests of the three device backends on real drivers, and what they share.
+//! Tests of the backends on real drivers, and what they share.
 
 mod building;
 mod large;
@@ -12,6 +12,13 @@ use std::process::Command;
 use super::{Backend, Build, Device, Failure, Interface, Number, Program};
 
 use crate::source::{Code, Kernel, Source};
+
+impl Backend {
+    /// Those that can be tested on a machine without a GPU.
+    pub fn with_software_drivers() -> [Self; 3] {
+        [Self::Wgpu, Self::Vulkan, Self::Opencl]
+    }
+}
 
 /// A kernel whose first two lines come from `kernel`, and the rest from `included`.
 struct Sample {
@@ -97,4 +104,4 @@ macro_rules! assert_fails {
         }
     };
 }
-use assert_fails;
+pub(super) use assert_fails;

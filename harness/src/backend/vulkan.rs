@@ -50,6 +50,7 @@ impl Vulkan {
             subgroup: Some(gpu.features.subgroups.usual),
             is_gpu: properties.device_type != vk::PhysicalDeviceType::CPU,
             image_pixels: 0,
+            dynamic_workgroup_bytes: None,
             abilities: gpu.features.abilities(),
         };
         Ok(Self { gpu: Arc::new(gpu), limits })

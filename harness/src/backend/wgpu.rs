@@ -115,6 +115,7 @@ impl Wgpu {
             subgroup: subgroup_size(&info),
             is_gpu,
             image_pixels: 0,
+            dynamic_workgroup_bytes: None,
             abilities: vec![
                 (
                     "subgroup sizes",

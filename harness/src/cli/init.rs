@@ -19,7 +19,7 @@ use crate::source::Kernel;
 /// Write a commented manifest beside a kernel, from its bindings and scalars
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// A .wgsl, .comp, .glsl, .spv or .cl file
+    /// A .wgsl, .comp, .glsl, .spv, .cl, .cu or .ptx file
     #[arg(required_unless_present = "schema")]
     kernel: Option<PathBuf>,
     /// The scheme that the kernel reads [default: guessed from its name]
@@ -34,7 +34,7 @@ pub(super) struct Args {
     /// A macro that the kernel needs to build
     #[arg(long, short = 'D', value_name = "NAME[=VALUE]")]
     define: Vec<String>,
-    /// An option for glslc or the OpenCL compiler
+    /// An option for glslc, NVRTC or the OpenCL compiler
     #[arg(long, value_name = "OPTION", allow_hyphen_values = true)]
     option: Vec<String>,
     /// A folder of included files

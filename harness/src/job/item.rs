@@ -47,7 +47,7 @@ pub(crate) enum Item {
     /// The buffer that holds the scalars.
     Params,
     Unused,
-    /// Bytes of OpenCL local memory.
+    /// Bytes of OpenCL's local memory, or of CUDA's dynamic shared memory.
     Local(Formula),
 }
 

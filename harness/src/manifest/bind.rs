@@ -385,7 +385,7 @@ fn misfit(item: &Item, op: Op, takes_pointers: bool) -> Option<String> {
         Item::Plane { of, .. } => op.spec(*of).is_some_and(|spec| spec.holds == Holds::Blocks),
         Item::Scales { .. } | Item::Mins { .. } => yields_groups,
         Item::Counts => op.holding(Holds::Experts).is_some(),
-        Item::Local(_) if !takes_pointers => return Some("is for OpenCL only".into()),
+        Item::Local(_) if !takes_pointers => return Some("is for OpenCL and CUDA only".into()),
         Item::Activations { .. }
         | Item::Named { .. }
         | Item::Table(_)

@@ -44,19 +44,21 @@ pub(super) const KEYS: &[Key<Kernel>] = &[
     Key {
         read: defines,
         write: |kernel, _| items(kernel.defines.iter().map(|define| literal(define))),
-        refused_by: &[Language::Spirv],
+        refused_by: &[Language::Spirv, Language::Ptx],
         ..Key::new("defines", "Macros, as NAME or NAME=VALUE", || one_or_more(text()))
     },
     Key {
         read: options,
         write: |kernel, _| items(kernel.options.iter().cloned()),
-        refused_by: &[Language::Wgsl, Language::Spirv],
-        ..Key::new("options", "Options for glslc or the OpenCL compiler", || one_or_more(text()))
+        refused_by: &[Language::Wgsl, Language::Spirv, Language::Ptx],
+        ..Key::new("options", "Options for glslc, NVRTC or the OpenCL compiler", || {
+            one_or_more(text())
+        })
     },
     Key {
         read: spec,
         write: |kernel, _| scalars::written(&kernel.spec),
-        refused_by: &[Language::OpenclC],
+        refused_by: &[Language::OpenclC, Language::Cuda, Language::Ptx],
         ..Key::new("spec", "Specialisation constants by id, or overrides by name", settings)
     },
     // The scope holds its value, since other keys' formulas can use it.
@@ -79,7 +81,7 @@ pub(super) const KEYS: &[Key<Kernel>] = &[
                 FLOAT_WIDTHS.into_iter().filter_map(|(name, width)| Some((name, modes(width)?))),
             )
         },
-        refused_by: &[Language::Wgsl, Language::OpenclC],
+        refused_by: &[Language::Wgsl, Language::OpenclC, Language::Cuda, Language::Ptx],
         ..Key::new("float_controls", "Vulkan execution modes, by float type", || {
             let modes = one_or_more(words(FLOAT_MODES.map(|(name, _)| name)));
             any([object(FLOAT_WIDTHS.map(|(name, _)| (name, modes.clone()))), modes])
@@ -88,10 +90,28 @@ pub(super) const KEYS: &[Key<Kernel>] = &[
     Key {
         read: images,
         write: |kernel, _| entries(kernel.images.iter().map(|(name, pixel)| (name, pixel.name()))),
-        refused_by: &[Language::Wgsl, Language::Glsl, Language::Spirv],
+        refused_by: &[
+            Language::Wgsl,
+            Language::Glsl,
+            Language::Spirv,
+            Language::Cuda,
+            Language::Ptx,
+        ],
         ..Key::new("images", "The pixel of each image argument, by its name", || {
             table(words(Pixel::all().map(Pixel::name)))
         })
+    },
+    Key {
+        read: |given, kernel| given.node.text().map(|list| kernel.parameters = Some(list.into())),
+        write: |kernel, _| kernel.parameters.clone().map(Into::into),
+        refused_by: &[
+            Language::Wgsl,
+            Language::Glsl,
+            Language::Spirv,
+            Language::OpenclC,
+            Language::Cuda,
+        ],
+        ..Key::new("parameters", "The parameter list that a PTX kernel has in its source", text)
     },
 ];
 

@@ -112,7 +112,7 @@ pub(super) const KEYS: &[Key<Call>] = &[
     Key {
         read: |given, call| sizes(given).map(|sizes| call.local = Some(given.node.placed(sizes))),
         write: |call, _| written(&call.local.as_ref()?.value),
-        ..Key::new("local", "The OpenCL local size", sizes_schema)
+        ..Key::new("local", "The local size in OpenCL, or the block size in CUDA", sizes_schema)
     },
     Key {
         read: output,

@@ -18,7 +18,7 @@ use qconform_reference::Scheme;
 pub(crate) use self::macros::lacking_macros;
 pub(crate) use self::search::{Score, search};
 use super::node::BLANK;
-use crate::backend::{BindingKind, Home, Interface, Scalar, ScalarKind};
+use crate::backend::{Backend, BindingKind, Home, Interface, Scalar, ScalarKind};
 use crate::case::Holds;
 use crate::op::{Op, Yields};
 use crate::source::Kernel;
@@ -48,7 +48,7 @@ enum Place {
     Grid,
     /// How many columns a workgroup takes.
     Columns,
-    /// The OpenCL local size.
+    /// The local size, in OpenCL and CUDA.
     Local,
     /// Whole lines about the operands, or none.
     Lines,
@@ -278,9 +278,10 @@ impl<'a> Draft<'a> {
             }
         }
         writeln!(f, "{}", grids::tidied(&grid))?;
+        let needs_local = Backend::of(self.kernel.language).properties().needs_local_size;
         match self.interface.local {
             Some([x, y, z]) => writeln!(f, "# The kernel's workgroup is {x} x {y} x {z}.")?,
-            None if grid.starts_with("groups") => {
+            None if needs_local || grid.starts_with("groups") => {
                 writeln!(f, "local = {} # A guess.", value(Place::Local))?
             }
             None => writeln!(f, "# local = 64 # If the host rounds the grid up to a local size.")?,

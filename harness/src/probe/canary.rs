@@ -16,6 +16,8 @@ pub(crate) fn remedy(language: Language) -> &'static str {
         Language::OpenclC => {
             "check that the driver works; PoCL needs `ld`, and room in its cache (POCL_CACHE_DIR)"
         }
+        Language::Cuda => "check that NVRTC works, and that nvidia-smi shows no error",
+        Language::Ptx => "check that nvidia-smi shows no error",
     }
 }
 
@@ -35,13 +37,26 @@ pub(crate) fn run(
              void main() {{ word = {number}u; }}"
         );
         backend::build_code(device, language, Code::Text(text))
+    } else if language == Language::Cuda {
+        let text = format!("__global__ void canary(unsigned *word) {{ *word = {number}u; }}");
+        backend::build_code(device, language, Code::Text(text))
     } else {
         let wgsl = &format!(
             "@group(0) @binding(0) var<storage, read_write> word: u32;
              @compute @workgroup_size(1) fn canary() {{ word = {number}u; }}"
         );
         let opencl = &format!("kernel void canary(global uint *word) {{ *word = {number}u; }}");
-        OwnKernel { wgsl, opencl }.build(device, Backend::of(language))
+        let ptx = &format!(
+            ".version 6.0
+             .target sm_50
+             .address_size 64
+             .visible .entry canary(.param .u64 word) {{
+                 .reg .u64 at;
+                 ld.param.u64 at, [word];
+                 st.u32 [at], {number};
+             }}"
+        );
+        OwnKernel { wgsl, opencl, ptx: Some(ptx) }.build(device, Backend::of(language))
     }?;
     on_built();
     let launch = Launch {

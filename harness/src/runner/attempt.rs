@@ -134,6 +134,9 @@ impl OpenWorker {
             }
         };
         let Checked { result, used } = &mut checked;
+        if result.verdict == Verdict::Crashed && kind.contains_faults() {
+            last_shape = last_shape.or(self.worker.last_shape());
+        }
         result.seconds = started.elapsed().as_secs_f64();
         result.log = format!("{}\n{printed}", result.log.trim_end()).trim_matches('\n').to_owned();
 
@@ -201,7 +204,7 @@ fn relaunch(
 ) {
     /// Each round of shrinking starts a worker.
     const ROUNDS: usize = 12;
-    // The interim result, and the shape in which the worker died, if it did.
+    // The interim result, and the shape in which the worker died or its kernel crashed.
     let ask = |shape: &Shape, aftermath, result: &JobRecord| {
         let Ok(mut worker) = IdleWorkers::default().open(task.job, &task.device) else {
             return (None, None);
@@ -216,12 +219,17 @@ fn relaunch(
         };
         let mut told = None;
         let answer =
-            worker.call::<()>(&request, &conditions.limits, conditions.cancelled, &mut |event| {
+            worker.call(&request, &conditions.limits, conditions.cancelled, &mut |event| {
                 if let Event::Interim(interim) = event {
                     told = Some(*interim);
                 }
             });
-        (told, if let Err(NoAnswer::Died(death)) = answer { death.shape } else { None })
+        let shape = match answer {
+            Ok((true, _)) => worker.last_shape(),
+            Err(NoAnswer::Died(death)) => death.shape,
+            _ => None,
+        };
+        (told, shape)
     };
     let Some(mut named) = ask(&shape, Aftermath::Name, result).0 else { return };
     // Each hang would take the whole time limit again.

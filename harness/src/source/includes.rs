@@ -35,6 +35,19 @@ pub(super) struct File {
 /// A file's index, and a line in it.
 pub(super) type At = (usize, usize);
 
+/// Whether a header's name can lead only to a file below the folders that a compiler searches.
+pub(super) fn may_be_compilers(name: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '.');
+    name.split('/').all(|part| !matches!(part, "" | "..") && part.chars().all(is_plain))
+}
+
+pub(super) fn not_found(name: &str) -> String {
+    format!(
+        "cannot find the included file {name}; name its folder with --include, or with the key \
+         include of the manifest"
+    )
+}
+
 impl<'a> Assembly<'a> {
     pub fn new(folders: &'a [PathBuf]) -> Self {
         Self {
@@ -74,6 +87,18 @@ impl<'a> Assembly<'a> {
 
     /// Opens what `#include operand` means in the file `from`.
     pub fn find(&mut self, operand: &str, from: usize) -> Result<File, String> {
+        match self.locate(operand, from)? {
+            (_, Some(path)) => self.open(&path),
+            (name, None) => Err(not_found(name)),
+        }
+    }
+
+    /// The name in `operand`, and the file of that name if there is one.
+    pub fn locate<'o>(
+        &mut self,
+        operand: &'o str,
+        from: usize,
+    ) -> Result<(&'o str, Option<PathBuf>), String> {
         let between = |open, close| Some(operand.strip_prefix(open)?.split_once(close)?.0);
         let mut folders: Vec<_> = self.folders.iter().map(PathBuf::as_path).collect();
         let beside = self.paths[from].parent().unwrap_or(Path::new(""));
@@ -88,13 +113,10 @@ impl<'a> Assembly<'a> {
         };
         let candidates: Vec<_> = folders.iter().map(|folder| folder.join(name)).collect();
         if let Some(path) = candidates.iter().find(|path| path.is_file()) {
-            return self.open(path);
+            return Ok((name, Some(path.clone())));
         }
         self.missing.extend(candidates);
-        Err(format!(
-            "cannot find the included file {name}; name its folder with --include, or with the \
-             key include of the manifest"
-        ))
+        Ok((name, None))
     }
 
     /// Accounts for going through `file` once more, on behalf of the line `at`.

@@ -24,6 +24,8 @@ pub(crate) struct Kernel {
     pub float_controls: Vec<FloatControl>,
     /// The pixel of each OpenCL image argument, by the argument's name.
     pub images: BTreeMap<String, Pixel>,
+    /// The parameter list that a PTX kernel has in its source.
+    pub parameters: Option<String>,
 }
 
 impl Kernel {
@@ -40,6 +42,7 @@ impl Kernel {
             subgroup: None,
             float_controls: Vec::new(),
             images: BTreeMap::new(),
+            parameters: None,
         }
     }
 }
@@ -106,6 +109,8 @@ pub(crate) enum Language {
     Glsl,
     Spirv,
     OpenclC,
+    Cuda,
+    Ptx,
 }
 
 impl Language {
@@ -116,6 +121,8 @@ impl Language {
             "comp" | "glsl" => Some(Self::Glsl),
             "spv" => Some(Self::Spirv),
             "cl" => Some(Self::OpenclC),
+            "cu" => Some(Self::Cuda),
+            "ptx" => Some(Self::Ptx),
             _ => None,
         }
     }
@@ -126,6 +133,8 @@ impl Language {
             Self::Glsl => "GLSL",
             Self::Spirv => "SPIR-V",
             Self::OpenclC => "OpenCL",
+            Self::Cuda => "CUDA",
+            Self::Ptx => "PTX",
         }
     }
 }

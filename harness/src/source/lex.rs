@@ -3,7 +3,7 @@
 /// The languages differ in their comments and quotes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Dialect {
-    /// GLSL and OpenCL C.
+    /// GLSL, OpenCL C and CUDA.
     C,
     /// Block comments nest, and a backslash does not extend a line comment.
     Wgsl,

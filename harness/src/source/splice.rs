@@ -1,14 +1,15 @@
-//! Splices includes into GLSL and OpenCL C.
+//! Splices includes into GLSL, OpenCL C and CUDA.
 //!
 //! Only the compiler knows which branches are active, since conditions may ask about the device. So
-//! every include is spliced, and one that cannot be becomes an `#error` in its place.
+//! every include is spliced, and one that cannot be becomes an `#error` in its place. CUDA has
+//! headers of its own, so there a file that is not found is left for the compiler.
 
 use std::collections::{HashMap, HashSet};
 
-use super::SourceError;
-use super::includes::{Assembly, At, File, MAX_DEPTH};
+use super::includes::{Assembly, At, File, MAX_DEPTH, may_be_compilers, not_found};
 use super::lex::{self, Dialect, Directive};
 use super::macros::Macros;
+use super::{Kernel, Language, SourceError};
 
 /// How often a file without a guard may be open at once. Some include themselves on purpose, under
 /// a condition, to stamp out a function for a second type.
@@ -17,16 +18,19 @@ const MAX_REENTRIES: usize = 3;
 pub(super) fn splice(
     assembly: &mut Assembly<'_>,
     file: &File,
-    defines: &[String],
+    kernel: &Kernel,
 ) -> Result<(), SourceError> {
+    let (defines, has_headers) = (&kernel.defines, kernel.language == Language::Cuda);
     let macros = Macros::new(defines);
     let given = defines.iter().map(|define| lex::split_name(define).0.to_owned()).collect();
     let (stack, doubtful, shut) = Default::default();
-    Splicer { assembly, macros, given, doubtful, stack, shut }.file(file, true)
+    Splicer { assembly, has_headers, macros, given, doubtful, stack, shut }.file(file, true)
 }
 
 struct Splicer<'a, 'b> {
     assembly: &'a mut Assembly<'b>,
+    /// Whether the compiler has headers of its own.
+    has_headers: bool,
     /// Serve only `#include MACRO`, and to notice those that expand without end.
     macros: Macros,
     /// Macros from `defines`. The source can only hold a default for these.
@@ -37,6 +41,15 @@ struct Splicer<'a, 'b> {
     /// Files that are sure to add nothing if included now. Passing over them ends mutual includes,
     /// and keeps a web of guarded headers from growing exponentially.
     shut: HashMap<usize, Guard>,
+}
+
+/// What an include stands for.
+enum Included {
+    File(File),
+    /// A header of the compiler, by its name.
+    Compilers(String),
+    /// A file that would add nothing.
+    Nothing,
 }
 
 /// What keeps a file from being read twice.
@@ -107,8 +120,9 @@ impl Splicer<'_, '_> {
 
     fn include(&mut self, operand: &str, at: At, certain: bool) -> Result<(), SourceError> {
         match self.resolve(operand, at.0) {
-            Ok(None) => Ok(()),
-            Ok(Some(file)) => {
+            Ok(Included::Nothing) => Ok(()),
+            Ok(Included::Compilers(name)) => self.assembly.push(&format!("#include <{name}>"), at),
+            Ok(Included::File(file)) => {
                 self.assembly.enter(&file, at)?;
                 self.file(&file, certain)
             }
@@ -125,8 +139,7 @@ impl Splicer<'_, '_> {
         self.assembly.push(&format!("#error \"{cause}\""), at)
     }
 
-    /// The file to splice, or `None` if it would add nothing.
-    fn resolve(&mut self, operand: &str, from: usize) -> Result<Option<File>, String> {
+    fn resolve(&mut self, operand: &str, from: usize) -> Result<Included, String> {
         let mut operand = operand.to_owned();
         if !operand.starts_with(['"', '<']) {
             let mut name = operand.as_str();
@@ -140,15 +153,21 @@ impl Splicer<'_, '_> {
             }
             operand = self.macros.expand(&operand)?;
         }
-        let file = self.assembly.find(operand.trim(), from)?;
+        let file = match self.assembly.locate(operand.trim(), from)? {
+            (_, Some(path)) => self.assembly.open(&path)?,
+            (name, None) if self.has_headers && may_be_compilers(name) => {
+                return Ok(Included::Compilers(name.to_owned()));
+            }
+            (name, None) => return Err(not_found(name)),
+        };
         if self.shut.contains_key(&file.index) {
-            return Ok(None);
+            return Ok(Included::Nothing);
         }
         let entries = self.stack.iter().filter(|&&open| open == file.index).count();
         if entries == MAX_REENTRIES || self.stack.len() == MAX_DEPTH {
             return Err(self.assembly.too_deep(&self.stack, file.index));
         }
-        Ok(Some(file))
+        Ok(Included::File(file))
     }
 
     fn define(&mut self, definition: &str, certain: bool) {

@@ -57,6 +57,21 @@ fn compiled(kernel: &Kernel) -> Result<String, String> {
     cpp(&path, &kernel.defines)
 }
 
+#[test]
+fn in_cuda_only_headers_below_the_compilers_own_folders_are_left_to_it() {
+    let main = "#include \"own.cuh\"\n#include \"cuda_fp16.h\"\n#include<cuda/std/array>";
+    let (_folder, kernel) = saved(&[("main.cu", main), ("own.cuh", "own")], &[]);
+    let source = Source::load(&kernel).unwrap();
+    assert_eq!(text(&source), "own\n#include <cuda_fp16.h>\n#include <cuda/std/array>\n");
+    assert_eq!(first_inclusion(text(&source), Some(Language::Cuda)), None);
+    assert_eq!(first_inclusion(text(&source), Some(Language::OpenclC)), Some(2));
+    for outside in ["<../gone.h>", "</gone.h>", "\"a/../../gone.h\"", "MACRO"] {
+        let main = format!("#include {outside}");
+        assert!(Source::load(&saved(&[("main.cu", &main)], &[]).1).is_err(), "{outside}");
+        assert_eq!(first_inclusion(&main, Some(Language::Cuda)), Some(1), "{outside}");
+    }
+}
+
 /// Checks both routes. An expected error is given by a part of its message.
 #[track_caller]
 fn check(main: &str, others: &[(&str, &str)], defines: &[&str], expected: Result<&str, &str>) {

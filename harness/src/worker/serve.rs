@@ -140,7 +140,7 @@ impl Server {
                 Request::Relaunch { job, device: record, settings, result, shape, aftermath },
                 open,
             ) => {
-                checker::relaunch(
+                let has_crashed = checker::relaunch(
                     &job,
                     open.as_ref(),
                     &record,
@@ -149,7 +149,7 @@ impl Server {
                     (*shape, aftermath),
                     &on_event,
                 );
-                self.answer(Ok(()));
+                self.answer(Ok(has_crashed));
             }
             (Request::Trial(job), open) => {
                 self.answer(Ok(trial::score(&job, open.as_ref(), &on_event)))

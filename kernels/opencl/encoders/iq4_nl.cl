@@ -19,7 +19,7 @@ uint4 nearest(codebook book, float4 t) {
 float2 fit(codebook book, float4 t, uint4 q) {
     float4 level = look_up(book, q);
     float4 weighted = t * t * level;
-    return (float2)(sum_of(weighted * t), sum_of(weighted * level));
+    return make_float2(sum_of(weighted * t), sum_of(weighted * level));
 }
 
 void encode(global uchar *block, floats x, codebook book) {

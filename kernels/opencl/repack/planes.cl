@@ -39,7 +39,7 @@ uint unshuffled(bytes field, uint k, uint width, uint run) {
     uint count = 32 / width;
     uint word = 0;
     for (uint i = 0; i < count; i += 4) {
-        uint4 q = stripe(field, k * count + i, width, run) << ((i + (uint4)(0, 1, 2, 3)) * width);
+        uint4 q = stripe(field, k * count + i, width, run) << ((i + make_uint4(0, 1, 2, 3)) * width);
         word |= q.x | q.y | q.z | q.w;
     }
     return word;
@@ -56,7 +56,7 @@ uchar4 shuffled(global const uint *plane, place at, uint pieces, uint k, uint wi
     for (uint shift = 0; shift < 8; shift += width) {
         uint bit = start + shift * run;
         uint4 items = plane[piece(at, pieces, bit / 32)] >> (bit % 32);
-        stored |= ((items >> ((uint4)(0, 1, 2, 3) * width)) & ((1u << width) - 1)) << shift;
+        stored |= ((items >> (make_uint4(0, 1, 2, 3) * width)) & ((1u << width) - 1)) << shift;
     }
     return convert_uchar4(stored);
 }

@@ -17,6 +17,31 @@ pub(super) struct Scope {
 
 /// Whether every snapshot matches. Each that does not gets a `.snap.new` beside it.
 pub(super) fn check(run: &Run, scope: Scope, folder: &Path) -> Result<bool> {
+    let [others, cuda] = split_off_cuda(run);
+    let mut matched = others.results.is_empty() || check_own(&others, scope, folder)?;
+    if !cuda.results.is_empty() {
+        println!("The CUDA kernels have the OpenCL kernels' source, and so their snapshots.");
+        matched &= check_own(&cuda, scope, folder)?;
+    }
+    Ok(matched)
+}
+
+/// The run without CUDA, and its CUDA jobs under the names that they have in OpenCL.
+fn split_off_cuda(run: &Run) -> [Run; 2] {
+    let mut parts = [run.clone(), run.clone()];
+    for (part, is_cuda) in parts.iter_mut().zip([false, true]) {
+        part.results.retain(|job| (job.backend == "cuda") == is_cuda);
+        part.devices.retain(|device| (device.backend == "cuda") == is_cuda);
+    }
+    parts[1].devices.iter_mut().for_each(|device| device.backend = "opencl".into());
+    for job in &mut parts[1].results {
+        job.backend = "opencl".into();
+        job.id = job.id.replacen("cuda/", "opencl/", 1).replacen(".cu", ".cl", 1);
+    }
+    parts
+}
+
+fn check_own(run: &Run, scope: Scope, folder: &Path) -> Result<bool> {
     let mut pairs: BTreeSet<(String, String)> =
         run.results.iter().map(|job| (job.backend.clone(), job.op.clone())).collect();
     if scope.every_op && scope.every_job {
@@ -129,6 +154,18 @@ mod tests {
         assert_eq!(text(&[("a", Verdict::Exact, "2")], WHOLE), "a  pass  in 1  out 2");
         let jobs = [("a", Verdict::Exact, "2"), ("b", Verdict::Unsupported, "")];
         assert_eq!(text(&jobs, WHOLE), STORED);
+    }
+
+    #[test]
+    fn a_cuda_job_is_held_against_the_line_of_its_opencl_twin() {
+        let folder = tempfile::tempdir().unwrap();
+        let snapshot = "---\nsource: test\n---\nopencl/dequant/k.cl/q4_0  pass  in 1  out 2\n";
+        fs::write(folder.path().join("opencl-dequant.snap"), snapshot).unwrap();
+        for (output, is_same) in [("2", true), ("3", false)] {
+            let mut run = run(&[("cuda/dequant/k.cu/q4_0", Verdict::Exact, output)]);
+            run.results[0].backend = "cuda".into();
+            assert_eq!(check(&run, WHOLE, folder.path()).unwrap(), is_same);
+        }
     }
 
     #[test]

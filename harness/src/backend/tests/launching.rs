@@ -154,7 +154,7 @@ fn vulkan_is_clean_under_the_validation_layers() {
 
 #[test]
 fn a_launch_past_a_limit_is_unsupported() {
-    for backend in Backend::all() {
+    for backend in Backend::with_software_drivers() {
         let device = open(backend, 0).unwrap();
         let program = adder(backend).build(&*device).unwrap();
         let run = |bytes: u64, groups: u64| {

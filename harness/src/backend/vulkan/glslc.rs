@@ -1,26 +1,15 @@
 //! Compiles GLSL by running `glslc`, and keeps the SPIR-V on disk.
-//!
-//! An entry of the cache is a checksum, the length of the log, the log and the SPIR-V. It appears
-//! by a rename, so runs at the same time see all of it or none. The cache is only a help: one that
-//! is damaged or cannot be written costs time and nothing else.
 
 use std::fs;
-use std::io::{self, Write};
-use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::time::Duration;
 
 use ash::vk;
-use xxhash_rust::xxh3::xxh3_64;
 
-use crate::backend::recent::digest;
+use crate::backend::stored::Stored;
 use crate::backend::{Failure, log};
-use crate::cache;
 use crate::process::child;
 use crate::source::Kernel;
 use crate::source::Source;
-
-const LIFETIME: Duration = Duration::from_hours(30 * 24);
 
 /// The compiler's name and version, or how to get it.
 pub(in crate::backend) fn version() -> String {
@@ -60,10 +49,9 @@ pub(super) fn compile(
 
     let failed = |error| Failure::Usage(format!("cannot run {}: {error}", glslc.display()));
     let stamp = fs::metadata(&glslc).map_err(failed)?;
-    let key = digest(&(&glslc, stamp.len(), stamp.modified().ok(), &args, text));
-    let entry = cache::folder("spirv-1").map(|folder| folder.join(format!("{key:032x}")));
+    let stored = Stored::new("spirv-1", &(&glslc, stamp.len(), stamp.modified().ok(), &args, text));
     let relocate = |log: &[u8]| log::relocate(&String::from_utf8_lossy(log), "<stdin>", source);
-    if let Some((log, spirv)) = entry.as_deref().and_then(load) {
+    if let Some((log, spirv)) = stored.load() {
         return Ok((spirv, relocate(&log)));
     }
 
@@ -83,9 +71,7 @@ pub(super) fn compile(
             return Err(Failure::Usage(words.trim_end().into()));
         }
     }
-    if let Some(entry) = entry {
-        store(&entry, &output.stderr, &output.stdout).ok();
-    }
+    stored.save(&output.stderr, &output.stdout);
     Ok((output.stdout, log))
 }
 
@@ -102,53 +88,4 @@ fn refusal(log: String) -> Failure {
         return Failure::Unsupported(format!("needs a newer version of SPIR-V; {remedy}\n{log}"));
     }
     Failure::Build(log)
-}
-
-fn load(entry: &Path) -> Option<(Vec<u8>, Vec<u8>)> {
-    let bytes = fs::read(entry).ok()?;
-    let (checksum, body) = bytes.split_first_chunk()?;
-    let (length, rest) = body.split_first_chunk()?;
-    let (log, spirv) = rest.split_at_checked(u64::from_le_bytes(*length) as usize)?;
-    (u64::from_le_bytes(*checksum) == xxh3_64(body)).then(|| (log.into(), spirv.into()))
-}
-
-fn store(entry: &Path, log: &[u8], spirv: &[u8]) -> io::Result<()> {
-    let folder = entry.parent().ok_or(io::ErrorKind::NotFound)?;
-    fs::create_dir_all(folder)?;
-    let body = [&(log.len() as u64).to_le_bytes(), log, spirv].concat();
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(&xxh3_64(&body).to_le_bytes())?;
-    file.write_all(&body)?;
-    file.persist(entry)?;
-    // Every edit of a kernel adds an entry, so old ones must go.
-    for old in fs::read_dir(folder)? {
-        let old = old?;
-        if old.metadata()?.modified()?.elapsed().is_ok_and(|age| age > LIFETIME) {
-            fs::remove_file(old.path())?;
-        }
-    }
-    Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_entry_is_read_back_unless_it_is_damaged() {
-        let folder = tempfile::tempdir().unwrap();
-        let entry = folder.path().join("entry");
-        store(&entry, b"warning", b"code").unwrap();
-        assert_eq!(load(&entry), Some((b"warning".into(), b"code".into())));
-
-        let whole = fs::read(&entry).unwrap();
-        for at in 0..whole.len() {
-            let mut flipped = whole.clone();
-            flipped[at] ^= 1;
-            for damaged in [&flipped, &whole[..at]] {
-                fs::write(&entry, damaged).unwrap();
-                assert_eq!(load(&entry), None);
-            }
-        }
-    }
 }

@@ -16,7 +16,8 @@ const SHOWN: usize = 8;
 pub(crate) fn lacking_macros(kernel: &Kernel, log: &str) -> Option<String> {
     let texts =
         source::dependencies(kernel).into_iter().filter_map(|path| file::read_text(&path).ok());
-    let texts: Vec<_> = texts.filter(|_| kernel.language != Language::Spirv).collect();
+    let texts: Vec<_> =
+        texts.filter(|_| !matches!(kernel.language, Language::Spirv | Language::Ptx)).collect();
     let mut defined = BTreeSet::from_iter(
         kernel.defines.iter().map(|define| source::leading_name(define).to_owned()),
     );

@@ -19,9 +19,13 @@ pub(super) fn validate(
         InputError::new(message, call.bind.place.as_ref())
             .help(format!("`{}` declares these bindings: {declared}", interface.entry))
     };
-    if Backend::of(kernel.language).properties().takes_pointers
-        && bind.len() > interface.bindings.len()
-    {
+    let backend = Backend::of(kernel.language).properties();
+    if backend.needs_local_size && call.local.is_none() && interface.local.is_none() {
+        let message = format!("a launch in {} needs the size of a block", kernel.language.name());
+        let help = "add the one that the host uses, such as `local = 256` or `local = [32, 4]`";
+        return Err(InputError::new(message, call.grid.place.as_ref()).help(help));
+    }
+    if backend.takes_pointers && bind.len() > interface.bindings.len() {
         let (given, taken) = (bind.len(), interface.bindings.len());
         return Err(error(format!("`bind` has {given} items for {taken} pointer arguments")));
     }

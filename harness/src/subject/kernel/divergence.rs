@@ -35,6 +35,7 @@ fn probe(device: &dyn Device, backend: Backend) -> Result<usize, Failure> {
     let own = OwnKernel {
         wgsl: include_str!("divergence/probe.wgsl"),
         opencl: include_str!("divergence/probe.cl"),
+        ptx: None,
     };
     let program = own.build(device, backend)?;
     let bytes = size_of::<u32>() * (LOCAL[0] * LOCAL[1]) as usize;

@@ -7,9 +7,9 @@ use crate::input_error::{InputError, Placed};
 use crate::job::{Call, Grid, Item, Job};
 use crate::source::Kernel;
 
-/// The workgroup size of an OpenCL kernel that fixes none.
-const OPENCL_LOCAL: u32 = 64;
-/// The binding of the block count, outside OpenCL.
+/// The workgroup size of a kernel that fixes none.
+const USUAL_LOCAL: u32 = 64;
+/// The binding of the block count, where scalars take a buffer.
 const COUNT_BINDING: usize = 2;
 
 /// The call that the kernel's bindings imply, or why they are not the plain interface.
@@ -45,8 +45,8 @@ fn fit(
         Some([x, 1, 1]) => x,
         Some([x, y, z]) => return Err(format!("its workgroup of {x} x {y} x {z} is not a line")),
         None => {
-            call.local = Some(placed(job, vec![Formula::number(OPENCL_LOCAL.into())]));
-            OPENCL_LOCAL
+            call.local = Some(placed(job, vec![Formula::number(USUAL_LOCAL.into())]));
+            USUAL_LOCAL
         }
     };
     let sees_length = interface.bindings.iter().any(|b| b.index < 2 && b.length_queried);

@@ -3,7 +3,9 @@
 
 use std::num::NonZero;
 
-use crate::backend::{Backend, Buffer, Build, Device, Interface, Launch, OwnKernel, Program};
+use crate::backend::{
+    Backend, BindingKind, Buffer, Build, Device, Interface, Launch, OwnKernel, Program,
+};
 use crate::source::Code;
 use crate::stop::Failure;
 
@@ -17,11 +19,12 @@ const LOCAL: u32 = 64;
 const GPU_GROUPS: u64 = 2048;
 const GROUPS_PER_CORE: u64 = 16;
 
-/// A kernel that fills up to 32 KiB of workgroup memory with NaN.
+/// A kernel that fills workgroup memory with NaN: up to 32 KiB, or all that a launch can ask for.
 pub(super) struct Scrubber<'a> {
     program: Box<dyn Program + 'a>,
     groups: u64,
     words: u32,
+    dynamic_bytes: Option<usize>,
 }
 
 impl<'a> Scrubber<'a> {
@@ -34,6 +37,10 @@ impl<'a> Scrubber<'a> {
         let backend = Backend::of(build.kernel.language);
         let keywords = backend.properties().workgroup_memory_words;
         keywords.first()?;
+        let is_given_some = interface.bindings.iter().any(|it| it.kind == BindingKind::Local);
+        if interface.workgroup_bytes == Some(0) && !is_given_some {
+            return None;
+        }
         if let Code::Text(code) = &build.source.code {
             code.split(|c: char| !c.is_alphanumeric() && c != '_')
                 .find(|word| keywords.contains(word))?;
@@ -46,17 +53,22 @@ impl<'a> Scrubber<'a> {
         let own = OwnKernel {
             wgsl: include_str!("scrub/scrub.wgsl"),
             opencl: include_str!("scrub/scrub.cl"),
+            ptx: Some(include_str!("scrub/scrub.ptx")),
         };
-        Some(own.build(device, backend).map(|program| Self { program, groups, words }))
+        let dynamic_bytes = device.limits().dynamic_workgroup_bytes;
+        Some(own.build(device, backend).map(|program| Self {
+            program,
+            groups,
+            words,
+            dynamic_bytes,
+        }))
     }
 
     pub fn run(&self) -> Result<(), Failure> {
+        let patches = vec![(4, self.words.to_le_bytes().to_vec().into())];
+        let junk = Buffer::Data { bytes: 8, fill: u32::MAX, patches };
         let launch = Launch {
-            buffers: vec![Buffer::Data {
-                bytes: 8,
-                fill: u32::MAX,
-                patches: vec![(4, self.words.to_le_bytes().to_vec().into())],
-            }],
+            buffers: [junk].into_iter().chain(self.dynamic_bytes.map(Buffer::Local)).collect(),
             scalars: Vec::new(),
             threads: [self.groups * u64::from(LOCAL), 1, 1],
             dimensions: 1,

@@ -36,7 +36,7 @@ pub(super) fn find(
         let images: Vec<_> = buffers.iter().map(|buffer| buffer.image()).collect();
         let after: Vec<_> = images.iter().map(Vec::as_slice).collect();
         if let Some(stray) = guards::strays(subject.scheme, &layout, &before, &after).first() {
-            return Ok(Some(format!("where: {name} {stray}")));
+            return Ok(Some(format!("{name} {stray}")));
         }
         if at + 1 == steps.len() {
             let is_wrong =

@@ -1,0 +1,2 @@
+#include "opencl.cuh"
+#include "../opencl/quantize.cl"
