@@ -19,6 +19,7 @@ type Crate = (&'static str, &'static str);
 type Source = (&'static str, Crate, &'static str);
 
 const GGML: Crate = ("llama-cpp-sys-2", "0.1.161");
+const CANDLE: Crate = ("candle-kernels", "0.11.1");
 const CERA: Crate = ("cera", "0.7.3");
 
 const GGML_SOURCES: [Source; 3] = [
@@ -76,6 +77,9 @@ pub(crate) struct Args {
     /// Check the products that need more than lavapipe and PoCL have, with this machine's own drivers and glslc
     #[arg(long, group = "part", conflicts_with = "quick")]
     gpu: bool,
+    /// Check candle's CUDA kernels, on an NVIDIA GPU
+    #[arg(long, group = "part", conflicts_with = "quick")]
+    cuda: bool,
     /// With --products or --cache, use this machine's own drivers and glslc
     #[arg(long, requires = "part")]
     own_drivers: bool,
@@ -95,7 +99,7 @@ pub(crate) fn run(args: &Args) -> Result<Exit> {
     if (args.products || args.cache) && !args.own_drivers {
         setup::require(&setup::NEWER_DRIVERS, args.install)?;
         setup::use_newer_drivers(&mut command)?;
-    } else {
+    } else if !args.cuda {
         setup::require(&[Need::Vulkan, Need::OpenCl, Need::Glslc], args.install)?;
     }
     let (name, manifests, sample) = if args.products {
@@ -104,6 +108,8 @@ pub(crate) fn run(args: &Args) -> Result<Exit> {
         ("upstream-cache", stage_part("cache", &[])?, &QUICK_CACHE[..])
     } else if args.gpu {
         ("upstream-gpu", stage_part("gpu", &[])?, &[][..])
+    } else if args.cuda {
+        ("upstream-cuda", stage_part("cuda", &[("candle", CANDLE, "src")])?, &[][..])
     } else {
         ("upstream", stage_decoders()?, &QUICK[..])
     };
