@@ -5,6 +5,7 @@
 
 mod blame;
 mod block;
+mod encoding;
 mod experiments;
 mod finding;
 mod launch;
@@ -154,9 +155,19 @@ impl Diagnosis {
         if evidence.is_unsteady
             || !(experiments.is_slow() || memory::is_steady(experiments, &self.case)?)
         {
-            let words = "the same launch gives different results from one run to the next: look for a missing \
-                         barrier, a race, an uninitialised value or a read far outside an input";
-            self.say([Finding::How(words.to_owned())]);
+            let is_misplaced = self
+                .say(launch::despite_races(experiments, &planned(evidence, Symptom::WrongOutput))?);
+            let hint = match is_misplaced {
+                true => {
+                    ", as when a wrong index leads two stores to one place, or a load to memory that was never filled"
+                }
+                false => {
+                    ": look for a missing barrier, two stores to one place, an uninitialised value or a read far outside an input"
+                }
+            };
+            self.say([Finding::How(format!(
+                "the same launch gives different results from one run to the next{hint}"
+            ))]);
             return Ok(());
         }
         if evidence.has_wrong_outputs {
@@ -193,14 +204,13 @@ impl Diagnosis {
         }
         let spec = experiments.spec();
         // A quantiser's blocks cannot be studied one by one, but the run has shown which of their fields fail.
-        if subject.yields() == Yields::Bytes && !subject.op.decodes() {
+        if subject.encodes() {
             let is_hit = |field: &&Field| {
                 field.bytes().any(|at| evidence.heat.get(at).is_some_and(|count| *count > 0))
             };
             let fields =
                 Vec::from_iter(subject.scheme.fields.iter().filter(is_hit).map(|field| field.name));
-            let words =
-                format!("in {} of a block; its other fields are right", fields.join(" and "));
+            let words = format!("in {} of a block; its other fields are right", fields.join(", "));
             self.say((fields.len() < subject.scheme.fields.len()).then_some(Finding::Where(words)));
         }
         if let Some(survey) = survey::of_blocks(experiments, &spec, evidence)? {
@@ -238,7 +248,9 @@ impl Diagnosis {
         let has_cause =
             study.explanations.iter().any(|finding| matches!(finding, Finding::Cause(_)));
         // What a product seems to make of single blocks can be the rounding of another of its paths.
-        if subject.op.is_product() && (study.are_lost || (subject.paths.is_some() && !has_cause)) {
+        let is_of_x = !has_cause
+            && (subject.paths.is_some() || launch::has_wrong_pairs(experiments, verifier)?);
+        if subject.op.is_product() && (study.are_lost || is_of_x) {
             return Ok(false);
         }
         for count in [1, experiments.tile()] {
@@ -307,7 +319,7 @@ fn max_elements(contract: &Contract) -> usize {
 /// The planned shapes with a symptom. Small ones come first, as they do in the plan.
 fn planned(evidence: &Evidence<'_>, symptom: Symptom) -> Vec<Planned> {
     let failed = evidence.failed.iter().filter(|(_, failure)| match symptom {
-        Symptom::WrongOutput => !failure.blocks.is_empty(),
+        Symptom::WrongOutput | Symptom::Unwritten => !failure.blocks.is_empty(),
         Symptom::StrayWrite => failure.strayed,
     });
     let mut planned: Vec<_> = failed

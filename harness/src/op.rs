@@ -215,7 +215,7 @@ pub(crate) trait Operation: Sync + RefUnwindSafe {
     }
 
     /// The row of the source, counted over all batches, behind a row of the output. `None` if the
-    /// case names a row that the source lacks.
+    /// case names a row that the source lacks, or none for it.
     fn source_row(&self, _case: &Case, row: usize) -> Option<usize> {
         Some(row)
     }
@@ -265,6 +265,11 @@ pub(crate) trait Operation: Sync + RefUnwindSafe {
         Vec::new()
     }
 
+    /// For a diagnosis: a case made plainer, in steps that each need more of the subject to be right.
+    fn stages(&self, _contract: &Contract, _case: &Case) -> Vec<Stage> {
+        Vec::new()
+    }
+
     /// For a diagnosis: what an output is the sum of, if it is a row times activations.
     fn factors_of(&self, _contract: &Contract, _case: &Case, _index: usize) -> Option<Factors> {
         None
@@ -278,6 +283,15 @@ pub(crate) trait Operation: Sync + RefUnwindSafe {
 
 /// Launches a case, and returns its output.
 pub(crate) type Run<'a> = dyn FnMut(&Case) -> Result<Vec<u8>, Stop> + 'a;
+
+/// Inputs that only some parts of a subject have a bearing on.
+pub(crate) struct Stage {
+    /// A clause that describes them.
+    pub inputs: &'static str,
+    /// The part that they need, and that the stages before did not.
+    pub suspect: &'static str,
+    pub case: Case,
+}
 
 /// What one output of a product is made of.
 pub(crate) struct Factors {

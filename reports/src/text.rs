@@ -44,7 +44,12 @@ pub fn counted(number: impl TryInto<u128>, noun: &str) -> String {
 
 /// The noun in the form that follows this number.
 pub fn plural(number: impl TryInto<u128>, noun: &str) -> String {
-    format!("{noun}{}", if matches!(number.try_into(), Ok(1)) { "" } else { "s" })
+    match noun {
+        _ if matches!(number.try_into(), Ok(1)) => noun.to_owned(),
+        _ if noun.ends_with("ch") => format!("{noun}es"),
+        _ if let Some(stem) = noun.strip_suffix("ry") => format!("{stem}ries"),
+        _ => format!("{noun}s"),
+    }
 }
 
 /// A share that reads 0% or 100% only when it is exactly that.

@@ -57,7 +57,7 @@ pub(crate) enum Holds {
 pub(crate) struct OwnExtents {
     /// The variable that a subject must be told for each to vary. The first always varies.
     pub variables: [Var; 3],
-    /// What each is called in a diagnosis.
+    /// What each is called in a diagnosis. One that is only 1 or 2 is a clause that starts with "whether".
     pub names: [&'static str; 3],
     /// What a row of the job's blocks is called.
     pub row: &'static str,

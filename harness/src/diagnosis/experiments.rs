@@ -34,6 +34,23 @@ pub(super) struct Seen {
     pub strays: Vec<Stray>,
 }
 
+impl Seen {
+    /// The wrong outputs that still hold the poison.
+    pub fn unwritten(
+        &self,
+        subject: &BuiltSubject<'_>,
+        case: &Case,
+    ) -> Result<Vec<Difference>, Stop> {
+        let poison = subject.untouched(case, Poison::Nan)?;
+        Ok(self
+            .wrong
+            .iter()
+            .copied()
+            .filter(|one| one.actual == subject.read(&poison, one.index))
+            .collect())
+    }
+}
+
 impl<'a> Experiments<'a> {
     pub fn new(subject: &'a BuiltSubject<'a>, evidence: &Evidence<'_>) -> Result<Self, Stop> {
         let failed = evidence.failed.values().next().map(|failure| failure.shape);

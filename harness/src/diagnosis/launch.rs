@@ -2,36 +2,42 @@
 
 mod address_fault;
 mod addresses;
+mod dependence;
 pub(super) mod memory;
+mod misplaced;
+mod observe;
+mod pairing;
 mod parameter;
 mod pattern;
 mod places;
 mod shapes;
+mod stages;
 mod strays;
 pub(super) mod sums;
 
 use std::collections::BTreeSet;
 
 pub(super) use self::addresses::other_schemes;
-use self::memory::Previous;
 pub(super) use self::parameter::Parameter;
 pub(super) use self::shapes::{Shapes, Symptom};
-use self::sums::Columns;
 use super::block::Spec;
 use super::experiments::Experiments;
 use super::finding::Finding;
 use super::sample::Sample;
 use super::verifier::Verifier;
-use super::{Diagnosis, models};
-use crate::case::{Case, DST, Shape};
-use crate::op::{Budget, Capacity, Difference, Recipe};
+use super::{Diagnosis, encoding, models};
+use crate::case::Shape;
+use crate::op::{Budget, Capacity, Recipe};
 use crate::stop::Stop;
 use crate::subject::BuiltSubject;
+use crate::subject::Poison;
 
 /// Added to an offset, in items, to tell apart the faults that shorten it.
 const FAR: usize = 132;
-/// The columns of a larger launch are not scanned, since each takes a launch.
-const MAX_SCANNED: usize = 1 << 19;
+/// How many of the kinds of input that failed must agree on where the wrong outputs lie.
+const KINDS: usize = 6;
+/// How many of the first failing shapes are tried with fresh values, and how many of the later ones.
+const STARTS: usize = 4;
 
 /// A shape that failed in the plan, and how its inputs were made.
 pub(super) type Planned = (Shape, Recipe);
@@ -44,7 +50,12 @@ pub(super) fn smallest<'a, 'b>(
     planned: &[Planned],
 ) -> Result<Option<(Shapes<'a, 'b>, Shape)>, Stop> {
     let mut start = None;
-    for (shape, recipe) in planned.iter().take(4).cloned() {
+    let later = planned
+        .iter()
+        .skip(STARTS)
+        .step_by(planned.len() / STARTS + 1)
+        .filter(|_| !experiments.is_slow());
+    for (shape, recipe) in Vec::from_iter(planned.iter().take(STARTS).chain(later).cloned()) {
         if Shapes::new(experiments, symptom, recipe.clone()).fails(shape)? == Some(true) {
             start = Some((shape, recipe));
             break;
@@ -70,7 +81,15 @@ pub(super) fn wrong_outputs(
         || subject.op.faults(subject).into_iter().map(|fault| models::of_fault(subject, fault));
     let Some((mut shapes, smallest)) = smallest(experiments, Symptom::WrongOutput, planned)? else {
         // Only the run's own values show it.
-        found.say(verifier.cause(own_faults(), "")?.map(Finding::Cause));
+        if !found.say(verifier.cause(own_faults(), "")?.map(Finding::Cause)) {
+            found.say(if subject.encodes() {
+                encoding::findings(subject, verifier)
+            } else {
+                Vec::new()
+            });
+            let stage = stages::first_wrong(experiments, &found.case)?;
+            found.say(stage.map(Finding::How));
+        }
         return Ok(());
     };
     found.case = shapes.case(smallest)?;
@@ -78,15 +97,28 @@ pub(super) fn wrong_outputs(
     let (case, seen) = shapes.launch(enlarged)?;
     // A place that other blocks do not confirm depends on the data, and not on the launch.
     let (other_case, other_seen) = shapes.launch_other_blocks(enlarged)?;
-    let confirmed = places::spread(subject, spec, &other_case, &other_seen.wrong);
-    let place = places::spread(subject, spec, &case, &seen.wrong)
-        .filter(|place| confirmed.as_ref() == Some(place));
+    let mut all_wrong = other_seen.wrong.clone();
+    let mut kinds = BTreeSet::new();
+    let recipes =
+        planned.iter().map(|(_, recipe)| recipe).filter(|recipe| kinds.insert(recipe.general_name));
+    let further = if shapes.is_large(enlarged) || shapes.experiments.is_slow() { 0 } else { KINDS };
+    for (turn, recipe) in (2..).zip(recipes.take(further)) {
+        let case = shapes.experiments.case(enlarged, recipe.clone(), turn)?;
+        all_wrong.extend(shapes.experiments.run(&case, Poison::Nan)?.wrong);
+    }
+    let is_confirmed = |place: &String| {
+        [&other_seen.wrong, &all_wrong]
+            .iter()
+            .all(|wrong| places::spread(subject, spec, &other_case, wrong).as_ref() == Some(place))
+    };
+    let place = places::spread(subject, spec, &case, &seen.wrong).filter(is_confirmed);
     found.say(place.map(Finding::Where));
     verifier.add(found.case.clone())?;
     verifier.draw_around(smallest, &shapes.recipe)?;
     let failing =
         Vec::from_iter(planned.iter().map(|(shape, _)| *shape).chain(verifier.failing_shapes()));
-    found.say(shapes.conditions(smallest, enlarged, &failing)?.map(Finding::When));
+    let needs_shape =
+        found.say(shapes.conditions(smallest, enlarged, &failing)?.map(Finding::When));
 
     let mut proposals = places::left_out(
         subject,
@@ -113,45 +145,45 @@ pub(super) fn wrong_outputs(
         }
         proposals.extend(of_addresses.into_iter().map(|(proposal, _)| proposal));
     }
+    let launches = [(case, seen), (other_case, other_seen)];
     if !found.say(verifier.cause(proposals, "")?.map(Finding::Cause)) {
-        let findings = observe(experiments, verifier, spec, &case, &seen.wrong)?;
-        found.say(findings);
+        let failure = observe::Failure { smallest, launches: &launches, planned, needs_shape };
+        found.say(observe::findings(&mut shapes, verifier, &failure)?);
     }
-    found.say(places::unused_grid(subject, &case, &seen.wrong).map(Finding::How));
+    let [(case, seen), _] = &launches;
+    found.say(places::unused_grid(subject, case, &seen.wrong).map(Finding::How));
     Ok(())
 }
 
-/// What further launches show of a case that no fault has predicted so far. A scan of a sum's columns can still find one.
-fn observe(
+/// Whether a product's weights meet the wrong activations, which single blocks show as misread weights.
+pub(super) fn has_wrong_pairs(
     experiments: &mut Experiments<'_>,
     verifier: &Verifier<'_, '_>,
-    spec: &Spec,
-    case: &Case,
-    wrong: &[Difference],
-) -> Result<Vec<Finding>, Stop> {
+) -> Result<bool, Stop> {
     let subject = experiments.subject;
-    if let Some(previous) = Previous::of(experiments, case)? {
-        return Ok(vec![previous.finding()]);
+    if !subject.op.is_product() || experiments.is_slow() {
+        return Ok(false);
     }
-    let mut how = match places::origins(subject, spec, case, wrong) {
-        None => memory::overread(experiments, case)?,
-        origins => origins,
+    let case = experiments.case(pairing::tall(subject, Shape::matrix(1, 1)), Recipe::spare(), 0)?;
+    let pairs = pairing::Pairing::of(experiments, &case)?;
+    Ok(pairs.and_then(|pairs| verifier.test(&pairs.proposal(subject)?.model)).is_some())
+}
+
+/// What stays the same in a failure whose wrong values change from run to run.
+pub(super) fn despite_races(
+    experiments: &mut Experiments<'_>,
+    planned: &[Planned],
+) -> Result<Vec<Finding>, Stop> {
+    let (subject, unwritten) = (experiments.subject, misplaced::unwritten(experiments, planned)?);
+    if !unwritten.is_empty() || experiments.is_slow() {
+        return Ok(unwritten);
+    }
+    let Some((mut shapes, smallest)) = smallest(experiments, Symptom::WrongOutput, planned)? else {
+        return Ok(Vec::new());
     };
-    if subject.op.is_product() && subject.elements(&case.shape) <= MAX_SCANNED {
-        let columns = Columns::of(experiments, case)?;
-        let subgroup = subject
-            .characteristics
-            .subgroup
-            .map(|size| (size as usize, subject.characteristics.workgroup));
-        if let Some(cause) = verifier.cause(
-            columns.proposals(subject, subgroup, verifier.longest(|shape| subject.cols(shape))),
-            "",
-        )? {
-            return Ok(vec![Finding::Cause(cause)]);
-        }
-        how = how.or(columns.observation(subject.extents(DST, &case.shape)[1..] == [1; 3]));
-    }
-    Ok(Vec::from_iter(how.map(Finding::How)))
+    let enlarged = shapes.enlarge(smallest)?;
+    let launches = [shapes.launch(enlarged)?, shapes.launch_other_blocks(enlarged)?];
+    Ok(Vec::from_iter(misplaced::held(subject, &launches)?.map(Finding::How)))
 }
 
 /// Shapes that are smaller than this one in one way each, the smallest first.

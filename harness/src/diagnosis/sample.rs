@@ -88,9 +88,17 @@ impl Sample {
     }
 }
 
+/// The output of a launch whose guards are those of a sample.
+pub(super) fn output(experiments: &mut Experiments<'_>, case: &Case) -> Result<Vec<u8>, Stop> {
+    let subject = experiments.subject;
+    let images =
+        experiments.edited(case, |layout, buffers| fill_guards(subject, layout, buffers))?;
+    Ok(subject.output_of(&images.layout, &images.after))
+}
+
 /// NaNs from the guards would leave nothing to go by. Bytes from 0x38 to 0x3f make ordinary numbers,
 /// and must vary, or any two addresses in a guard would give the same.
-fn fill_guards(subject: &BuiltSubject<'_>, layout: &Layout, buffers: &mut [Vec<u8>]) {
+pub(super) fn fill_guards(subject: &BuiltSubject<'_>, layout: &Layout, buffers: &mut [Vec<u8>]) {
     let hash = |at: usize| xxh3_64(&(at as u64).to_le_bytes());
     for region in layout.regions.iter().filter(|region| !region.item.is_written()) {
         let Region { view, buffer, padding, .. } = *region;

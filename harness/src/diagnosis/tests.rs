@@ -1,6 +1,6 @@
 //! Faults of a launch, as closures: each is a right subject with one wrong address, term or output.
 
-use qconform_reference::internal::Arithmetic;
+use qconform_reference::internal::{Arithmetic, Width};
 use qconform_reference::{Scheme, fast};
 
 use crate::case::{Holds, Shape, Var};
@@ -22,6 +22,12 @@ struct Way {
     times: fn(&Shape, usize, usize) -> f32,
     /// Whether the output at a place in a row, and in a row or column, is written.
     writes: fn(&Shape, usize, usize) -> bool,
+    /// The place in a row of the activation that a weight meets.
+    meets: fn(usize) -> usize,
+    /// The column of activations that is read for one, given the row of the output.
+    column: fn(usize, usize) -> usize,
+    /// What becomes of each block of 8-bit activations before it is decoded, given its number.
+    packed: fn(&mut [u8], usize),
 }
 
 const RIGHT: Way = Way {
@@ -30,6 +36,9 @@ const RIGHT: Way = Way {
     matrix: |_, batch, share| batch / share,
     times: |_, _, _| 1.0,
     writes: |_, _, _| true,
+    meets: |k| k,
+    column: |column, _| column,
+    packed: |_, _| {},
 };
 
 /// All rows, decoded.
@@ -69,8 +78,19 @@ fn compute(
         (shape.row_blocks * scheme.block_len, layout.regions[1].view.extents);
     let mut output: Vec<f32> =
         bytemuck::pod_collect_to_vec(&layout.regions[1].view.gather(buffers[1]));
+    let activations = || {
+        let (view, q8_1) = (layout.regions[2].view, Scheme::named("q8_1").unwrap());
+        let mut bytes = view.gather(buffers[2]).into_owned();
+        if view.item != q8_1.block_bytes {
+            return bytemuck::pod_collect_to_vec::<u8, f32>(&bytes);
+        }
+        bytes.chunks_mut(view.item).enumerate().for_each(|(at, block)| (way.packed)(block, at));
+        let mut x = vec![0.0; bytes.len() / view.item * q8_1.block_len];
+        fast::decode(q8_1, &bytes, &mut x);
+        x
+    };
     let (x, ids) =
-        (op.is_product().then(|| input(2)), op.holding(Holds::Experts).map(|_| input(3)));
+        (op.is_product().then(activations), op.holding(Holds::Experts).map(|_| input(3)));
     for (column, output) in output.chunks_mut(length).enumerate() {
         let (matrix, x_row) = match &ids {
             Some(ids) => (
@@ -92,13 +112,12 @@ fn compute(
                 *output = weights[column * cols + at];
                 continue;
             };
-            let terms = weights[(matrix * shape.rows + (way.row)(at)) * cols..]
-                .iter()
-                .zip(&x[x_row * cols..][..cols]);
-            *output = terms
-                .enumerate()
-                .map(|(k, (weight, x))| weight * f32::from_bits(*x) * (way.times)(shape, k, cols))
-                .sum();
+            let (row, x) = (
+                &weights[(matrix * shape.rows + (way.row)(at)) * cols..],
+                &x[(way.column)(x_row, at) * cols..],
+            );
+            *output =
+                (0..cols).map(|k| row[k] * x[(way.meets)(k)] * (way.times)(shape, k, cols)).sum();
         }
     }
     output
@@ -217,6 +236,76 @@ fn a_fault_on_one_path_comes_with_the_counts_at_which_that_path_begins_and_ends(
         &[
             "only if the number of columns is from 11 to 40",
             "where a launch fails, it behaves as if columns 5 of every 32 are left out",
+        ],
+    );
+}
+
+#[test]
+fn weights_that_meet_the_wrong_activations_are_named_with_both_places() {
+    let way = Way { meets: |k| if k % 16 >= 12 { k - 4 } else { k }, ..RIGHT };
+    for found in [product("mat_mul", way), tight("mat_vec", "q6_k", way)] {
+        says(
+            &found,
+            &[
+                "as if in every 16 weights of a row, each of columns 12..=15 meets the x of 4 places before (x[8] for column 12), on all",
+            ],
+        );
+    }
+}
+
+#[test]
+fn a_sum_that_keeps_only_its_last_round_is_named() {
+    let found =
+        product("mat_mul", Way { times: |_, at, cols| f32::from(at + 64 >= cols), ..RIGHT });
+    says(&found, &["as if all columns but the last 64 are left out of the sum, on all"]);
+}
+
+#[test]
+fn an_index_that_no_catalogue_has_is_shown_by_whose_results_the_outputs_hold() {
+    let found = product(
+        "mat_mul",
+        Way { column: |column, row| if row % 3 == 2 { 0 } else { column }, ..RIGHT },
+    );
+    says(
+        &found,
+        &[
+            "hold the right result of another place: column 1 has that of column 0; column 2 has that of column 0",
+        ],
+    );
+    assert!(!found.contains("cause: "), "{found}");
+}
+
+#[test]
+fn a_wrong_index_is_traced_where_the_results_are_no_other_output_s() {
+    let times = |_: &Shape, at: usize, _| f32::from(at % 32 != 7);
+    let found = product("mat_mul", Way { row: |row| row - row % 3 / 2, times, ..RIGHT });
+    says(&found, &["wiring: changing row 1 of src moves the outputs of its row 2"]);
+}
+
+#[test]
+fn faults_of_8_bit_activations_are_named_or_put_down_to_a_stage() {
+    let diagnose = |packed| {
+        diagnose_as(named("mat_mul"), "q4_0", Way { packed, ..RIGHT }, |contract| {
+            contract.activations = Scheme::named("q8_1").unwrap();
+            contract.paths =
+                Some(Paths::declared(Arithmetic { x: Width::Q8(32), ..Arithmetic::default() }));
+        })
+    };
+    assert_eq!(diagnose(|_, _| {}), "");
+    says(
+        &diagnose(|block, _| block.copy_within(2..4, 0)),
+        &["as if the sum s of x is used in place of its scale d, on all"],
+    );
+    // Every third block of x has the scale 1.
+    let found = diagnose(|block, at| {
+        if at % 3 == 2 {
+            block[..2].copy_from_slice(&[0, 0x3c])
+        }
+    });
+    says(
+        &found,
+        &[
+            "right if every block of x has the scale 1, but wrong if every block of x has the scale 1/4",
         ],
     );
 }

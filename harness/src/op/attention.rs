@@ -6,6 +6,7 @@
 mod faults;
 mod inputs;
 mod plan;
+mod stages;
 #[cfg(test)]
 mod tests;
 
@@ -16,7 +17,7 @@ use qconform_reports::internal::terminal::plural;
 use self::inputs::Inputs;
 use super::{
     Contract, Difference, Differences, Draw, EngineCall, EngineForm, Explanation, Facts, Fault, Op,
-    Operation, Planner, Yields,
+    Operation, Planner, Stage, Yields,
 };
 use crate::case::{Case, DST, Exactness, Holds, Operand, OperandSpec, OwnExtents, Shape, Var};
 use crate::stop::Stop;
@@ -106,7 +107,11 @@ const FACTS: Facts = Facts {
     operands: OPERANDS.split_at(5).0,
     own_extents: Some(&OwnExtents {
         variables: [Var::Extent(Q, 1), Var::Extent(Q, 2), Var::Extent(V, 0)],
-        names: ["the number of queries", "the number of heads in a group", "the shortening of v"],
+        names: [
+            "the number of queries",
+            "the number of heads in a group",
+            "whether v has shorter rows than k",
+        ],
         row: "key",
         plural: "queries",
         fit: |shape, broadcasts| {
@@ -384,6 +389,10 @@ impl Operation for Attention {
 
     fn faults(&self, contract: &Contract) -> Vec<Fault> {
         faults::all(contract)
+    }
+
+    fn stages(&self, contract: &Contract, case: &Case) -> Vec<Stage> {
+        stages::all(contract, case)
     }
 
     fn left_out(&self, contract: &Contract) -> Vec<&'static str> {

@@ -73,6 +73,11 @@ impl Contract {
         self.op.facts().yields
     }
 
+    /// Whether the subject makes blocks of numbers.
+    pub fn encodes(&self) -> bool {
+        self.yields() == Yields::Bytes && !self.op.decodes()
+    }
+
     /// Whether neither the subject nor the result depends on where rows end.
     pub fn ignores_rows(&self) -> bool {
         self.constraints.is_flat() && self.yields() != Yields::Sums

@@ -7,7 +7,7 @@ use qconform_reference::{Finding, Output, Scheme, judge};
 use qconform_reports::Mismatch;
 
 use super::{Contract, Yields};
-use crate::case::{Case, Exactness, Holds};
+use crate::case::{Case, DST, Exactness, Holds};
 
 /// How many decoded elements are judged at a time.
 const STRETCH_ELEMENTS: usize = 1 << 21;
@@ -102,7 +102,13 @@ impl Contract {
             block: block as u64,
             element: position as u64,
             tensor: None,
-            row: has_rows.then_some((block / case.shape.row_blocks) as u64),
+            row: match self.yields() {
+                // No one row of the source is behind a mean, so this is the row of the output.
+                Yields::Means => {
+                    Some((difference.index / self.extents(DST, &case.shape)[0]) as u64)
+                }
+                _ => has_rows.then_some((block / case.shape.row_blocks) as u64),
+            },
             column: (has_rows && has_column).then_some(column as u64),
             expected: difference.expected,
             actual: difference.actual,

@@ -6,6 +6,7 @@ pub(super) mod faults;
 mod inputs;
 mod judge;
 mod kernel_plan;
+mod packed;
 mod plan;
 mod probe;
 mod shapes;
@@ -21,7 +22,7 @@ use super::get_rows::IDS;
 use super::mat_vec::{self, X};
 use super::{
     Capacity, Contract, Difference, Differences, Draw, EngineCall, Explanation, Factors, Facts,
-    Fault, OneHot, Op, Operation, Planner, Series, Yields,
+    Fault, OneHot, Op, Operation, Planner, Series, Stage, Yields,
 };
 use crate::case::{Case, Exactness, Holds, Operand, OperandSpec, OwnExtents, Shape, Var};
 use crate::stop::Stop;
@@ -286,6 +287,14 @@ impl Operation for Product {
 
     fn faults(&self, contract: &Contract) -> Vec<Fault> {
         faults::all(self.kind, contract)
+    }
+
+    fn stages(&self, contract: &Contract, case: &Case) -> Vec<Stage> {
+        if contract.activations.is_quantised() {
+            packed::stages(contract, case)
+        } else {
+            Vec::new()
+        }
     }
 
     fn factors_of(&self, contract: &Contract, case: &Case, index: usize) -> Option<Factors> {

@@ -219,6 +219,10 @@ impl Operation for Quantize {
         self.0.own_extents.map(|_| sources(case).iter().map(Option::is_none).collect())
     }
 
+    fn source_row(&self, case: &Case, row: usize) -> Option<usize> {
+        sources(case)[row]
+    }
+
     fn rows_worked(&self, shape: &Shape) -> usize {
         self.0.own_extents.map_or(shape.rows, |_| shape.own[0])
     }

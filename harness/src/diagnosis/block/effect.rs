@@ -39,7 +39,8 @@ pub(super) fn permutation<'a>(
         own.map(|&v| &spec.values[v]).max_by_key(|value| (value.index, bits_of(value).len()))
     {
         let place = text::place(spec.scheme, value.bits[0].clone());
-        example += &format!("; the value in {place} goes to {noun} {first}, not {}", holds[first]);
+        let link = if holds[holds[first]] == holds[first] { " as well as" } else { ", not" };
+        example += &format!("; the value in {place} goes to {noun} {first}{link} {}", holds[first]);
     }
     Some(Guess::new(format!("the {noun}s {verb} ({example})"), move |block, at| {
         if holds[at] == at { Prediction::Right } else { spec.prediction(block, holds[at]) }

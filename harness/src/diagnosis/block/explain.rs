@@ -136,21 +136,15 @@ impl Failure {
             if study.wires.is_empty() {
                 study.wires = flips.wires(spec);
             }
-            let moved = || {
-                effect::permutation(spec, &self.sample, &wrong)
-                    .or_else(|| effect::entry_order(spec, &self.sample, &wrong))
-            };
-            let rewired = || {
-                Some(misreading::guess(
-                    spec,
-                    &rewiring::find(spec, &self.sample, &wrong, &flips)?,
-                    &wrong,
-                ))
-            };
-            for guess in [&moved as &dyn Fn() -> _, &rewired] {
-                if cause.is_none() {
-                    cause = judge.cause(vec![Vec::from_iter(guess())], &few)?;
-                }
+            let moved = effect::permutation(spec, &self.sample, &wrong)
+                .or_else(|| effect::entry_order(spec, &self.sample, &wrong));
+            cause = judge.cause(vec![Vec::from_iter(moved)], &few)?;
+            if cause.is_none()
+                && let Some(rewiring) = rewiring::find(spec, &self.sample, &wrong, &flips)
+            {
+                let guesses = [misreading::widened(&rewiring), rewiring]
+                    .map(|one| misreading::guess(spec, &one, &wrong));
+                cause = judge.cause(vec![guesses.into()], &few)?;
             }
             if cause.is_none() {
                 let fitted = numbers.iter().map(|numbers| {

@@ -19,6 +19,19 @@ struct Move {
     from: usize,
 }
 
+/// The same with each reading of a value replaced by the one that moves most bits. A parity, say,
+/// comes out the same whether one bit of a window has moved or all have.
+pub(super) fn widened(rewiring: &Rewiring) -> Rewiring {
+    let mut widened = Rewiring::new();
+    for ((v, reading), outputs) in rewiring {
+        let moved = |reading: &Reading| reading.iter().filter(|origin| **origin != OWN).count();
+        let others = rewiring.keys().filter(|(other, _)| other == v).map(|(_, other)| other);
+        let widest = others.max_by_key(|other| moved(other)).unwrap_or(reading);
+        widened.entry((*v, widest.clone())).or_default().extend(outputs);
+    }
+    widened
+}
+
 /// Nothing is known of the `wrong` positions that the rewiring leaves out.
 pub(super) fn guess<'a>(spec: &'a Spec, rewiring: &Rewiring, wrong: &[usize]) -> Guess<'a> {
     let mut readings = vec![Vec::new(); spec.len()];

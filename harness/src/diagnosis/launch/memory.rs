@@ -4,12 +4,14 @@
 use crate::case::Case;
 use crate::diagnosis::experiments::Experiments;
 use crate::diagnosis::finding::Finding;
+use crate::diagnosis::sample;
 use crate::op::Recipe;
 use crate::stop::Stop;
 use crate::subject::{Layout, Poison, Region};
 
 /// Launches of other blocks, each followed by the case twice.
 const INTERRUPTIONS: u64 = 3;
+const BEHIND: &str = "past the end of";
 
 /// Whether a case gives the same wrong outputs each time, whatever ran before it.
 pub(in crate::diagnosis) fn is_steady(
@@ -83,41 +85,53 @@ impl Previous {
     }
 }
 
-/// Names an input whose surroundings reach the results.
+/// Names the inputs whose surroundings reach the results.
 pub(in crate::diagnosis) fn overread(
     experiments: &mut Experiments<'_>,
     case: &Case,
 ) -> Result<Option<String>, Stop> {
     let subject = experiments.subject;
-    let usual = experiments.output(case, Poison::Nan)?;
+    let usual = [experiments.output(case, Poison::Nan)?, sample::output(experiments, case)?];
     let layout = subject.layout(&case.shape)?;
     let inputs = layout
         .regions
         .iter()
         .filter(|region| region.item.operand().is_some() && !region.item.is_output());
+    let (mut places, mut is_cured) = (Vec::new(), false);
     for region in inputs {
         let label = region.item.label(subject.scheme);
         for (side, stretches) in surroundings(&layout, region) {
             if stretches.iter().all(std::ops::Range::is_empty) {
                 continue;
             }
-            let clear = |_: &Layout, buffers: &mut [Vec<u8>]| {
-                stretches.into_iter().for_each(|stretch| buffers[region.buffer][stretch].fill(0));
+            // A NaN from one input's guard would hide what another's does.
+            let mut cleared = |has_numbers: bool| {
+                let images = experiments.edited(case, |layout, buffers| {
+                    if has_numbers {
+                        sample::fill_guards(subject, layout, buffers);
+                    }
+                    stretches
+                        .iter()
+                        .for_each(|stretch| buffers[region.buffer][stretch.clone()].fill(0));
+                })?;
+                Ok::<_, Stop>(subject.output_of(&layout, &images.after))
             };
-            let images = experiments.edited(case, clear)?;
-            let output = subject.output_of(&layout, &images.after);
-            if output != usual {
-                let is_cured = subject.mismatches(case, &output).is_empty();
-                let cure = if is_cured {
-                    ", and are right if zeros lie there (0 times NaN is NaN)"
-                } else {
-                    ""
-                };
-                return Ok(Some(format!("the results change with the bytes {side} {label}{cure}")));
+            let output = cleared(false)?;
+            if output != usual[0] || cleared(true)? != usual[1] {
+                is_cured |= subject.mismatches(case, &output).is_empty();
+                places.push(format!("{side} {label}"));
             }
         }
     }
-    Ok(None)
+    let hint = match places.len() {
+        0 => return Ok(None),
+        _ if is_cured => ", and are right if zeros lie there (0 times NaN is NaN)",
+        _ if places.iter().filter(|place| place.starts_with(BEHIND)).count() > 1 => {
+            ": look for a loop that runs too far"
+        }
+        _ => "",
+    };
+    Ok(Some(format!("the results change with the bytes {}{hint}", places.join(" and "))))
 }
 
 /// The guards behind an input, before it and in its gaps.
@@ -134,7 +148,7 @@ pub(in crate::diagnosis) fn surroundings(
     let behind = view.end()..next.unwrap_or(layout.sizes[region.buffer]);
     let before = previous.unwrap_or(0)..view.offset;
     [
-        ("past the end of", vec![behind]),
+        (BEHIND, vec![behind]),
         ("before the start of", vec![before]),
         ("in the stride gaps of", view.gaps().collect()),
     ]

@@ -97,7 +97,12 @@ impl Parameter {
             Self::Gap(operand, d) => format!("the gap in {}.nb{d}", operand.name),
             Self::Offset(operand) => format!("{}.offset", operand.name),
             Self::Own(dimension) => {
-                subject.constraints.own_extents.map_or("", |own| own.names[dimension]).to_owned()
+                let name = subject.constraints.own_extents.map_or("", |own| own.names[dimension]);
+                match name.strip_prefix("whether ") {
+                    Some(clause) if !test.accepts(1) => return clause.to_owned(),
+                    Some(clause) => return format!("it is not so that {clause}"),
+                    None => name.to_owned(),
+                }
             }
             Self::Ne3 => "ne3".to_owned(),
             Self::Ne2 => "ne2".to_owned(),
@@ -119,8 +124,9 @@ impl Parameter {
                 format!("{subject} is from {} to {}", number(least), number(most))
             }
             Test::Exactly(value) => format!("{subject} is {}", number(value)),
+            Test::Above(2) if bytes.is_empty() => format!("{subject} is odd and not 1"),
             Test::Above(tile) => {
-                format!("{subject} is over {}, and not a multiple of it", number(tile))
+                format!("{subject} is over {0}, and not a multiple of {0}", number(tile))
             }
         }
     }

@@ -13,6 +13,7 @@ const MAX_PERIOD: usize = 1024;
 pub(super) enum Pattern {
     From(usize),
     Last(usize),
+    AllButLast(usize),
     /// Those behind the last whole tile of this size.
     Tail(usize),
     /// The last whole tile of this size, and what is behind it.
@@ -31,6 +32,7 @@ impl Pattern {
             *tile <= 8 || tile.is_power_of_two() || (tile % 3 == 0 && (tile / 3).is_power_of_two())
         });
         let mut all = vec![Self::From(first), Self::Last(hit.len())];
+        all.extend((hit.len() < extent).then(|| Self::AllButLast(extent - hit.len())));
         all.extend(
             tiles
                 .clone()
@@ -60,6 +62,7 @@ impl Pattern {
         match self {
             Self::From(first) => at >= *first,
             Self::Last(count) => at + count >= extent,
+            Self::AllButLast(count) => at + count < extent,
             Self::Tail(tile) => at >= extent / tile * tile,
             Self::LastTile(tile) => at + tile >= extent / tile * tile,
             Self::Periodic(period, places) => places.binary_search(&(at % period)).is_ok(),
@@ -78,6 +81,8 @@ impl Pattern {
             }
             Self::Last(1) => format!("the last {noun}{of} is"),
             Self::Last(count) => format!("the last {count} {many}{of} are"),
+            Self::AllButLast(1) => format!("all {many}{of} but the last are"),
+            Self::AllButLast(count) => format!("all {many}{of} but the last {count} are"),
             Self::Tail(2) => format!("an odd last {noun}{of} is"),
             Self::Tail(tile) => format!("the {many}{of} behind the last whole {tile} are"),
             Self::LastTile(tile) => {

@@ -84,6 +84,20 @@ fn axes(subject: &BuiltSubject<'_>, shape: &Shape) -> Vec<Axis> {
     extents.into_iter().zip(nouns).map(axis).collect()
 }
 
+/// Two outputs, each by those of its places in which they differ: `row 1, column 0`.
+pub(super) fn contrasted(
+    subject: &BuiltSubject<'_>,
+    shape: &Shape,
+    outputs: [usize; 2],
+) -> [String; 2] {
+    let mut axes = axes(subject, shape);
+    axes.retain(|axis| axis.place(outputs[0]) != axis.place(outputs[1]));
+    outputs.map(|index| {
+        Vec::from_iter(axes.iter().map(|axis| format!("{} {}", axis.noun, axis.place(index))))
+            .join(", ")
+    })
+}
+
 /// The places along an axis that have a wrong output, rising.
 fn hit(subject: &BuiltSubject<'_>, axis: Axis, wrong: &[Difference]) -> Vec<usize> {
     let place = |one: &Difference| {
@@ -111,7 +125,9 @@ pub(super) fn spread(
             _ if first + count == extent => {
                 format!("each {noun}{of} from number {} on", grouped(first as u64))
             }
-            _ => format!("{noun} {}{of}", text::pattern(&hit, extent)),
+            // Each query gets keys and elements of its own, so scattered ones are hit by chance.
+            _ if noun == "query" && !text::is_folded(&hit, extent) => continue,
+            _ => format!("{}{of}", text::numbered(noun, &hit, extent)),
         });
     }
     // A position can be right by chance in a few blocks, so only a clear minority is named.

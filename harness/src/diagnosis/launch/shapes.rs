@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::parameter::{Parameter, Test};
-use crate::case::{Case, Shape};
+use crate::case::{Case, SLOTS, Shape, Slack};
 use crate::diagnosis::experiments::{Experiments, Seen};
-use crate::op::{Capacity, Recipe, Yields};
+use crate::op::{Capacity, Recipe, Stage, Yields};
 use crate::stop::Stop;
 use crate::subject::Poison;
 
@@ -23,6 +23,8 @@ pub(super) const LARGE: usize = 1 << 18;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::diagnosis) enum Symptom {
     WrongOutput,
+    /// An output that keeps its poison.
+    Unwritten,
     StrayWrite,
 }
 
@@ -70,13 +72,36 @@ impl<'a, 'b> Shapes<'a, 'b> {
             if !seen.wrong.is_empty() && self.experiments.subject.is_cut_short(&case)? {
                 return Ok(None);
             }
-            let first = match self.symptom {
-                Symptom::WrongOutput => seen.wrong.first().map(|wrong| wrong.index),
-                Symptom::StrayWrite => seen.strays.first().map(|_| 0),
-            };
+            let first = self.first_symptom(&case, &seen)?;
             self.tried.insert(shape, first);
         }
         Ok(Some(self.tried[&shape].is_some()))
+    }
+
+    /// The number of outputs before the first that shows the symptom, if any does.
+    fn first_symptom(&self, case: &Case, seen: &Seen) -> Result<Option<usize>, Stop> {
+        Ok(match self.symptom {
+            Symptom::WrongOutput => seen.wrong.first().map(|wrong| wrong.index),
+            Symptom::Unwritten => {
+                seen.unwritten(self.experiments.subject, case)?.first().map(|wrong| wrong.index)
+            }
+            Symptom::StrayWrite => seen.strays.first().map(|_| 0),
+        })
+    }
+
+    /// Shapes like this one with several of everything, with and without room around the operands. A
+    /// condition that holds near a small shape is most likely to fail there.
+    fn crowded(&self, shape: Shape) -> [Shape; 2] {
+        let [first, second, third] = shape.own;
+        let own = [first.max(3), second.max(2), third];
+        let several = Shape {
+            rows: shape.rows.max(3),
+            ne2: shape.ne2.max(2),
+            ne3: shape.ne3.max(2),
+            own,
+            ..shape
+        };
+        [several, Shape { slack: [Slack::ROOMY; SLOTS], ..several }]
     }
 
     /// The smallest shape found that fails as `shape` does.
@@ -155,16 +180,24 @@ impl<'a, 'b> Shapes<'a, 'b> {
             .filter(|_| self.experiments.subject.layout(&shape).is_ok())
             .collect::<Vec<_>>()
         {
-            let seen = self
-                .experiments
-                .run(&self.experiments.case(shape, self.recipe.clone(), turn)?, Poison::Nan)?;
-            failures.push(if self.symptom == Symptom::WrongOutput {
-                !seen.wrong.is_empty()
-            } else {
-                !seen.strays.is_empty()
-            });
+            let case = self.experiments.case(shape, self.recipe.clone(), turn)?;
+            let seen = self.experiments.run(&case, Poison::Nan)?;
+            failures.push(self.first_symptom(&case, &seen)?.is_some());
         }
         Ok(failures)
+    }
+
+    /// Whether a shape that has passed fails with the inputs of one of the operation's stages.
+    fn fails_in_a_stage(&mut self, passing: Option<Shape>) -> Result<bool, Stop> {
+        let subject = self.experiments.subject;
+        let Some(shape) = passing.filter(|_| !self.experiments.is_slow()) else { return Ok(false) };
+        for Stage { case, .. } in subject.op.stages(subject, &self.case(shape)?) {
+            let seen = self.experiments.run(&case, Poison::Nan)?;
+            if self.first_symptom(&case, &seen)?.is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// A fault that needs rare values seems to need many blocks. A real threshold is sharp under any values.
@@ -235,6 +268,11 @@ impl<'a, 'b> Shapes<'a, 'b> {
             {
                 continue;
             }
+            if self.fails_in_a_stage(
+                scan.iter().rfind(|(_, failed)| !failed).map(|(shape, _)| *shape),
+            )? {
+                continue;
+            }
             let passing =
                 scan.iter().filter(|(_, failed)| !failed).map(|(shape, _)| parameter.get(*shape));
             let ends = [passing.clone().min(), passing.max()];
@@ -242,6 +280,13 @@ impl<'a, 'b> Shapes<'a, 'b> {
                 self.fails(parameter.set(subject, enlarged, value))?;
                 if !self.is_large(smallest) {
                     self.fails(parameter.set(subject, self.widen(smallest), value))?;
+                    for shape in self
+                        .crowded(smallest)
+                        .into_iter()
+                        .take(if self.experiments.is_slow() { 0 } else { 2 })
+                    {
+                        self.fails(parameter.set(subject, shape, value))?;
+                    }
                 }
             }
             let total = Test::fit(&measured(Parameter::Blocks))
@@ -254,31 +299,37 @@ impl<'a, 'b> Shapes<'a, 'b> {
         let is_needed = |(parameter, test): &(Parameter, Test)| {
             failed.iter().all(|shape| test.accepts(parameter.measure(subject, **shape)))
         };
-        let needed =
-            fitted.into_iter().filter_map(|choices| choices.into_iter().flatten().find(is_needed));
-        let mut needed: Vec<_> = needed.collect();
+        // A condition that some other failing shape does not meet still holds among the neighbours.
+        let choose = |choices: [Option<_>; 2]| match choices.into_iter().flatten().find(is_needed) {
+            Some(condition) => Some((true, condition)),
+            None => choices[0].map(|condition| (false, condition)),
+        };
+        let mut conditions = Vec::from_iter(fitted.into_iter().filter_map(choose));
         // It takes a few rows for any wrong address to show, which is not worth a mention.
-        let is_size = |(parameter, test): &(Parameter, Test)| {
+        let is_size = |(_, (parameter, test)): &(bool, (Parameter, Test))| {
             matches!(
                 (parameter, test),
                 (Parameter::Rows | Parameter::Blocks | Parameter::Own(0), Test::AtLeast(..=4))
             )
         };
-        if !needed.iter().all(is_size) {
-            needed.retain(|condition| !is_size(condition));
-        }
-        let mut words: Vec<_> =
-            needed.into_iter().map(|(parameter, test)| parameter.words(subject, test)).collect();
-        words.dedup();
+        let are_all_sizes = conditions.iter().all(is_size);
+        conditions.retain(|condition| !is_size(condition) || (are_all_sizes && condition.0));
         // Of a large shape only the neighbours were tried.
         let is_scanned = !self.is_large(smallest) || subject.constraints.is_flat();
-        Ok((!words.is_empty()).then(|| match is_scanned {
-            true => format!("only if {}", words.join(" and ")),
-            false => format!(
-                "with {}; among its neighbours, only if {}",
-                subject.constraints.words(&smallest),
-                words.join(" and ")
-            ),
-        }))
+        let [everywhere, nearby] = [true, false].map(|wanted| {
+            let chosen =
+                conditions.iter().filter(|(is_needed, _)| (*is_needed && is_scanned) == wanted);
+            let mut words = Vec::from_iter(
+                chosen.map(|(_, (parameter, test))| parameter.words(subject, *test)),
+            );
+            words.dedup();
+            (!words.is_empty()).then(|| format!("only if {}", words.join(" and ")))
+        });
+        let shape = subject.constraints.words(&smallest);
+        let nearby = nearby.map(|words| format!("with {shape}; among its neighbours, {words}"));
+        Ok(everywhere
+            .into_iter()
+            .chain(nearby)
+            .reduce(|first, second| format!("{first}; {second}")))
     }
 }

@@ -15,6 +15,8 @@ const KEYS: [usize; 22] = [
     1, 2, 3, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 129, 255, 257, 511, 512, 513, 768, 1280,
 ];
 const PADDED: usize = 256;
+/// The head size of the models whose values are shorter than their keys.
+const SHORTENED: usize = 192;
 const QUERIES: [usize; 21] =
     [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 129, 257];
 /// Counts of queries that take different kernels in some engine.
@@ -170,9 +172,13 @@ fn small(usual: Shapes<'_>, step: usize) -> Vec<(Shape, usize)> {
     for (queries, ne3) in PATHS.into_iter().zip([3, 2, 2]) {
         shapes.push(contract.constraints.legal(Shape { ne3, ..usual.of(PADDED, queries, (2, 2)) }));
     }
+    // A prompt's first token has one key, and a kernel may have a path for that.
+    shapes.push(contract.constraints.legal(Shape { ne3: 2, ..usual.of(1, 3, (2, 2)) }));
     shapes.extend(views(usual).into_iter().step_by(step.min(2)));
     let mut all: Vec<_> = shapes.into_iter().map(|shape| (shape, 1)).collect();
-    for cols in HEAD_SIZES.into_iter().step_by(step.min(2)) {
+    for (_, cols) in
+        (0..).zip(HEAD_SIZES).filter(|(at, cols)| at % step.min(2) == 0 || *cols == SHORTENED)
+    {
         let sized = Shapes { cols, ..usual };
         let mut shapes = vec![
             sized.of(PADDED, 1, (8, 1)),
@@ -187,7 +193,7 @@ fn small(usual: Shapes<'_>, step: usize) -> Vec<(Shape, usize)> {
             [1, 9]
                 .map(|queries| shortened(sized.of(PADDED, queries, (2, 8))))
                 .into_iter()
-                .filter(|_| cols == 192),
+                .filter(|_| cols == SHORTENED),
         );
         all.extend(shapes.into_iter().map(|shape| (shape, Inputs::Few.cases(contract, &shape))));
     }

@@ -27,6 +27,10 @@ struct Way {
     part: usize,
     /// The weight of a part whose largest score lies this far from the largest of all.
     joining: fn(f32) -> f32,
+    /// What the sum of the weights is scaled by, where the values are scaled by this.
+    fading: fn(f32) -> f32,
+    /// The element of Q that an element of K meets.
+    meets: fn(usize) -> usize,
 }
 
 const PLAIN: Way = Way {
@@ -36,6 +40,8 @@ const PLAIN: Way = Way {
     head_of: |head, group, _| head / group,
     part: usize::MAX,
     joining: f32::exp,
+    fading: |old| old,
+    meets: |at| at,
 };
 const IN_F16: Way = Way { round: |number| f16::from_f32(number).to_f32(), ..PLAIN };
 
@@ -50,7 +56,7 @@ fn mean(way: Way, keys: &[(usize, f32, &[f32])]) -> Vec<f32> {
         let (mut top, mut total, mut sums) = (f32::NEG_INFINITY, 0.0, vec![0.0; length]);
         for &(_, score, row) in part {
             let (old, weight) = ((top - score).min(0.0).exp(), (score - top).min(0.0).exp());
-            (top, total) = (top.max(score), total * old + weight);
+            (top, total) = (top.max(score), total * (way.fading)(old) + weight);
             for (sum, value) in sums.iter_mut().zip(row) {
                 *sum = round(round(*sum * round(old)) + round(round(weight) * value));
             }
@@ -94,7 +100,10 @@ fn compute(way: Way, layout: &Layout, buffers: &[&mut [u8]]) -> Vec<f32> {
                 &q[((sequence * heads(shape) + head) * queries + query % queries) * cols..][..cols];
             let first = (sequence * shape.ne2 + (way.head_of)(head, group, shape.ne2)) * shape.rows;
             let key = |&key: &usize| {
-                let terms = q.iter().zip(&k[(first + key) * cols..]).filter(|(q, _)| **q != 0.0);
+                let terms = (0..cols)
+                    .map(|at| &q[(way.meets)(at)])
+                    .zip(&k[(first + key) * cols..])
+                    .filter(|(q, _)| **q != 0.0);
                 let score =
                     terms.fold(0.0, |sum, (q, k)| round(sum + round(round(q * scale) * round(*k))));
                 (key, round(score + mask[key]), &v[(first + key) * length..][..length])
@@ -199,5 +208,24 @@ fn a_diagnosis_tells_k_from_v_from_the_keys_from_the_joining_of_parts() {
             &diagnosed(&closure(way, false, &Clock::new(&drop))).1,
             &[&format!("cause: behaves as if {claim}")],
         );
+    }
+}
+
+#[test]
+fn a_fault_that_no_catalogue_has_is_put_down_to_the_first_stage_that_needs_it() {
+    let faults = [
+        (
+            Way { fading: |_| 1.0, ..PLAIN },
+            "look at what is rescaled when the largest score so far grows",
+        ),
+        (
+            Way { meets: |at| if at % 8 == 5 { at - 1 } else { at }, ..PLAIN },
+            "right while q is zero, but wrong if it is 2 at one of the elements 4, 5 of every 8, though not any other",
+        ),
+    ];
+    for (way, words) in faults {
+        let found = diagnosed(&closure(way, false, &Clock::new(&drop))).1;
+        says(&found, &[words]);
+        assert!(!found.contains("ne2") && !found.contains("cause: "), "{found}");
     }
 }

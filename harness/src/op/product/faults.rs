@@ -1,12 +1,15 @@
 //! The ways to pair a matrix with the wrong activations, or to add the wrong numbers to their sums.
 
-use super::{BIAS, IDS, Kind, RESIDUAL, X};
+use super::{BIAS, IDS, Kind, RESIDUAL, X, packed};
 use crate::case::{Case, Shape};
 use crate::op::fault::{INDEX_CHANGES, Order, rewrites};
 use crate::op::{Contract, Fault};
 
 pub(super) fn all(kind: Kind, contract: &Contract) -> Vec<Fault> {
     let mut faults = of_x();
+    if contract.activations.is_quantised() {
+        faults.extend(packed::faults(contract));
+    }
     if kind == Kind::Experts {
         faults.extend(of_experts());
     } else {

@@ -153,3 +153,24 @@ fn a_diagnosis_names_the_rounding_the_scale_and_the_rows() {
         );
     }
 }
+
+#[test]
+fn a_fault_that_no_catalogue_has_is_shown_by_the_values_that_it_spoils() {
+    let faults = [
+        (
+            Way { scale: |largest| f16::from_f32(3.0 * largest / 127.0), ..PLAIN },
+            &["where: in d of a block", "times the right value in", "and the codes are right"][..],
+        ),
+        (
+            Way { code: |x, largest| level(x, largest).round().abs(), ..PLAIN },
+            &["studied have the wrong sign, and belong to negative numbers"],
+        ),
+        (
+            Way { code: |x, largest| level(x, largest).round().min(126.0), ..PLAIN },
+            &["studied are 1 too small, and belong to positive numbers", "stored as 0x7e for 0x7f"],
+        ),
+    ];
+    for (way, pieces) in faults {
+        says(&diagnosed(&closure(Op(&DENSE), way, &Clock::new(&drop))).1, pieces);
+    }
+}
