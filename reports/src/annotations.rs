@@ -40,21 +40,28 @@ fn level(outcome: Outcome) -> Option<&'static str> {
 
 fn annotation(level: &str, job: &JobRecord) -> String {
     let title = format!("qconform: {} on {}", job.scheme, job.place());
-    let line = error_line(job).unwrap_or(1).to_string();
+    let line = error_line(job).map(|line| line.to_string());
     let mut properties = Vec::new();
     if let Some(path) = &job.path {
-        properties.extend([("file", path.trim_start_matches("./")), ("line", &line)]);
+        properties.push(("file", path.trim_start_matches("./")));
+        properties.extend(line.as_deref().map(|line| ("line", line)));
     }
     properties.push(("title", &title));
     command(level, &properties, &lines::failure(job, Path::new("")))
 }
 
-/// The line of the kernel's own file that the compiler names first, as in `q4_0.comp:12: error`.
+/// The line of the kernel's own file at which the compiler first reports an error, as in `q4_0.comp:12: error`.
 fn error_line(job: &JobRecord) -> Option<u32> {
     let name = Path::new(job.path.as_ref()?).file_name()?.to_str()?;
     let log = (job.verdict == Verdict::BuildFailed).then_some(&job.log)?;
-    let after_name = log.split(&format!("{name}:")).nth(1)?;
-    after_name.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+    log.lines().filter(|line| !line.contains("warning:") && !line.contains("note:")).find_map(
+        |line| {
+            let (before, after) = line.split_once(&format!("{name}:"))?;
+            // `dequant_q4_0.comp` is not `q4_0.comp`.
+            let is_whole = !before.ends_with(|c: char| c.is_alphanumeric() || "_-.".contains(c));
+            after.split(|c: char| !c.is_ascii_digit()).next().filter(|_| is_whole)?.parse().ok()
+        },
+    )
 }
 
 fn command(level: &str, properties: &[(&str, &str)], message: &str) -> String {

@@ -9,6 +9,7 @@ mod device;
 mod disagreement;
 mod extents;
 mod file;
+mod grid;
 mod html;
 mod job;
 mod join;
@@ -51,7 +52,7 @@ pub mod internal {
     pub use crate::wording::Wording;
 
     pub mod terminal {
-        pub use crate::lines::{failure, line, summary};
+        pub use crate::lines::{failure, known_entry, line, summary, summary_with_matrix};
         pub use crate::text::{clean, counted, grouped, plural};
     }
 }

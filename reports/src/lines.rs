@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::describe::place;
 use crate::text::{clean, counted, head, inline};
-use crate::{JobRecord, Model, Outcome, RunRecord, Tensor, Verdict};
+use crate::{JobRecord, Model, Outcome, RunRecord, Tensor, Verdict, grid};
 
 const LOG_LINES: usize = 30;
 const LOG_BYTES: usize = 4000;
@@ -38,6 +38,41 @@ pub fn failure(job: &JobRecord, out: &Path) -> String {
     lines.join("\n")
 }
 
+/// The `[[known]]` entry that accepts just this failure, for the user to paste into a manifest.
+pub fn known_entry(job: &JobRecord) -> Option<String> {
+    if job.outcome != Outcome::Fail {
+        return None;
+    }
+    let has_entry = job.id.ends_with(&format!(":{}/{}", job.entry, job.scheme));
+    let is_of_driver = job.findings().iter().any(|finding| finding.label == "blame");
+    let keys = [
+        ("reason", Some(job.gist().unwrap_or_else(|| job.headline()))),
+        ("name", Some(job.kernel.clone())),
+        ("entry", has_entry.then(|| job.entry.clone())),
+        ("op", Some(job.op.clone())),
+        ("scheme", Some(job.scheme.clone())),
+        ("device", is_of_driver.then(|| job.device.clone())),
+        ("verdict", Some(job.verdict.to_string())),
+        // A race gives other wrong values each time.
+        (
+            "digest",
+            job.full_digest
+                .clone()
+                .or(job.digest.clone())
+                .filter(|_| job.verdict != Verdict::Flaky),
+        ),
+    ];
+    // A JSON string without control characters is a TOML string too.
+    let pair = |(key, value): (_, Option<String>)| {
+        Some(format!("\n    {key} = {}", serde_json::Value::from(inline(&value?))))
+    };
+    let pairs = String::from_iter(keys.into_iter().filter_map(pair));
+    Some(format!(
+        "{}\n    [[known]]{pairs}",
+        item("accept", "to let just this failure pass, add to the manifest:")
+    ))
+}
+
 fn item(label: &str, text: &str) -> String {
     format!("  {label:<7} {}", continued(text, 8))
 }
@@ -49,6 +84,30 @@ fn continued(text: &str, indent: usize) -> String {
 
 /// The end of a run: disagreements, notes, problems, and the verdict on the last line.
 pub fn summary(run: &RunRecord) -> String {
+    [remarks(run), verdicts(run)].concat().join("\n")
+}
+
+/// The same for a run whose jobs have had no line each.
+pub fn summary_with_matrix(run: &RunRecord) -> String {
+    let mut lines = Vec::new();
+    for (outcome, title) in
+        [(Outcome::Unsupported, "Unsupported:"), (Outcome::Known, "Known failures:")]
+    {
+        let mut reasons = BTreeMap::<_, usize>::new();
+        for job in run.results.iter().filter(|job| job.outcome == outcome) {
+            *reasons.entry(job.gist().unwrap_or_else(|| job.headline())).or_default() += 1;
+        }
+        lines.extend((!reasons.is_empty()).then(|| title.to_owned()));
+        lines.extend(listed(
+            reasons
+                .into_iter()
+                .map(|(reason, jobs)| format!("{reason} ({})", counted(jobs, "job"))),
+        ));
+    }
+    [lines, remarks(run), vec![String::new()], grid::lines(run), verdicts(run)].concat().join("\n")
+}
+
+fn remarks(run: &RunRecord) -> Vec<String> {
     let mut lines = Vec::new();
     let disagreements = run.disagreements();
     if !disagreements.is_empty() {
@@ -85,6 +144,11 @@ pub fn summary(run: &RunRecord) -> String {
     lines.extend(run.plain_notes().iter().map(|note| format!("note: {}", continued(note, 4))));
     lines.extend(run.warnings().iter().map(|text| format!("warning: {}", continued(text, 7))));
     lines.extend(run.problems().iter().map(|problem| format!("error: {}", continued(problem, 5))));
+    lines
+}
+
+fn verdicts(run: &RunRecord) -> Vec<String> {
+    let mut lines = Vec::new();
     if run.devices.len() > 1 {
         lines.extend(run.devices.iter().filter_map(|device| {
             let jobs = || run.results.iter().filter(|job| job.device_key() == device.key());
@@ -95,7 +159,7 @@ pub fn summary(run: &RunRecord) -> String {
     }
     let verdict = run.exit().words().to_uppercase();
     lines.push(inline(&format!("{verdict}  {} ({})", run.tally(), run.scope())));
-    lines.join("\n")
+    lines
 }
 
 fn model(model: &Model) -> Vec<String> {

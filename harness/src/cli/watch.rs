@@ -11,6 +11,7 @@ use qconform_reports::Exit;
 use qconform_reports::internal::RunRecord;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
+use super::progress::Detail;
 use super::run::{print_results, report_failed_start, run_aloud};
 use super::{complain, remark};
 use crate::error::{Error, Result};
@@ -26,7 +27,7 @@ type Stamps = BTreeMap<PathBuf, Option<(u64, SystemTime)>>;
 type Digests = BTreeMap<String, u64>;
 
 /// Goes on until Ctrl-C, and then gives the exit code of the last round.
-pub(super) fn watch(selection: &Selection, options: &Options) -> Result<Exit> {
+pub(super) fn watch(selection: &Selection, options: &Options, detail: Detail) -> Result<Exit> {
     if selection.paths.is_empty() && selection.decoders.is_empty() {
         let error = Error::new("--watch needs a PATH: the built-in kernels do not change");
         report_failed_start(selection, None, options, &error);
@@ -47,7 +48,7 @@ pub(super) fn watch(selection: &Selection, options: &Options) -> Result<Exit> {
         }
         let (job_list, ended) = match job_list {
             Ok(job_list) => {
-                let ended = round(&job_list, options, &mut last, complaint.is_some());
+                let ended = round(&job_list, options, detail, &mut last, complaint.is_some());
                 (Some(job_list), ended)
             }
             Err(error) => (None, Err(error)),
@@ -73,6 +74,7 @@ const WAITING: &str = "watching for changes; Ctrl-C ends";
 fn round(
     job_list: &JobList,
     options: &Options,
+    detail: Detail,
     last: &mut Option<(Digests, RunRecord)>,
     must_show: bool,
 ) -> Result<()> {
@@ -85,8 +87,8 @@ fn round(
         run.results.retain(|result| before.get(&result.id) == now.get(&result.id));
         run.results
     });
-    let run = run_aloud(job_list, options, kept.unwrap_or_default())?;
-    print_results(&run, &options.out)?;
+    let run = run_aloud(job_list, options, detail, kept.unwrap_or_default())?;
+    print_results(&run, &options.out, detail)?;
     *last = Some((now, run));
     remark(WAITING);
     Ok(())

@@ -8,6 +8,7 @@ use super::schema::{described, list, object, one_or_more, reference, text, words
 use super::variant;
 use crate::input_error::{InputError, Place};
 use crate::job::{Job, Known};
+use crate::op::Op;
 
 /// The entries of the top level, or of one variant.
 pub(super) struct Entries(Vec<Entry>);
@@ -16,6 +17,7 @@ pub(super) struct Entries(Vec<Entry>);
 struct Entry {
     known: Known,
     schemes: Vec<&'static Scheme>,
+    ops: Vec<Op>,
     names: Vec<String>,
     entries: Vec<String>,
     place: Place,
@@ -42,7 +44,7 @@ impl Entries {
         match self.0.iter().find(|entry| !entry.applied) {
             Some(entry) => {
                 Err(InputError::new("this known failure is about no job", Some(&entry.place))
-                    .help("its `scheme`, `name` and `entry` must all match those of one job"))
+                    .help("its `op`, `scheme`, `name` and `entry` must all match those of one job"))
             }
             None => Ok(()),
         }
@@ -50,11 +52,18 @@ impl Entries {
 }
 
 /// The keys of an entry, with their schemas.
-fn keys() -> [(&'static str, serde_json::Value); 7] {
+fn keys() -> [(&'static str, serde_json::Value); 8] {
     let verdicts = words(failures().iter().map(|verdict| verdict.name()));
     [
         ("reason", described("Why the job fails", text())),
         ("scheme", described("Only these schemes", one_or_more(reference("scheme_name")))),
+        (
+            "op",
+            described(
+                "Only these operations",
+                one_or_more(words(Op::ALL.iter().map(|op| op.name()))),
+            ),
+        ),
         ("name", described("Only kernels with these labels", one_or_more(text()))),
         ("entry", described("Only these entry points", one_or_more(text()))),
         ("device", described("Only devices whose name holds this", text())),
@@ -93,6 +102,10 @@ impl Entry {
         Ok(Self {
             known: Known { reason, device: text("device")?, verdict, digest: text("digest")? },
             schemes: items("scheme")?.iter().map(variant::scheme).collect::<Result<_, _>>()?,
+            ops: items("op")?
+                .iter()
+                .map(|node| node.choice("operation", Op::ALL, Op::name))
+                .collect::<Result<_, _>>()?,
             names: items("name")?.iter().map(owned).collect::<Result<_, _>>()?,
             entries: items("entry")?.iter().map(owned).collect::<Result<_, _>>()?,
             place: table.place.clone(),
@@ -105,6 +118,7 @@ impl Entry {
             list.is_empty() || list.iter().any(|listed| Some(&**listed) == own)
         };
         (self.schemes.is_empty() || self.schemes.contains(&job.scheme))
+            && (self.ops.is_empty() || self.ops.contains(&job.op))
             && admits(&self.names, Some(&job.name))
             && admits(&self.entries, job.entry())
     }

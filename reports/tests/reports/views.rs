@@ -117,3 +117,29 @@ fn a_large_run_stays_small() {
     assert!(html(&run).len() < 10_000_000, "{} bytes", html(&run).len());
     assert!(markdown(&run).len() < 65_536);
 }
+
+#[test]
+fn thousands_of_jobs_end_in_a_matrix_that_fits_a_screen() {
+    let matrix = |run: Run| {
+        let summary = internal::terminal::summary_with_matrix(&run.into());
+        summary.rsplit("\n\n").next().unwrap().to_owned()
+    };
+    assert_snapshot!("matrix", matrix(sample::mixed()));
+    let large = matrix(sample::large());
+    assert!(large.lines().count() <= 24 && large.contains(" F"), "{large}");
+    assert!(large.lines().rev().skip(1).all(|line| line.chars().count() <= 80), "{large}");
+}
+
+#[test]
+fn an_annotation_has_a_line_only_for_an_error_in_the_file_itself() {
+    let line = |log: &str| {
+        let mut job = sample::pass("k.comp", "dequant", "q4_0", &llvmpipe());
+        (job.verdict, job.outcome) = (Verdict::BuildFailed, Outcome::Fail);
+        (job.path, job.log) = (Some("src/k.comp".into()), log.into());
+        let text = annotations(&sample::run(&[llvmpipe()], vec![job]));
+        text.split_once(",line=").map(|(_, rest)| rest.split(',').next().unwrap().to_owned())
+    };
+    assert_eq!(line("src/k.comp:3: warning: x\nsrc/k.comp:12: error: y").as_deref(), Some("12"));
+    assert_eq!(line("src/q4_k.comp:7: error: y"), None);
+    assert_eq!(line("the linker failed"), None);
+}
