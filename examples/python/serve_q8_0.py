@@ -17,5 +17,8 @@ for line in sys.stdin:
         file.seek(src["offset"])
         blocks = file.read(src["shape"][0] * src["shape"][1])
         file.seek(dst["offset"])
-        file.writelines(struct.pack("<32f", *(d * code for code in codes)) for d, *codes in struct.iter_unpack("<e32b", blocks))
+        file.writelines(
+            struct.pack("<32f", *(d * code for code in codes))
+            for d, *codes in struct.iter_unpack("<e32b", blocks)
+        )
     print(json.dumps({"done": launch["launch"]}), flush=True)

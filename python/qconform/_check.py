@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from . import _command
-from ._reference import label, reference, search_path
+from ._reference import reference, search_path, unwrapped
 from ._report import Report, job_result
 
 Float = Literal["f32", "f16", "bf16"]
@@ -129,7 +129,7 @@ def _run(
     else:
         named = reference(function, scratch)
         if named.startswith(str(scratch)):
-            keys = {**keys, "name": label(function)}
+            keys = {**keys, "name": getattr(unwrapped(function), "__module__", None)}
     manifest, folder = scratch / "check.toml", out or scratch
     lines = (f"{key} = {_toml(value)}\n" for key, value in keys.items() if value is not None)
     manifest.write_text(f"python = {_toml(named)}\n{''.join(lines)}", encoding="utf-8")

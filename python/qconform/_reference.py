@@ -1,6 +1,7 @@
 """Names a function so that another process can find it."""
 
 import contextlib
+import functools
 import pickle
 import sys
 from collections.abc import Callable, Iterator
@@ -8,15 +9,19 @@ from pathlib import Path
 from types import ModuleType, SimpleNamespace
 
 
-def label(function: Callable[..., object]) -> str:
-    """Return a word for the function, for job ids and file names."""
-    name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
+def unwrapped(function: Callable[..., object]) -> Callable[..., object]:
+    """Return the function behind a `functools.partial`, or any other as it is."""
+    return function.func if isinstance(function, functools.partial) else function
+
+
+def _label(function: Callable[..., object]) -> str:
+    name = getattr(unwrapped(function), "__name__", type(function).__name__)
     return "".join(character for character in name if character.isalnum() or character == "_")
 
 
 def reference(function: Callable[..., object], folder: Path) -> str:
     """Return `module:function`. A function that has no such name is saved in `folder`."""
-    module = sys.modules.get(getattr(function, "__module__", None) or "")
+    module = sys.modules.get(getattr(unwrapped(function), "__module__", None) or "")
     name = getattr(function, "__qualname__", "")
     is_named = module is not None and _lookup(module, name) == function
     if module and is_named and _is_importable(module):
@@ -71,7 +76,7 @@ def _save(function: Callable[..., object], module: ModuleType | None, folder: Pa
                 stack.callback(cloudpickle.unregister_pickle_by_value, module)
             yield
 
-    name = label(function)
+    name = _label(function)
     with with_its_module():
         saved = cloudpickle.dumps(SimpleNamespace(**{name: function}))
     file = folder / "function.pickle"

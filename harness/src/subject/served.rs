@@ -76,7 +76,9 @@ pub(super) fn build<'a>(
             command.args(args);
             (command, program.display().to_string())
         }
-        Server::Python(function) => (python::command(function), served.words().concat()),
+        Server::Python(function) => {
+            (python::command(function), format!("{}:{}", job.name, function.function))
+        }
     };
     command.envs(&served.env);
     let inputs = arrays.iter().map(|array| array.operand).filter(|&operand| operand != DST);
