@@ -168,6 +168,10 @@ impl Diagnosis {
             self.say([Finding::How(format!(
                 "the same launch gives different results from one run to the next{hint}"
             ))]);
+            if experiments.subject.op.is_product() && evidence.has_wrong_outputs {
+                let verifier = Verifier::new(experiments.subject, evidence, Round::Verification)?;
+                self.output_map = output_map(experiments.subject, &verifier);
+            }
             return Ok(());
         }
         if evidence.has_wrong_outputs {
@@ -280,9 +284,11 @@ impl Diagnosis {
 /// For a product, that of the failing launch in which tiles have the most room to show.
 fn output_map(contract: &Contract, verifier: &Verifier<'_, '_>) -> Option<OutputMap> {
     const ENOUGH: usize = 72;
+    // Tokens are what such a kernel makes tiles of, and each has only a few columns.
+    let has_tokens = contract.op.holding(Holds::Experts).is_some();
     let extents = |sample: &Sample| {
-        let [rows, columns, ..] = contract.extents(DST, &sample.case.shape);
-        [rows, columns]
+        let [rows, columns, batches, _] = contract.extents(DST, &sample.case.shape);
+        [rows, if has_tokens { columns * batches } else { columns }]
     };
     let room = |sample: &&Sample| {
         (
@@ -292,7 +298,8 @@ fn output_map(contract: &Contract, verifier: &Verifier<'_, '_>) -> Option<Output
     };
     let sample = verifier.failing().max_by_key(room).filter(|_| contract.op.is_product())?;
     Some(OutputMap::new(
-        contract.constraints.words(&sample.case.shape),
+        contract.constraints.words(&sample.case.shape)
+            + if has_tokens { ", with a column for each expert of each token" } else { "" },
         extents(sample),
         sample.count,
         &sample.wrong,

@@ -208,7 +208,11 @@ fn of_number(
     ]);
     let (_, relation) = relations.into_iter().find(|(holds, _)| *holds)?;
     let codes = if with_codes { "and some codes differ too" } else { "and the codes are right" };
-    let codes = if value.role == Role::Derived { String::new() } else { format!(", {codes}") };
+    let codes = match (value.role, value.index) {
+        (Role::Derived, None) => String::new(),
+        (Role::Derived, Some(_)) => ", and later sums may be too".to_owned(),
+        _ => format!(", {codes}"),
+    };
     Some(format!(
         "{} {relation} in {} studied{codes}: the first has {} for {}",
         value.name,

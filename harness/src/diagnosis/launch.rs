@@ -34,7 +34,7 @@ use crate::subject::Poison;
 
 /// Added to an offset, in items, to tell apart the faults that shorten it.
 const FAR: usize = 132;
-/// How many of the kinds of input that failed must agree on where the wrong outputs lie.
+/// How many further launches, of the kinds of input that failed, must agree on where the wrong outputs lie.
 const KINDS: usize = 6;
 /// How many of the first failing shapes are tried with fresh values, and how many of the later ones.
 const STARTS: usize = 4;
@@ -102,7 +102,7 @@ pub(super) fn wrong_outputs(
     let recipes =
         planned.iter().map(|(_, recipe)| recipe).filter(|recipe| kinds.insert(recipe.general_name));
     let further = if shapes.is_large(enlarged) || shapes.experiments.is_slow() { 0 } else { KINDS };
-    for (turn, recipe) in (2..).zip(recipes.take(further)) {
+    for (turn, recipe) in (2..).zip(Vec::from_iter(recipes).into_iter().cycle().take(further)) {
         let case = shapes.experiments.case(enlarged, recipe.clone(), turn)?;
         all_wrong.extend(shapes.experiments.run(&case, Poison::Nan)?.wrong);
     }

@@ -98,12 +98,24 @@ pub(in crate::diagnosis) fn overread(
         .iter()
         .filter(|region| region.item.operand().is_some() && !region.item.is_output());
     let (mut places, mut is_cured) = (Vec::new(), false);
+    let mut tried = Vec::new();
     for region in inputs {
         let label = region.item.label(subject.scheme);
         for (side, stretches) in surroundings(&layout, region) {
             if stretches.iter().all(std::ops::Range::is_empty) {
                 continue;
             }
+            // What lies between two inputs is behind the one and before the other.
+            let earlier =
+                tried.iter().position(|other| *other == (region.buffer, stretches.clone()));
+            if let Some(earlier) = earlier {
+                let place = places.iter_mut().find(|(number, _)| *number == earlier);
+                place.into_iter().for_each(|(_, words): &mut (_, String)| {
+                    *words += &format!(" (which are also {side} {label})")
+                });
+                continue;
+            }
+            tried.push((region.buffer, stretches.clone()));
             // A NaN from one input's guard would hide what another's does.
             let mut cleared = |has_numbers: bool| {
                 let images = experiments.edited(case, |layout, buffers| {
@@ -119,10 +131,11 @@ pub(in crate::diagnosis) fn overread(
             let output = cleared(false)?;
             if output != usual[0] || cleared(true)? != usual[1] {
                 is_cured |= subject.mismatches(case, &output).is_empty();
-                places.push(format!("{side} {label}"));
+                places.push((tried.len() - 1, format!("{side} {label}")));
             }
         }
     }
+    let places = Vec::from_iter(places.into_iter().map(|(_, words)| words));
     let hint = match places.len() {
         0 => return Ok(None),
         _ if is_cured => ", and are right if zeros lie there (0 times NaN is NaN)",

@@ -85,7 +85,8 @@ pub(super) fn wiring(
     if experiments.is_slow() || experiments.subject.elements(&case.shape) > MAX_SCANNED {
         return Ok(Vec::new());
     }
-    let sentences = dependence::sentences(experiments, case, other, all_written)?;
+    let case = stages::with_all_counting(experiments.subject, case);
+    let sentences = dependence::sentences(experiments, &case, other, all_written)?;
     Ok(sentences.into_iter().map(Finding::Wiring).collect())
 }
 

@@ -5,14 +5,16 @@ use std::collections::BTreeSet;
 use crate::case::{Case, DST, Holds};
 use crate::diagnosis::experiments::Experiments;
 use crate::diagnosis::text;
-use crate::op::Stage;
+use crate::op::{Difference, Stage};
 use crate::stop::Stop;
-use crate::subject::Poison;
+use crate::subject::{BuiltSubject, Poison};
 
 /// An activation that, alone in its row, is large enough to tell keys apart.
 const HOT: f32 = 2.0;
 /// The stage in which every key counts, so that any wrong score shows.
 const EVEN: usize = 2;
+/// Two ratios of results that may have been rounded agree within this share.
+const BLUR: f64 = 1.0 / 128.0;
 
 /// `how`, if the operation has stages.
 pub(super) fn first_wrong(
@@ -29,6 +31,28 @@ pub(super) fn first_wrong(
             0 => continue,
             count if count == length || subject.op.is_product() => "wrong".to_owned(),
             _ => format!("wrong in {}", text::numbered("element", &hit, length)),
+        };
+        let numbers =
+            |one: &Difference| [one.expected, one.actual].map(|bits| subject.output.to_f64(bits));
+        let is_scaled = |row: &[Difference]| {
+            let [right, actual] = numbers(&row[0]);
+            row.len() > length / 2
+                && row
+                    .iter()
+                    .map(numbers)
+                    .all(|[own, other]| (other - own * actual / right).abs() <= BLUR * other.abs())
+        };
+        let suspect = if wrong.iter().all(|one| !numbers(one)[1].is_finite()) {
+            "what can overflow or be divided by zero, since every wrong result is infinite or NaN"
+                .to_owned()
+        } else if !subject.op.is_product()
+            && wrong.chunk_by(|a, b| a.index / length == b.index / length).all(is_scaled)
+        {
+            format!(
+                "{suspect}; each wrong head is off by one factor, as if only its sum of weights were wrong"
+            )
+        } else {
+            (*suspect).to_owned()
         };
         // What the first stage has and the second has not, such as a mask, is not what it is there to test.
         if number == 0 && experiments.run(&stages[1].case, Poison::Nan)?.wrong.is_empty() {
@@ -64,4 +88,19 @@ pub(super) fn first_wrong(
     Ok(Some(format!(
         "right while {operand} is zero, but wrong if it is {HOT} at {which}{others}: look at the product of {operand} and {source}"
     )))
+}
+
+/// Attention's case with no key hidden and no element of a query zero, so that every input counts.
+pub(super) fn with_all_counting(subject: &BuiltSubject<'_>, case: &Case) -> Case {
+    let even =
+        subject.op.stages(subject, case).into_iter().nth(EVEN).filter(|_| !subject.op.is_product());
+    let (Some(Stage { mut case, .. }), Some(operand)) =
+        (even, subject.op.holding(Holds::Activations))
+    else {
+        return case.clone();
+    };
+    for (at, number) in case.get_mut::<f32>(operand).iter_mut().enumerate() {
+        *number = (at * at % 23) as f32 / 64.0 - 23.0 / 128.0;
+    }
+    case
 }

@@ -259,7 +259,7 @@ impl Columns {
         let proposal = |pattern: Pattern| {
             let is_shared = |(size, group): (usize, usize)| matches!(&pattern, Pattern::Periodic(period, places) if period % group == 0 && places.iter().copied().eq(period / group * size..*period));
             let share = if subgroup.is_some_and(is_shared) {
-                " (all but the first subgroup's share)"
+                " (all but the first subgroup's share, as when a reduction ends there or lacks a barrier)"
             } else {
                 ""
             };

@@ -6,6 +6,8 @@ use crate::op::{Contract, Stage};
 
 /// A sloping mask falls by this much from the first key to the last.
 const SLOPE: f32 = 4.0;
+/// The exponential of this overflows an f32.
+const FAR: f32 = 120.0;
 
 /// The plainest first. In all of them `q` is zero.
 pub(super) fn all(contract: &Contract, case: &Case) -> Vec<Stage> {
@@ -58,8 +60,18 @@ pub(super) fn all(contract: &Contract, case: &Case) -> Vec<Stage> {
             masked(case, &|key, _| sloping(keys - 1 - key)),
         ),
         (
+            "every score is far below zero",
+            "where the largest score so far starts",
+            masked(case, &|key, _| sloping(key).round() - FAR),
+        ),
+        (
+            "every score is far above zero",
+            "whether the largest score is taken from each before its exponential",
+            masked(case, &|key, _| sloping(key).round() + FAR),
+        ),
+        (
             "the mask alone makes the scores, in any order and of any size",
-            "the largest score so far: where it starts, and when it changes",
+            "when the largest score so far changes",
             masked(case, &|_, mask| mask),
         ),
     ];

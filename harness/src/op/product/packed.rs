@@ -114,12 +114,17 @@ pub(super) fn faults(contract: &Contract) -> Vec<Fault> {
 /// The plainest first.
 pub(super) fn stages(contract: &Contract, case: &Case) -> Vec<Stage> {
     let block_len = contract.activations.block_len;
-    // Every block has the largest code, and so just the scale that it is given. The other codes are small enough for their sum to be exact.
+    // Every block has the largest code, and so just the scale that it is given. It has few others, since the
+    // bound grows with their number.
     let with = |sign: fn(usize) -> f32, scale: fn(usize) -> f32| {
         let number = |at: usize| {
-            let code =
-                if at.is_multiple_of(block_len) { MAX_CODE } else { (1 + at * at % 13) as f32 };
-            sign(at) * code * scale(at / block_len)
+            let block = at / block_len;
+            let code = match (at + 7 * block) % block_len {
+                0 => MAX_CODE,
+                18 => 45.0,
+                _ => 0.0,
+            };
+            sign(at) * code * scale(block)
         };
         let (mut case, count) = (case.clone(), case.get::<f32>(X).len());
         // Blocks that met no activation may have scales under which the bound hides all others.
