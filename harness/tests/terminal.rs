@@ -43,7 +43,7 @@ fn the_printed_entry_makes_its_failure_known_and_leaves_the_other_jobs_alone() {
     let manifest =
         "scheme = 'q4_0'\n[[variant]]\nkernel = 'wrong.wgsl'\n[[variant]]\nkernel = 'right.wgsl'\n";
     sandbox.write("both.toml", manifest);
-    let failed = sandbox.run(["run", "both.toml", "--profile=quick"]);
+    let failed = sandbox.run(["run", "both.toml"]);
     failed.exits(1);
     let entry = failed.stdout.split_once("    [[known]]").unwrap().1.split("\n\n").next().unwrap();
     assert!(entry.contains("digest = "), "{entry}");
