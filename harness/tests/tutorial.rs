@@ -22,6 +22,11 @@ fn the_worked_products_do_what_they_say() {
     assert!(manifest.contains("k = \"cols\"") && manifest.contains("m = \"rows\""), "{manifest}");
 }
 
+#[test]
+fn the_worked_example_of_exact_sums_does_what_it_says() {
+    assert_eq!(follow("tolerance.md", &["dot.wgsl", "dot.toml"], &[]).1, 2);
+}
+
 /// Saves a page's listings as the files `shown`, makes its changes to those and to the files
 /// `written` by its commands, and counts the commands.
 fn follow(page: &str, shown: &[&str], written: &[&str]) -> (Sandbox, usize) {
