@@ -68,10 +68,10 @@ def test_a_manifest_names_a_program_with_its_variables(command: Command, scratch
     ("script", "code", "words"),
     [
         ("printf hello; exec sleep 600", 2, 'wrote "hello", which is no reply'),
-        ("""echo '{"ready": 2}'; cat""", 2, "it speaks version 2"),
+        ("""echo '{"ready": 2}'; cat >/dev/null""", 2, "it speaks version 2"),
         ("echo no licence >&2; exit 4", 2, "it printed: no licence"),
         (f"{READY} printf 7; exec sleep 600", 1, "print to standard error"),
-        (f"""{READY} echo '{{"done": 2}}'; cat""", 1, 'did not reply {"done": 1}'),
+        (f"""{READY} echo '{{"done": 2}}'; cat >/dev/null""", 1, 'did not reply {"done": 1}'),
         (f"""{READY} echo '{{"fine": 1}}'; exec sleep 600""", 1, "unknown variant `fine`"),
         (f"""{READY} printf '{{"done"'""", 1, "which is no reply"),
         (f"{READY} sleep 600 & exit 0", 1, "ended with exit status: 0"),
