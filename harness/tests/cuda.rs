@@ -46,6 +46,17 @@ fn our_cuda_kernels_run_only_on_request() {
 }
 
 #[test]
+fn a_scalar_need_not_be_spelt_where_the_source_cannot_name_it() {
+    let sandbox = Sandbox::new();
+    for (file, name, exit) in [("k.ptx", "n", 0), ("k.cu", "arg2", 0), ("k.cu", "n", 2)] {
+        sandbox.write(file, "");
+        let call = format!("bind = ['src', 'dst']\nthreads = 'blocks'\nset = {{ {name} = 1 }}");
+        sandbox.write("k.toml", format!("kernel = '{file}'\nscheme = 'q8_0'\n{call}"));
+        sandbox.run(["run", "--list", "k.toml"]).exits(exit);
+    }
+}
+
+#[test]
 fn a_key_that_the_language_cannot_heed_is_refused() {
     let sandbox = Sandbox::new();
     for (file, key, language) in [

@@ -14,7 +14,7 @@ use crate::manifest;
 use crate::manifest::draft::Draft;
 use crate::op::Op;
 use crate::output::{Content, Guard};
-use crate::source::Kernel;
+use crate::source::{Kernel, Language};
 
 /// Write a commented manifest beside a kernel, from its bindings and scalars
 #[derive(clap::Args)]
@@ -37,6 +37,9 @@ pub(super) struct Args {
     /// An option for glslc, NVRTC or the OpenCL compiler
     #[arg(long, value_name = "OPTION", allow_hyphen_values = true)]
     option: Vec<String>,
+    /// For a .ptx file: the kernel's parameter list, as its source has it
+    #[arg(long, value_name = "LIST")]
+    parameters: Option<String>,
     /// A folder of included files
     #[arg(long, short = 'I', value_name = "DIR")]
     include: Vec<PathBuf>,
@@ -57,8 +60,14 @@ impl Args {
             defines: self.define,
             include: self.include,
             options: self.option,
+            parameters: self.parameters,
             ..manifest::bare_kernel(&path)?
         };
+        if kernel.parameters.is_some() && kernel.language != Language::Ptx {
+            return Err(Error::new(
+                "--parameters is for .ptx files, since other kernels name their own",
+            ));
+        }
         let out = path.with_extension("toml");
         let output = Guard::new([path]).claim(&out, Content::Manifest)?;
         kernel.include.iter().chain([&kernel.path]).try_for_each(|path| require_utf8(path))?;

@@ -96,7 +96,12 @@ impl<'a> Draft<'a> {
                     .iter()
                     .any(|choice| choice.is_named && choice.candidates[0].contains(extent))
             };
-            choices.extend(grids::choices(interface, guessed, ["ne2", "ne3"].map(is_told)));
+            choices.extend(grids::choices(
+                kernel.language,
+                interface,
+                guessed,
+                ["ne2", "ne3"].map(is_told),
+            ));
             choices.extend(scalars);
             // Most OpenCL kernels without a fixed local size still need the right one, which only groups have.
             let start = |choice: &Choice| {
@@ -174,7 +179,7 @@ impl<'a> Draft<'a> {
     }
 
     fn write_build(&self, f: &mut String) -> std::fmt::Result {
-        let Kernel { path, entry, defines, include, options, .. } = self.kernel;
+        let Kernel { path, entry, defines, include, options, parameters, .. } = self.kernel;
         let literal = |text: &str| super::keys::literal(text).to_string();
         writeln!(
             f,
@@ -183,6 +188,9 @@ impl<'a> Draft<'a> {
         )?;
         if let Some(entry) = entry {
             writeln!(f, "entry = {}", literal(entry))?;
+        }
+        if let Some(list) = parameters {
+            writeln!(f, "parameters = {}", quoted(list))?;
         }
         if !defines.is_empty() {
             let defines: Vec<_> = defines.iter().map(|define| literal(define)).collect();

@@ -79,7 +79,7 @@ pub(super) fn check_names(jobs: &[Job]) -> Result<(), InputError> {
             Ok(Code::Spirv(_)) | Err(_) => return Ok(()),
         };
         let found: BTreeSet<_> = text.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
-        unseen.retain(|name, _| !found.contains(name));
+        unseen.retain(|name, _| !found.contains(name) && !kernel.language.may_invent(name));
         words.extend(found.into_iter().map(str::to_owned));
         // Token pasting can make a name that is spelt out nowhere.
         if text.contains("##") {

@@ -282,6 +282,7 @@ fn is_spelt(key: &str, kernel: &Kernel, code: &Code) -> bool {
     let word = crate::source::leading_name(key);
     let mut words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
     text.contains("##")
+        || kernel.language.may_invent(word)
         || words.any(|found| found == word)
         || kernel.defines.iter().any(|define| define.contains(word))
 }

@@ -48,6 +48,7 @@ pub(super) struct Suspicion {
 }
 
 /// What is the same for all of a worker's jobs.
+#[derive(Clone)]
 pub(super) struct Conditions<'a> {
     pub settings: Settings,
     pub limits: Limits,

@@ -149,6 +149,11 @@ impl Pool<'_, '_> {
         for (index, Suspicion { what, had_company }) in
             lock(&suspects).drain(..).take_while(|_| !cancelled())
         {
+            let mut alone = alone.clone();
+            // On one lane, the launch that crashes is the last to start.
+            if self.tasks[index].job.kind().contains_faults() {
+                alone.settings.threads = 1;
+            }
             let (Ok(mut attempt) | Err(mut attempt)) = self.attempt(index, &mut None, &alone);
             if let Attempt::Judged(checked) = &mut attempt
                 && checked.result.verdict.passes()

@@ -127,6 +127,14 @@ impl Language {
         }
     }
 
+    /// Whether a scalar can have this name though the source does not spell it. PTX has no names,
+    /// and a parameter without one goes by its number.
+    pub fn may_invent(self, name: &str) -> bool {
+        let is_numbered =
+            name.strip_prefix("arg").is_some_and(|rest| rest.parse::<usize>().is_ok());
+        self == Self::Ptx || self == Self::Cuda && is_numbered
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Wgsl => "WGSL",

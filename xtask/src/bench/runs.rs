@@ -81,8 +81,9 @@ impl Runs<'_> {
                       opencl, 3.3 on wgpu.";
         table("Exhaustive throughput", method, &COLUMNS);
         for (name, text) in qconform_kernels::files() {
-            let limit =
-                if name.ends_with(".toml") { "maximum = { elements = 0x200_0000 }\n" } else { "" };
+            // Attention's manifest has a maximum of its own, and does not run here.
+            let is_held = name.ends_with(".toml") && !text.contains("\nmaximum");
+            let limit = if is_held { "maximum = { elements = 0x200_0000 }\n" } else { "" };
             qconform_reports::write_atomic(
                 &self.scratch.join("kernels").join(name),
                 format!("{limit}{text}").as_bytes(),

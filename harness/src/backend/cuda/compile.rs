@@ -152,9 +152,10 @@ fn both_ways(
         let builder = thread::Builder::new().stack_size(64 << 20);
         let debug = builder.spawn_scoped(scope, || compile(&debug)).map_err(Failure::no_memory)?;
         let code = compile(&[format!("-arch={architecture}")])?;
+        // NVRTC 12.4 cannot describe a function that a macro defines.
         let debug = debug.join().expect("compiling does not panic").map_err(|why| {
             let what = "NVRTC builds the kernel, but not with the debug information that names its parameters";
-            Failure::Unsupported(format!("{what}; {USE_NVCC}\n{why}"))
+            Failure::Unsupported(format!("{what}; use 12.8 or later, or {USE_NVCC}\n{why}"))
         })?;
         Ok((code, debug))
     })
@@ -167,10 +168,11 @@ fn refusal(log: &str, source: &Source) -> Failure {
     let says = |words: &[&str]| errors.iter().any(|line| words.iter().any(|it| line.contains(it)));
     let why = if errors.first().is_some_and(|line| line.starts_with("__nv_name_map")) {
         return Failure::Usage(format!("`entry` names no kernel of the source\n{log}"));
-    } else if says(&["open source file"]) {
+    } else if let Some((_, rest)) = log.split_once("open source file \"") {
+        let name = rest.split('"').next().unwrap_or_default();
         format!(
-            "needs a header that was not found; name the folder of your own in `include`, and for \
-             one of CUDA's set CUDA_HOME to a toolkit with headers; for any other, {USE_NVCC}"
+            "needs the header {name}; if it is yours, name its folder in `include`; if it is CUDA's, \
+             set CUDA_HOME to a toolkit with headers; otherwise {USE_NVCC}"
         )
     } else if says(&["in JIT mode", "kernel launch"]) {
         format!("has code for the host, which NVRTC does not take; {USE_NVCC}")

@@ -74,10 +74,10 @@ impl Block {
     fn of(cuda: &Cuda, entry: &Entry, dispatch: &Dispatch<'_>) -> Result<Self, Failure> {
         let threads = dispatch.local.expect("a backend that chooses no local size is given one");
         for (size, limit) in threads.into_iter().zip(cuda.most_per_axis) {
-            within("threads along one side of a block", size.into(), limit)?;
+            within("threads along one side of a thread block", size.into(), limit)?;
         }
         let count = threads.into_iter().map(u64::from).product();
-        within("threads in a block of this kernel", count, entry.most_threads)?;
+        within("threads in a thread block of this kernel", count, entry.most_threads)?;
         let bytes = dispatch.launch.buffers.iter().map(|buffer| match buffer {
             Buffer::Local(bytes) => *bytes as u64,
             _ => 0,
@@ -124,7 +124,7 @@ fn launch(
     status.check().map_err(|error| match error {
         Error::INVALID_VALUE | Error::LAUNCH_OUT_OF_RESOURCES | Error::INVALID_CLUSTER_SIZE => {
             Failure::Unsupported(format!(
-                "the device cannot run this kernel in {:?} blocks of {threads:?}: {error}",
+                "the device cannot run this kernel in {:?} thread blocks of {threads:?}: {error}",
                 dispatch.groups
             ))
         }

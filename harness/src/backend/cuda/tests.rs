@@ -215,7 +215,7 @@ fn an_error_names_the_users_file_and_line() {
 fn a_kernel_is_not_blamed_for_what_nvrtc_or_the_gpu_lacks() {
     let launcher = "__global__ void k() {}\nvoid launch() { k<<<1, 1>>>(); }";
     assert_fails!(cuda(launcher, None), Unsupported, "has code for the host");
-    assert_fails!(cuda("#include <vector>", None), Unsupported, "needs a header");
+    assert_fails!(cuda("#include <vector>", None), Unsupported, "needs the header vector;");
     let library = "#include <cmath>\n__global__ void k(float *x) { *x = std::fabs(*x); }";
     assert_fails!(cuda(library, None), Unsupported, "needs C++'s library");
     let newer = [("k.cu", "__global__ void k() { asm volatile(\"cp.async.commit_group;\"); }")];

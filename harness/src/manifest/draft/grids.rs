@@ -5,16 +5,24 @@ use super::{Choice, Place};
 use crate::backend::Interface;
 use crate::case::Holds;
 use crate::op::{Op, Yields};
+use crate::source::Language;
 
 /// A workgroup takes up to 2 to these powers of sums, or of elements.
 const MAX_SUMS_POWER: u32 = 8;
 const MAX_ELEMENTS_POWER: u32 = 16;
 const LOCAL_SIZES: [&str; 9] =
     ["64", "32", "128", "256", "16", "[16, 2]", "[64, 2]", "[16, 16]", "[8, 8]"];
+/// CUDA's blocks are often rows of one warp.
+const WARP_ROWS: [&str; 3] = ["[32, 4]", "[32, 2]", "[32, 8]"];
 
 /// Of each arrangement the smallest grid comes first. A kernel that checks its bounds is right on
 /// any larger one too, and the smallest is the host's.
-pub(super) fn choices(interface: &Interface, op: Op, has_batches: [bool; 2]) -> Vec<Choice> {
+pub(super) fn choices(
+    language: Language,
+    interface: &Interface,
+    op: Op,
+    has_batches: [bool; 2],
+) -> Vec<Choice> {
     let [_, second, third, fourth] = extents(op, worked(op));
     let batches = match has_batches {
         [_, true] => format!("{third} * {fourth}"),
@@ -80,7 +88,9 @@ pub(super) fn choices(interface: &Interface, op: Op, has_batches: [bool; 2]) -> 
         ));
     }
     if interface.local.is_none() {
-        choices.push(Choice::new(Place::Local, true, LOCAL_SIZES));
+        let rows =
+            WARP_ROWS.into_iter().filter(|_| matches!(language, Language::Cuda | Language::Ptx));
+        choices.push(Choice::new(Place::Local, true, LOCAL_SIZES.into_iter().chain(rows)));
     }
     choices
 }

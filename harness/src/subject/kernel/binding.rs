@@ -21,7 +21,8 @@ pub(super) fn validate(
     };
     let backend = Backend::of(kernel.language).properties();
     if backend.needs_local_size && call.local.is_none() && interface.local.is_none() {
-        let message = format!("a launch in {} needs the size of a block", kernel.language.name());
+        let message =
+            format!("a launch in {} needs the size of a thread block", kernel.language.name());
         let help = "add the one that the host uses, such as `local = 256` or `local = [32, 4]`";
         return Err(InputError::new(message, call.grid.place.as_ref()).help(help));
     }
