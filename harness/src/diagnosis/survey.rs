@@ -5,6 +5,7 @@ use super::block::{self, Bench, Mark, Spec, Survey};
 use super::experiments::Experiments;
 use crate::op::Yields;
 use crate::stop::Stop;
+use crate::subject::Poison;
 
 /// How many of the blocks that failed in the plan are looked at again.
 const SUSPECTS: usize = 48;
@@ -32,6 +33,17 @@ pub(super) fn of_blocks(
         .iter()
         .flat_map(|blocks| blocks.chunks(spec.scheme.block_bytes).map(<[u8]>::to_vec));
     let suspects: Vec<_> = suspects.take(2 * SUSPECTS).collect();
+
+    // With no invocation to spare, a stray write comes from a block's own. Blocks then write into each other, in
+    // an order that can change from launch to launch.
+    if let Some(block) =
+        suspects.first().filter(|_| evidence.has_strays && subject.yields() != Yields::Sums)
+    {
+        let case = experiments.showing(&block.repeat(experiments.tile()), 0);
+        if !experiments.run(&case, Poison::Nan)?.strays.is_empty() {
+            return Ok(None);
+        }
+    }
 
     let mut survey = Survey::of(&mut Bench::new(spec, experiments), &suspects)?;
     if survey.wrong == 0 {

@@ -309,3 +309,21 @@ fn faults_of_8_bit_activations_are_named_or_put_down_to_a_stage() {
         ],
     );
 }
+
+#[test]
+fn blocks_that_write_into_each_other_get_no_cause_from_the_order_that_one_run_had() {
+    let (scheme, clock) = (Scheme::named("q8_0").unwrap(), Clock::new(&drop));
+    let contract =
+        Contract::new(Op::DEFAULT, scheme, told_everything(Op::DEFAULT, scheme).allowance);
+    let subject = subject::of_closure(contract, &clock, move |layout, buffers| {
+        // Each half of a block is followed by a store too many, of which the next block's own win here.
+        let mut output = weights(RIGHT, scheme, layout, buffers[0]);
+        output.chunks_mut(32).for_each(|block| block[16] = block[15]);
+        write_output(layout, buffers, bytemuck::cast_slice(&output));
+        let end = layout.regions[1].view.end();
+        buffers[1][end..end + 4].fill(0);
+    });
+    let found = diagnosed(&subject).1;
+    says(&found, &["past the end of dst"]);
+    assert!(!found.contains("cause: ") && !found.contains("are right"), "{found}");
+}

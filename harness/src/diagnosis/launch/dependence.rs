@@ -178,6 +178,9 @@ fn noun(contract: &Contract, spec: &OperandSpec, d: usize) -> &'static str {
     let nouns = match spec.holds {
         Holds::Blocks | Holds::Values if has_keys => ["block", "key", "head", "sequence"],
         Holds::Blocks if has_experts => ["block", "row", "expert", third],
+        Holds::Blocks if contract.ignores_rows() => {
+            [text::unit(contract.scheme), text::unit(contract.scheme), second, third]
+        }
         Holds::Blocks | Holds::Values => [text::unit(contract.scheme), "row", second, third],
         Holds::Activations if has_keys => ["element", "query", "head", "sequence"],
         Holds::Activations if has_experts => ["element", "row", "token", third],
