@@ -42,22 +42,31 @@ runs:
       if: inputs.drivers == 'true' && inputs.command == 'run'
       shell: bash
       run: '"$GITHUB_ACTION_PATH/action/install.sh" drivers'
+    - name: Download a release
+      id: download
+      shell: bash
+      env:
+        ACTION_REPOSITORY: ${{ github.action_repository }}
+        ACTION_REF: ${{ github.action_ref }}
+      run: '"$GITHUB_ACTION_PATH/action/install.sh" download'
     - name: Name this version
+      if: steps.download.outputs.found != 'true'
       id: version
       shell: bash
       run: '"$GITHUB_ACTION_PATH/action/install.sh" key'
     - uses: actions/cache/restore@v6
+      if: steps.download.outputs.found != 'true'
       id: cache
       with:
         path: ${{ runner.temp }}/qconform
         key: ${{ steps.version.outputs.key }}
     - name: Build qconform
-      if: steps.cache.outputs.cache-hit != 'true'
+      if: steps.download.outputs.found != 'true' && steps.cache.outputs.cache-hit != 'true'
       shell: bash
       run: '"$GITHUB_ACTION_PATH/action/install.sh" build'
     # Saved now, because a post step would not save it when a kernel fails.
     - uses: actions/cache/save@v6
-      if: steps.cache.outputs.cache-hit != 'true'
+      if: steps.download.outputs.found != 'true' && steps.cache.outputs.cache-hit != 'true'
       with:
         path: ${{ runner.temp }}/qconform
         key: ${{ steps.version.outputs.key }}

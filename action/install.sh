@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The installing steps of action.yml: `drivers`, `key` (of the cached binary) and `build`.
+# The installing steps of action.yml: `drivers`, `download`, `key` (of the cached binary) and `build`.
 set -euo pipefail
 # Away from the caller's checkout, whose rust-toolchain file and cargo settings are not ours.
 cd "$(dirname "$0")/.."
@@ -19,6 +19,21 @@ case "$1" in
     fi
     "${apt[@]}" install --no-install-recommends "${packages[@]}"
     ;;
+  download)
+    # Only a release's tag has archives. Anything else, and an archive that cannot run here, is built.
+    archive=qconform-$(uname -m)-unknown-linux-gnu
+    url=$GITHUB_SERVER_URL/$ACTION_REPOSITORY/releases/download/$ACTION_REF/$archive.tar.gz
+    bin=$RUNNER_TEMP/qconform/bin
+    mkdir -p "$bin"
+    if [ -n "$ACTION_REF" ] &&
+      curl --fail --silent --location --retry 2 "$url" | tar -xzf - -C "$bin" --strip-components=1 "$archive/qconform" 2>/dev/null &&
+      "$bin/qconform" --version; then
+      echo "found=true" >>"$GITHUB_OUTPUT"
+    else
+      rm -f "$bin/qconform"
+      echo "There is no archive of this version for this runner, so it is built."
+    fi
+    ;;
   key)
     # A tag can move, so the key is a digest of the sources.
     digest=$(find Cargo.toml Cargo.lock harness kernels reference reports vectors -type f -print0 |
@@ -30,7 +45,7 @@ case "$1" in
       --target-dir "$RUNNER_TEMP/qconform-build"
     ;;
   *)
-    echo "usage: $0 drivers|key|build" >&2
+    echo "usage: $0 drivers|download|key|build" >&2
     exit 2
     ;;
 esac

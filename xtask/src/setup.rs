@@ -50,6 +50,7 @@ pub(crate) enum Need {
     CCompiler,
     Cmake,
     Git,
+    Curl,
     Chromium,
     Shellcheck,
     Node,
@@ -80,7 +81,7 @@ enum Installer {
 }
 
 impl Need {
-    pub const ALL: [Self; 21] = [
+    pub const ALL: [Self; 22] = [
         Self::Vulkan,
         Self::OpenCl,
         Self::Glslc,
@@ -89,6 +90,7 @@ impl Need {
         Self::CCompiler,
         Self::Cmake,
         Self::Git,
+        Self::Curl,
         Self::Chromium,
         Self::Shellcheck,
         Self::Node,
@@ -116,6 +118,7 @@ impl Need {
             Self::Cmake => ("cmake, make and c++", Apt(&["cmake", "make", "g++"])),
             Self::Ggml => ("a built ggml", Installer::Ggml),
             Self::Git => ("git", Apt(&["git"])),
+            Self::Curl => ("curl", Apt(&["curl"])),
             Self::Chromium => ("Chromium", Apt(&["chromium"])),
             Self::Shellcheck => ("shellcheck", Apt(&["shellcheck"])),
             Self::Node => ("Node.js and npm", Apt(&["nodejs", "npm"])),
@@ -160,6 +163,7 @@ impl Need {
             Self::Cmake => has("cmake") && has("make") && has("c++"),
             Self::Ggml => ggml().join(GGML_STAMP).exists(),
             Self::Git => has("git"),
+            Self::Curl => has("curl"),
             Self::Chromium => chromium().is_some(),
             Self::Shellcheck => has("shellcheck"),
             Self::Node => has("node") && has("npm"),

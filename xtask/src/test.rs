@@ -128,7 +128,8 @@ impl Step {
             Self::Workflows => vec![Shellcheck, Actionlint],
             Self::Tests => {
                 let drivers = [Vulkan, OpenCl, Glslc, ValidationLayers, SpirvTools, Nvrtc];
-                [&drivers[..], &[CCompiler, Cmake, Ggml, Git, Python, PythonPackages]].concat()
+                [&drivers[..], &[CCompiler, Cmake, Curl, Ggml, Git, Python, PythonPackages]]
+                    .concat()
             }
             Self::Browser => vec![Chromium, Node, NodeModules],
             Self::Oracle => vec![CCompiler],
