@@ -27,18 +27,39 @@ fn the_worked_example_of_exact_sums_does_what_it_says() {
     assert_eq!(follow("tolerance.md", &["dot.wgsl", "dot.toml"], &[]).1, 2);
 }
 
+#[test]
+fn the_page_on_a_failed_run_does_what_it_says() {
+    let sandbox = Sandbox::new();
+    sandbox.write("q8_0.wgsl", blocks("tutorial.md")[0].strip_prefix("wgsl\n").unwrap());
+    sandbox.run(["run", "q8_0.wgsl", "--scheme=q8_0"]).exits(1);
+    // The page names the folder as it is on lavapipe.
+    let (failures, saved) = (sandbox.join("qconform.out"), sandbox.only_result().replay.unwrap());
+    fs::rename(failures.join(saved), failures.join("failures/q8_0-q8_0/wgpu-llvmpipe")).unwrap();
+    assert_eq!(follow_in(&sandbox, "triage.md", &[], &["q8_0.wgsl"]), 2);
+}
+
+/// A page's blocks of code, each with its language on the first line.
+fn blocks(page: &str) -> Vec<String> {
+    let page = fs::read_to_string(common::root().join("docs").join(page)).unwrap();
+    page.replace("\r\n", "\n").split("```").skip(1).step_by(2).map(str::to_owned).collect()
+}
+
+fn follow(page: &str, shown: &[&str], written: &[&str]) -> (Sandbox, usize) {
+    let sandbox = Sandbox::new();
+    let commands = follow_in(&sandbox, page, shown, written);
+    (sandbox, commands)
+}
+
 /// Saves a page's listings as the files `shown`, makes its changes to those and to the files
 /// `written` by its commands, and counts the commands.
-fn follow(page: &str, shown: &[&str], written: &[&str]) -> (Sandbox, usize) {
-    let page = fs::read_to_string(common::root().join("docs").join(page)).unwrap();
-    let sandbox = Sandbox::new();
+fn follow_in(sandbox: &Sandbox, page: &str, shown: &[&str], written: &[&str]) -> usize {
     let (mut names, mut commands) = (shown.iter(), 0);
-    for block in page.replace("\r\n", "\n").split("```").skip(1).step_by(2) {
+    for block in blocks(page) {
         match block.split_once('\n').unwrap() {
             ("wgsl" | "c" | "toml", code) => drop(sandbox.write(names.next().unwrap(), code)),
-            ("diff", change) => edit(&sandbox, &[shown, written].concat(), change),
+            ("diff", change) => edit(sandbox, &[shown, written].concat(), change),
             ("console", transcript) => {
-                run(&sandbox, transcript);
+                run(sandbox, transcript);
                 commands += 1;
             }
             // An outline, or commands that install something.
@@ -46,7 +67,7 @@ fn follow(page: &str, shown: &[&str], written: &[&str]) -> (Sandbox, usize) {
             (language, _) => panic!("nothing checks a block of {language:?}"),
         }
     }
-    (sandbox, commands)
+    commands
 }
 
 /// Applies a change to the first of the files that holds its old lines.
