@@ -209,7 +209,7 @@ fn a_selection_of_nothing_and_bad_flags_exit_with_2() {
     for (args, words) in [
         (&["--op=scales", "--scheme=f32"][..], "no job to run"),
         (&["--scheme=Q4K"], "did you mean `q4_k`"),
-        (&["--backend=cuda"], "vulkan"),
+        (&["--backend=glide"], "vulkan"),
         (&["--shard=0/2"], "K/N"),
         (&["--shard=3/2"], "K/N"),
         (&["--timeout=nan"], "seconds"),

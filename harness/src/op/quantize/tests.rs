@@ -167,7 +167,7 @@ fn a_fault_that_no_catalogue_has_is_shown_by_the_values_that_it_spoils() {
         ),
         (
             Way { code: |x, largest| level(x, largest).round().min(126.0), ..PLAIN },
-            &["studied are 1 too small, and belong to positive numbers", "stored as 0x7e for 0x7f"],
+            &["studied are 0x7e, and belong to positive numbers", "stored as 0x7e for 0x7f"],
         ),
     ];
     for (way, pieces) in faults {
