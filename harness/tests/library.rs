@@ -75,6 +75,12 @@ fn the_example_engine_passes_its_own_tests_outside_the_workspace() {
     let mut manifest = read(&engine.join("Cargo.toml"));
     manifest["dev-dependencies"]["qconform"]["path"] = env!("CARGO_MANIFEST_DIR").into();
     manifest["profile"] = read(&root().join("Cargo.toml"))["profile"].clone();
+    // With the features that the workspace gives these, wgpu and all else above them is built already.
+    let shared = read(&root().join("xtask/Cargo.toml"));
+    for name in ["getrandom", "num-traits", "regex-syntax"] {
+        let dependencies = manifest["dev-dependencies"].as_table_mut().unwrap();
+        dependencies.insert(name.to_owned(), shared["dependencies"][name].clone());
+    }
     fs::write(engine.join("Cargo.toml"), manifest.to_string()).unwrap();
 
     let test = || {

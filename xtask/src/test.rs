@@ -173,8 +173,14 @@ impl Step {
             Self::Conform => all_kernels(),
             Self::Lavapipe26 => {
                 let driver = setup::lavapipe_26().context("lavapipe 26 is gone")?;
-                let flags = ["--backend=wgpu,vulkan", "--profile=quick"];
-                kernels("lavapipe26", &flags, Some(&driver))
+                // wgpu reaches it through Vulkan too, so its decoders are enough.
+                let parts = [
+                    ("lavapipe26", &["--backend=vulkan"][..]),
+                    ("lavapipe26-wgpu", &["--backend=wgpu", "--op=dequant"]),
+                ];
+                parts.into_iter().try_for_each(|(name, flags)| {
+                    kernels(name, &[flags, &["--profile=quick"]].concat(), Some(&driver))
+                })
             }
             Self::Upstream => xtask(&["upstream", "--quick"]),
             Self::Products => xtask(&["upstream", "--products", "--quick"]),
@@ -230,17 +236,18 @@ fn browser() -> Result<()> {
     util::run(setup::npm().args(["test", "--silent"]).env("PAGES", pages).env("CHROMIUM", chromium))
 }
 
-const PRODUCTS: &str = "--op=mat_vec,mat_mul,mat_mul_id";
-const OTHERS: &str = "--op=dequant,get_rows,repack,scales,quantize,attention";
+const SAMPLED: &str = "--op=get_rows,mat_vec,mat_mul,mat_mul_id";
+const OTHERS: &str = "--op=dequant,repack,scales,quantize,attention";
 
-/// Every built-in job runs. The default profile of all the products would take a sixth of the test
-/// command's half hour. The shapes that it adds are met by code that all schemes share, so the
-/// products get it for four: a plain one, one with a minimum, a k-quant and one with a codebook.
+/// Every built-in job runs. The default profile of all of them would take a third of the test command's
+/// half hour. In the sampled operations, the shapes that it adds are met by code that all schemes share, and
+/// each scheme's own code gets it in `dequant`. So they get it for a few schemes: a plain one, one with a
+/// minimum, a k-quant, one with a codebook, and one without blocks.
 fn all_kernels() -> Result<()> {
     let results = [
         kernels("conform", &[OTHERS], None),
-        kernels("conform-products-quick", &[PRODUCTS, "--profile=quick"], None),
-        kernels("conform-products", &[PRODUCTS, "--scheme=q4_0,q5_1,q4_k,iq2_xs"], None),
+        kernels("conform-quick", &[SAMPLED, "--profile=quick"], None),
+        kernels("conform-sampled", &[SAMPLED, "--scheme=q4_0,q5_1,q4_k,iq2_xs,f16"], None),
     ];
     results.into_iter().collect()
 }
@@ -271,7 +278,7 @@ mod tests {
         let stored = conform::snapshots::stored_pairs(&folder);
         let stored: BTreeSet<String> =
             stored.filter(|(backend, _)| backend != "upstream").map(|(_, op)| op).collect();
-        let listed = [PRODUCTS, OTHERS].map(|flag| flag.trim_start_matches("--op=").split(','));
+        let listed = [SAMPLED, OTHERS].map(|flag| flag.trim_start_matches("--op=").split(','));
         assert_eq!(stored, listed.into_iter().flatten().map(str::to_owned).collect());
     }
 }
