@@ -20,6 +20,7 @@ const BLUR: f64 = 1.0 / 1024.0;
 /// Each wrong output is held against all the others.
 const MAX_OUTPUTS: usize = 1 << 14;
 const EXAMPLES: usize = 3;
+const OTHER_SHAPES: usize = 48;
 
 /// Which outputs are never written, and in which shapes. That is the same in every run, even where
 /// the outputs that are written twice are not.
@@ -44,6 +45,12 @@ pub(in crate::diagnosis) fn unwritten(
     }
     let place = places[0].clone().filter(|_| places[0] == places[1]);
     let place = place.unwrap_or_else(|| format!("(with {})", shape_words(subject, &launches[0].0)));
+    // The planned shapes failed in some way, and those that leave outputs unwritten count against a condition.
+    let mut others = Vec::from_iter(planned.iter().map(|(shape, _)| *shape));
+    others.retain(|&shape| !shapes.is_large(shape));
+    for &shape in others.iter().step_by(others.len() / OTHER_SHAPES + 1) {
+        shapes.fails(shape)?;
+    }
     let when = shapes
         .conditions(smallest, enlarged, &[])?
         .map_or(String::new(), |when| format!(", and that {when}"));

@@ -69,7 +69,10 @@ pub(super) fn findings(
             launch.1.wrong.iter().all(|one| subject.output.to_f64(one.actual) == 0.0)
         };
         if subject.yields() != Yields::Bytes && failure.launches.iter().all(is_zero) {
-            hows.push("the wrong outputs are all zero in that shape".to_owned());
+            hows.push(format!(
+                "the wrong outputs are all zero (with {})",
+                places::shape_words(subject, case)
+            ));
         }
     }
     findings.extend(hows.into_iter().map(Finding::How));

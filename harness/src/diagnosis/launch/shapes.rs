@@ -327,6 +327,8 @@ impl<'a, 'b> Shapes<'a, 'b> {
         });
         let shape = subject.constraints.words(&smallest);
         let nearby = nearby.map(|words| format!("with {shape}; among its neighbours, {words}"));
+        // No search shows that there is no other way to fail.
+        let everywhere = everywhere.map(|words| format!("{words}, in the shapes tried"));
         Ok(everywhere
             .into_iter()
             .chain(nearby)

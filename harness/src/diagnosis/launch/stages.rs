@@ -24,12 +24,20 @@ pub(super) fn first_wrong(
     let subject = experiments.subject;
     let stages = subject.op.stages(subject, case);
     let length = subject.extents(DST, &case.shape)[0];
+    let queries = subject.op.holding(Holds::Activations).filter(|_| !subject.op.is_product());
+    let always = queries.map_or(String::new(), |operand| format!("while {operand} is zero, "));
     for (number, Stage { inputs, suspect, case }) in stages.iter().enumerate() {
         let wrong = experiments.run(case, Poison::Nan)?.wrong;
         let hit = Vec::from_iter(BTreeSet::from_iter(wrong.iter().map(|one| one.index % length)));
         let which = match hit.len() {
             0 => continue,
-            count if count == length || subject.op.is_product() => "wrong".to_owned(),
+            // A few elements are right by chance, where their values are zero.
+            count
+                if queries.is_none()
+                    || (4 * count > 3 * length && !text::is_folded(&hit, length)) =>
+            {
+                "wrong".to_owned()
+            }
             _ => format!("wrong in {}", text::numbered("element", &hit, length)),
         };
         let numbers =
@@ -59,14 +67,13 @@ pub(super) fn first_wrong(
             continue;
         }
         return Ok(Some(match number.checked_sub(1) {
-            None => format!("{which} even if {inputs}: look at {suspect}"),
+            None => format!("{always}{which} even if {inputs}: look at {suspect}"),
             Some(before) => format!(
-                "right if {}, but {which} if {inputs}: look at {suspect}",
+                "{always}right if {}, but {which} if {inputs}: look at {suspect}",
                 stages[before].inputs
             ),
         }));
     }
-    let queries = subject.op.holding(Holds::Activations).filter(|_| !subject.op.is_product());
     let (Some(even), Some(operand)) = (stages.get(EVEN), queries) else {
         return Ok(None);
     };
