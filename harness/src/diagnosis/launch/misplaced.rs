@@ -53,7 +53,7 @@ pub(in crate::diagnosis) fn unwritten(
     }
     let when = shapes
         .conditions(smallest, enlarged, &[])?
-        .map_or(String::new(), |when| format!(", and that {when}"));
+        .map_or(String::new(), |when| format!("; that happens {when}"));
     let unwritten = format!("some outputs are never written {place}{when}");
     Ok([unwritten].into_iter().chain(held(subject, &launches)?).map(Finding::How).collect())
 }
