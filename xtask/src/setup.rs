@@ -207,7 +207,14 @@ pub(crate) fn require(needs: &[Need], install: bool) -> Result<()> {
             (false, _) => format!("There is no apt here. Debian calls the packages: {packages}"),
         });
     }
-    if missing.contains(&Need::Glslc) && apt_lacks_glslc() {
+    if missing.contains(&Need::Chromium) && lacks_chromium() {
+        lines.push(
+            "apt has no chromium package here (Ubuntu has only a snap): put Chromium or Chrome on \
+             PATH, or name it in CHROMIUM."
+                .to_owned(),
+        );
+    }
+    if missing.contains(&Need::Glslc) && apt_lacks("glslc") {
         lines.push(
             "apt has no glslc package here (Ubuntu 22.04 has none): put the glslc of the Vulkan \
              SDK, or of conda-forge's shaderc, on PATH."
@@ -240,16 +247,17 @@ fn apt_packages(needs: &[Need]) -> Vec<&'static str> {
         _ => &[],
     });
     // One unknown name would make apt install none of them.
-    packages.copied().filter(|&package| package != "glslc" || !apt_lacks_glslc()).collect()
+    let is_lacking = |package| ["glslc", "chromium"].contains(&package) && apt_lacks(package);
+    packages.copied().filter(|&package| !is_lacking(package)).collect()
 }
 
 /// Before its first update apt knows no package, so one that every release has is asked for too.
-fn apt_lacks_glslc() -> bool {
+fn apt_lacks(package: &str) -> bool {
     let knows = |package| {
         let shown = Command::new("apt-cache").args(["show", package]).output();
-        shown.is_ok_and(|shown| !shown.stdout.is_empty())
+        shown.is_ok_and(|shown| shown.stdout.starts_with(b"Package: "))
     };
-    knows("mesa-vulkan-drivers") && !knows("glslc")
+    knows("mesa-vulkan-drivers") && !knows(package)
 }
 
 /// Installs what it has the means to. The caller looks again, and reports the rest.
@@ -391,6 +399,11 @@ pub(crate) fn chromium() -> Option<PathBuf> {
     let names = ["chromium", "chromium-browser", "google-chrome"];
     let on_path = || names.iter().find_map(|name| which::which(name).ok());
     env::var_os("CHROMIUM").map(PathBuf::from).or_else(on_path)
+}
+
+/// Whether there is no such browser, and apt has none either.
+pub(crate) fn lacks_chromium() -> bool {
+    chromium().is_none() && apt_lacks("chromium")
 }
 
 /// The value of `VK_DRIVER_FILES` that selects lavapipe 26, once it is installed.

@@ -22,7 +22,7 @@ pub(crate) struct Args {
     /// Leave out this step
     #[arg(long, value_name = "STEP", value_delimiter = ',')]
     skip: Vec<Step>,
-    /// Also run the steps whose tools come from conda-forge
+    /// Also run the steps whose tools apt cannot install
     #[arg(long)]
     extras: bool,
     /// Install whatever a step lacks
@@ -73,9 +73,7 @@ enum Step {
 pub(crate) fn run(args: &Args) -> Result<Exit> {
     let chosen = |step: &&Step| args.steps.is_empty() || args.steps.contains(step);
     let steps = Step::value_variants().iter().filter(chosen);
-    let steps = steps.copied().filter(|step| !args.skip.contains(step));
-    let (steps, extras): (Vec<Step>, Vec<Step>) =
-        steps.partition(|step| args.extras || !args.steps.is_empty() || !step.is_extra());
+    let steps = Vec::from_iter(steps.copied().filter(|step| !args.skip.contains(step)));
     ensure!(!steps.is_empty(), "every step is skipped");
 
     let start = Instant::now();
@@ -83,6 +81,13 @@ pub(crate) fn run(args: &Args) -> Result<Exit> {
     let mut table = String::new();
     for step in steps {
         let name = step.name();
+        if !args.extras
+            && args.steps.is_empty()
+            && let Some(needed) = step.extra()
+        {
+            table += &format!("{name:<20}not run: an extra for --extras, which needs {needed}\n");
+            continue;
+        }
         println!("\n== {name}");
         let start = Instant::now();
         let result = setup::require(&step.needs(), args.install)
@@ -99,9 +104,6 @@ pub(crate) fn run(args: &Args) -> Result<Exit> {
         print!("{row}");
         table += &row;
     }
-    for step in extras {
-        table += &format!("{:<20}not run: an extra, for --extras\n", step.name());
-    }
     let verdict = if exit == Exit::Passed { "ok" } else { "FAILED" };
     println!("\n== summary\n{table}{:<11}{:>5} s  {verdict}", "all", start.elapsed().as_secs());
     Ok(exit)
@@ -112,9 +114,13 @@ impl Step {
         self.to_possible_value().expect("no step is hidden").get_name().to_owned()
     }
 
-    /// Whether it needs a conda client, which a machine with only Rust lacks.
-    fn is_extra(self) -> bool {
-        self.needs().into_iter().any(Need::is_from_conda)
+    /// What it needs that `--install` cannot get on a machine with only Rust and apt.
+    fn extra(self) -> Option<&'static str> {
+        let needs = self.needs();
+        if needs.contains(&Need::Chromium) && setup::lacks_chromium() {
+            return Some("Chromium or Chrome");
+        }
+        needs.into_iter().any(Need::is_from_conda).then_some("a conda client")
     }
 
     fn needs(self) -> Vec<Need> {

@@ -1,14 +1,12 @@
 //! Paths and child processes that the commands share.
 
-use std::io::{self, BufRead, BufReader, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::{Duration, Instant};
-use std::{env, fs, thread};
+use std::{env, fs};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
+pub(crate) use xtask_start::forget_package;
 
 /// The repository's root.
 pub(crate) fn root() -> PathBuf {
@@ -25,21 +23,8 @@ pub(crate) fn target_dir() -> PathBuf {
 
 /// The cargo that started us, in the repository's root.
 pub(crate) fn cargo() -> Command {
-    let mut command = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
-    forget_package(&mut command).current_dir(root());
-    command
-}
-
-/// Some build scripts watch the variables that `cargo run` set for xtask. Passed on, they would
-/// have those crates rebuilt after every plain `cargo build`.
-pub(crate) fn forget_package(command: &mut Command) -> &mut Command {
-    for (name, _) in env::vars_os() {
-        if name.to_str().is_some_and(|name| {
-            name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")
-        }) {
-            command.env_remove(name);
-        }
-    }
+    let mut command = xtask_start::cargo();
+    command.current_dir(root());
     command
 }
 
@@ -55,64 +40,14 @@ pub(crate) fn qconform() -> Result<PathBuf> {
     Ok(target_dir().join("debug").join(format!("qconform{}", env::consts::EXE_SUFFIX)))
 }
 
-/// How long a command may print nothing before we say that it is still at work.
-const SILENCE: Duration = Duration::from_secs(5);
-
-/// Runs a command to its end, and fails unless it succeeds.
+/// Runs a command to its end, and fails unless it succeeds. It is never silent for long.
 pub(crate) fn run(command: &mut Command) -> Result<()> {
-    if io::stderr().is_terminal() {
-        command.env("CARGO_TERM_COLOR", "always");
-    }
-    let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-    let mut child = child.with_context(|| format!("cannot start `{}`", show(command)))?;
-    let (stdout, stderr) = child.stdout.take().zip(child.stderr.take()).expect("both are piped");
-    let (sender, lines) = mpsc::channel();
-    relay(stdout, io::stdout(), sender.clone());
-    relay(stderr, io::stderr(), sender);
-    let (started, program) = (Instant::now(), Path::new(command.get_program()).file_name());
-    loop {
-        match lines.recv_timeout(SILENCE) {
-            Ok(()) => {}
-            Err(RecvTimeoutError::Timeout) if child.try_wait()?.is_none() => {
-                let (program, seconds) = (program.unwrap_or_default(), started.elapsed().as_secs());
-                eprintln!("    ({} is at work, {seconds} s so far)", program.display());
-            }
-            Err(_) => break,
-        }
-    }
-    let status = child.wait()?;
-    ensure!(status.success(), "`{}` failed ({status})", show(command));
-    Ok(())
-}
-
-/// Copies a child's lines on a thread of its own, and tells of each.
-fn relay(
-    from: impl Read + Send + 'static,
-    mut to: impl Write + Send + 'static,
-    tell: mpsc::Sender<()>,
-) {
-    thread::spawn(move || {
-        for line in BufReader::new(from).split(b'\n').map_while(Result::ok) {
-            // The child must be able to go on, even if nobody reads our output any more.
-            let _ = to.write_all(&[&line[..], b"\n"].concat());
-            let _ = tell.send(());
-        }
-    });
+    Ok(xtask_start::run(command)?)
 }
 
 /// Like [`run`], and returns the command's standard output.
 pub(crate) fn output(command: &mut Command) -> Result<String> {
-    let output = command
-        .stderr(Stdio::inherit())
-        .output()
-        .with_context(|| format!("cannot start `{}`", show(command)))?;
-    ensure!(output.status.success(), "`{}` failed ({})", show(command), output.status);
-    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
-}
-
-fn show(command: &Command) -> String {
-    let words = std::iter::once(command.get_program()).chain(command.get_args());
-    words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ")
+    Ok(xtask_start::output(command)?)
 }
 
 /// Has cargo fetch one version of a published crate, without building it, and returns its folder.
