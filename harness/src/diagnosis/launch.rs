@@ -29,8 +29,7 @@ use super::{Diagnosis, encoding, models};
 use crate::case::Shape;
 use crate::op::{Budget, Capacity, Recipe};
 use crate::stop::Stop;
-use crate::subject::BuiltSubject;
-use crate::subject::Poison;
+use crate::subject::{BuiltSubject, Poison};
 
 /// Added to an offset, in items, to tell apart the faults that shorten it.
 const FAR: usize = 132;
@@ -94,9 +93,8 @@ pub(super) fn wrong_outputs(
     };
     found.case = shapes.case(smallest)?;
     let enlarged = shapes.enlarge(smallest)?;
-    let (case, seen) = shapes.launch(enlarged)?;
     // A place that other blocks do not confirm depends on the data, and not on the launch.
-    let (other_case, other_seen) = shapes.launch_other_blocks(enlarged)?;
+    let [(case, seen), (other_case, other_seen)] = shapes.launch_two_draws(enlarged)?;
     let mut all_wrong = other_seen.wrong.clone();
     let mut kinds = BTreeSet::new();
     let recipes =
@@ -182,7 +180,7 @@ pub(super) fn despite_races(
         return Ok(Vec::new());
     };
     let enlarged = shapes.enlarge(smallest)?;
-    let launches = [shapes.launch(enlarged)?, shapes.launch_other_blocks(enlarged)?];
+    let launches = shapes.launch_two_draws(enlarged)?;
     Ok(Vec::from_iter(misplaced::held(subject, &launches)?.map(Finding::How)))
 }
 

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use qconform_reports::terminal::grouped;
 
+use super::observe::Launches;
 use super::places::{self, shape_words};
 use super::shapes::Symptom;
 use super::{Planned, smallest};
-use crate::case::Case;
-use crate::diagnosis::experiments::{Experiments, Seen};
+use crate::diagnosis::experiments::Experiments;
 use crate::diagnosis::finding::Finding;
 use crate::diagnosis::text;
 use crate::op::Yields;
@@ -20,6 +20,7 @@ const BLUR: f64 = 1.0 / 1024.0;
 /// Each wrong output is held against all the others.
 const MAX_OUTPUTS: usize = 1 << 14;
 const EXAMPLES: usize = 3;
+/// How many of the planned shapes are tried for unwritten outputs.
 const OTHER_SHAPES: usize = 48;
 
 /// Which outputs are never written, and in which shapes. That is the same in every run, even where
@@ -30,15 +31,14 @@ pub(in crate::diagnosis) fn unwritten(
 ) -> Result<Vec<Finding>, Stop> {
     let (subject, spec) = (experiments.subject, experiments.spec());
     // A byte often has the poison's value by chance.
-    let can_tell =
-        !subject.storage.zeroed && subject.yields() != Yields::Bytes && !experiments.is_slow();
-    let Some((mut shapes, smallest)) =
-        smallest(experiments, Symptom::Unwritten, if can_tell { planned } else { &[] })?
-    else {
+    if subject.storage.zeroed || subject.yields() == Yields::Bytes || experiments.is_slow() {
+        return Ok(Vec::new());
+    }
+    let Some((mut shapes, smallest)) = smallest(experiments, Symptom::Unwritten, planned)? else {
         return Ok(Vec::new());
     };
     let enlarged = shapes.enlarge(smallest)?;
-    let launches = [shapes.launch(enlarged)?, shapes.launch_other_blocks(enlarged)?];
+    let launches = shapes.launch_two_draws(enlarged)?;
     let mut places = Vec::new();
     for (case, seen) in &launches {
         places.push(places::spread(subject, &spec, case, &seen.unwritten(subject, case)?));
@@ -61,7 +61,7 @@ pub(in crate::diagnosis) fn unwritten(
 /// `how`, if wrong outputs hold the right results of other places, under two draws of the values.
 pub(super) fn held(
     subject: &BuiltSubject<'_>,
-    launches: &[(Case, Seen); 2],
+    launches: &Launches,
 ) -> Result<Option<String>, Stop> {
     let (kind, [(case, seen), _]) = (subject.output, launches);
     let count = seen.output.len() / kind.bytes();

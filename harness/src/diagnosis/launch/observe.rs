@@ -80,7 +80,7 @@ pub(super) fn findings(
     Ok(findings)
 }
 
-pub(super) fn wiring(
+fn wiring(
     experiments: &mut Experiments<'_>,
     [(case, _), (other, _)]: &Launches,
     all_written: bool,

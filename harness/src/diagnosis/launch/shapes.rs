@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::observe::Launches;
 use super::parameter::{Parameter, Test};
 use crate::case::{Case, SLOTS, Shape, Slack};
 use crate::diagnosis::experiments::{Experiments, Seen};
@@ -52,10 +53,12 @@ impl<'a, 'b> Shapes<'a, 'b> {
         Ok((case, seen))
     }
 
-    pub fn launch_other_blocks(&mut self, shape: Shape) -> Result<(Case, Seen), Stop> {
+    /// Launches a shape with its usual values, and then with others.
+    pub fn launch_two_draws(&mut self, shape: Shape) -> Result<Launches, Stop> {
+        let first = self.launch(shape)?;
         let case = self.experiments.case(shape, self.recipe.clone(), 1)?;
         let seen = self.experiments.run(&case, Poison::Nan)?;
-        Ok((case, seen))
+        Ok([first, (case, seen)])
     }
 
     pub fn is_large(&self, shape: Shape) -> bool {

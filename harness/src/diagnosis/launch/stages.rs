@@ -99,8 +99,10 @@ pub(super) fn first_wrong(
 
 /// Attention's case with no key hidden and no element of a query zero, so that every input counts.
 pub(super) fn with_all_counting(subject: &BuiltSubject<'_>, case: &Case) -> Case {
-    let even =
-        subject.op.stages(subject, case).into_iter().nth(EVEN).filter(|_| !subject.op.is_product());
+    if subject.op.is_product() {
+        return case.clone();
+    }
+    let even = subject.op.stages(subject, case).into_iter().nth(EVEN);
     let (Some(Stage { mut case, .. }), Some(operand)) =
         (even, subject.op.holding(Holds::Activations))
     else {
