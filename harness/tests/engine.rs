@@ -6,10 +6,10 @@ mod common;
 #[path = "../../vectors/tests/common/mod.rs"]
 mod gguf;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
-use common::{Ended, Sandbox, fixture};
+use common::{Ended, Sandbox, fixture, ggml};
 use qconform_reference::Scheme;
 use qconform_reports::Verdict;
 
@@ -17,12 +17,6 @@ qconform::worker!();
 
 /// One job: Q4_0's `mat_mul` on the CPU's usual buffers.
 const ONE_JOB: [&str; 4] = ["--scheme=q4_0", "--op=mat_mul", "--profile=quick", "--device=CPU ("];
-
-fn ggml() -> PathBuf {
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("tools").join("ggml");
-    assert!(folder.exists(), "there is no built ggml; run `cargo xtask setup --install`");
-    folder
-}
 
 fn flag() -> String {
     format!("--ggml={}", ggml().display())
@@ -163,6 +157,19 @@ fn a_crash_names_its_launch_and_can_be_known_by_its_digest() {
     };
     run_planted(&sandbox, "abort", &known(&result.digest.unwrap())).exits(0);
     run_planted(&sandbox, "abort", &known("0123456789abcdef")).exits(1);
+}
+
+#[test]
+fn the_printed_entry_accepts_a_failure_on_its_own_device_only() {
+    let (sandbox, manifest) = (Sandbox::new(), format!("ggml = {:?}\n", ggml()));
+    sandbox.write("e.toml", &manifest);
+    let run = ["run", "e.toml", "--scheme=q4_0", "--op=mat_mul", "--no-diagnosis"];
+    let run = || sandbox.run(run.into_iter().chain(["--device=CPU (", "--device=REPACK"]));
+    let failed = run();
+    failed.exits(1).says("device = \"CPU REPACK\"");
+    let entry = failed.stdout.split_once("[[known]]").unwrap().1.split("\n\n").next().unwrap();
+    sandbox.write("e.toml", format!("{manifest}[[known]]{entry}\n"));
+    run().exits(0).says("1 failed as known, 1 passed");
 }
 
 #[test]

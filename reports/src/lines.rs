@@ -39,38 +39,55 @@ pub fn failure(job: &JobRecord, out: &Path) -> String {
 }
 
 /// The `[[known]]` entry that accepts just this failure, for the user to paste into a manifest.
-pub fn known_entry(job: &JobRecord) -> Option<String> {
+pub fn known_entry(run: &RunRecord, job: &JobRecord) -> Option<String> {
     if job.outcome != Outcome::Fail {
         return None;
     }
     let has_entry = job.id.ends_with(&format!(":{}/{}", job.entry, job.scheme));
-    let is_of_driver = job.findings().iter().any(|finding| finding.label == "blame");
+    // A race gives other wrong values each time.
+    let digest = job.full_digest.clone().or(job.digest.clone());
+    let digest = digest.filter(|_| job.verdict != Verdict::Flaky);
+    let advice = match (&digest, job.verdict) {
+        (None, Verdict::Wrong) => {
+            "to let this job be wrong in any way, add this to its manifest (a run with the default \
+             profile and seed adds a digest, which accepts only this failure):"
+        }
+        _ => "to let just this failure pass, add this to its manifest:",
+    };
     let keys = [
         ("reason", Some(job.gist().unwrap_or_else(|| job.headline()))),
         ("name", Some(job.kernel.clone())),
         ("entry", has_entry.then(|| job.entry.clone())),
         ("op", Some(job.op.clone())),
         ("scheme", Some(job.scheme.clone())),
-        ("device", is_of_driver.then(|| job.device.clone())),
+        ("device", device_to_name(run, job)),
         ("verdict", Some(job.verdict.to_string())),
-        // A race gives other wrong values each time.
-        (
-            "digest",
-            job.full_digest
-                .clone()
-                .or(job.digest.clone())
-                .filter(|_| job.verdict != Verdict::Flaky),
-        ),
+        ("digest", digest),
     ];
     // A JSON string without control characters is a TOML string too.
     let pair = |(key, value): (_, Option<String>)| {
         Some(format!("\n    {key} = {}", serde_json::Value::from(inline(&value?))))
     };
     let pairs = String::from_iter(keys.into_iter().filter_map(pair));
-    Some(format!(
-        "{}\n    [[known]]{pairs}",
-        item("accept", "to let just this failure pass, add to the manifest:")
-    ))
+    Some(format!("{}\n    [[known]]{pairs}", item("accept", advice)))
+}
+
+/// A part of the device's name, if the failure belongs to that device. An entry without it would
+/// also expect the failure on the others. The part is short, so that it holds on other machines.
+fn device_to_name(run: &RunRecord, job: &JobRecord) -> Option<String> {
+    let is_unlike = |other: &&JobRecord| {
+        other.id == job.id && (other.verdict, &other.digest) != (job.verdict, &job.digest)
+    };
+    let others = Vec::from_iter(run.results.iter().filter(is_unlike));
+    if others.is_empty() && job.findings().iter().all(|finding| finding.label != "blame") {
+        return None;
+    }
+    let is_own = |part: &&str| {
+        others.iter().all(|other| !other.device.to_lowercase().contains(&part.to_lowercase()))
+    };
+    // `CPU (AMD EPYC)` is `CPU`, or beside `CPU REPACK (AMD EPYC)` it is `CPU (`.
+    let parts = job.device.find(" (").map(|at| [&job.device[..at], &job.device[..at + 2]]);
+    Some(parts.into_iter().flatten().find(is_own).unwrap_or(&job.device).to_owned())
 }
 
 fn item(label: &str, text: &str) -> String {
@@ -93,16 +110,9 @@ pub fn summary_with_matrix(run: &RunRecord) -> String {
     for (outcome, title) in
         [(Outcome::Unsupported, "Unsupported:"), (Outcome::Known, "Known failures:")]
     {
-        let mut reasons = BTreeMap::<_, usize>::new();
-        for job in run.results.iter().filter(|job| job.outcome == outcome) {
-            *reasons.entry(job.gist().unwrap_or_else(|| job.headline())).or_default() += 1;
-        }
-        lines.extend((!reasons.is_empty()).then(|| title.to_owned()));
-        lines.extend(listed(
-            reasons
-                .into_iter()
-                .map(|(reason, jobs)| format!("{reason} ({})", counted(jobs, "job"))),
-        ));
+        let jobs = run.results.iter().filter(|job| job.outcome == outcome);
+        lines
+            .extend(by_reason(title, jobs.map(|job| job.gist().unwrap_or_else(|| job.headline()))));
     }
     [lines, remarks(run), vec![String::new()], grid::lines(run), verdicts(run)].concat().join("\n")
 }
@@ -125,15 +135,7 @@ fn remarks(run: &RunRecord) -> Vec<String> {
             format!("  - {}", inline(&format!("{words}: {schemes} ({jobs})")))
         }));
     }
-    let mut not_run = BTreeMap::<_, usize>::new();
-    for reason in run.results.iter().flat_map(|job| &job.not_run) {
-        *not_run.entry(reason).or_default() += 1;
-    }
-    if !not_run.is_empty() {
-        lines.push("Not run:".to_owned());
-        let each = |(reason, jobs)| format!("{reason} ({})", counted(jobs, "job"));
-        lines.extend(listed(not_run.into_iter().map(each)));
-    }
+    lines.extend(by_reason("Not run:", run.results.iter().flat_map(|job| job.not_run.clone())));
     let reach = run.reach();
     if !reach.is_empty() {
         lines.push("How far a pass reaches:".to_owned());
@@ -183,6 +185,15 @@ fn model(model: &Model) -> Vec<String> {
         (tensor.subnormal > 0).then(|| format!("{} ({}, {share})", tensor.name, tensor.scheme))
     });
     lines
+}
+
+/// A list under `title` that has each reason once, with the number of jobs that gave it.
+fn by_reason(title: &str, reasons: impl Iterator<Item = String>) -> Vec<String> {
+    let mut counts = BTreeMap::<_, usize>::new();
+    reasons.for_each(|reason| *counts.entry(reason).or_default() += 1);
+    let title = (!counts.is_empty()).then(|| title.to_owned());
+    let each = |(reason, jobs)| format!("{reason} ({})", counted(jobs, "job"));
+    title.into_iter().chain(listed(counts.into_iter().map(each))).collect()
 }
 
 fn listed(items: impl ExactSizeIterator<Item = String>) -> Vec<String> {

@@ -275,7 +275,9 @@ pub(super) fn report_failed_start(
 pub(super) fn print_results(run: &RunRecord, out: &Path, detail: Detail) -> Result<()> {
     for result in run.results.iter().filter(|result| result.outcome.fails()) {
         print(format_args!("\n{}\n", terminal::failure(result, out).trim_end()))?;
-        terminal::known_entry(result).map_or(Ok(()), |entry| print(format_args!("{entry}\n")))?;
+        if let Some(entry) = terminal::known_entry(run, result) {
+            print(format_args!("{entry}\n"))?;
+        }
     }
     let summary = match detail.has_matrix(run.results.len()) {
         true => terminal::summary_with_matrix(run),

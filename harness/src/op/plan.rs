@@ -10,7 +10,7 @@ mod shapes;
 mod sizes;
 mod values;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use qconform_vectors::{Profile, Suite, varied};
@@ -58,7 +58,12 @@ impl Skipped {
     /// A sentence for each reason. It names up to `most` cases, or else the first and their number.
     pub fn sentences(&self, most: usize) -> Vec<String> {
         let sentence = |(why, what): (&String, &Vec<String>)| match what.len() {
-            count if count <= most => format!("{}: {why}", what.join("; ")),
+            count if count <= most => {
+                // Cases that differ only in their values have one name.
+                let mut seen = BTreeSet::new();
+                let names = what.iter().map(String::as_str).filter(|&name| seen.insert(name));
+                format!("{}: {why}", Vec::from_iter(names).join("; "))
+            }
             count => format!("{} and {} more cases: {why}", what[0], count - 1),
         };
         self.0.iter().map(sentence).collect()

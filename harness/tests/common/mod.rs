@@ -28,6 +28,13 @@ pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
+/// The folder in which `cargo xtask setup --install` has installed ggml's CPU back end.
+pub fn ggml() -> PathBuf {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("tools").join("ggml");
+    assert!(folder.exists(), "there is no built ggml; run `cargo xtask setup --install`");
+    folder
+}
+
 /// An empty working directory, removed when dropped.
 pub struct Sandbox(TempDir);
 
