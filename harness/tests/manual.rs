@@ -4,7 +4,17 @@ mod common;
 
 use std::fs;
 
-use common::Sandbox;
+use common::{Ended, Sandbox, fixture};
+
+/// The devices that the pages name. A test takes the best that its machine has.
+const DEVICES: [&str; 3] = ["llvmpipe", "NVIDIA H100 80GB HBM3", "nvidia-h100-80gb-hbm3"];
+
+#[test]
+fn the_readme_shows_the_real_failure_of_the_tutorials_kernel() {
+    let sandbox = Sandbox::new();
+    sandbox.write("q8_0.wgsl", listing("tutorial.md", "wgsl"));
+    run(&sandbox, &listing("../README.md", "console"));
+}
 
 #[test]
 fn the_tutorial_does_what_it_says() {
@@ -30,12 +40,53 @@ fn the_worked_example_of_exact_sums_does_what_it_says() {
 #[test]
 fn the_page_on_a_failed_run_does_what_it_says() {
     let sandbox = Sandbox::new();
-    sandbox.write("q8_0.wgsl", blocks("tutorial.md")[0].strip_prefix("wgsl\n").unwrap());
+    sandbox.write("q8_0.wgsl", listing("tutorial.md", "wgsl"));
     sandbox.run(["run", "q8_0.wgsl", "--scheme=q8_0"]).exits(1);
     // The page names the folder as it is on lavapipe.
     let (failures, saved) = (sandbox.join("qconform.out"), sandbox.only_result().replay.unwrap());
     fs::rename(failures.join(saved), failures.join("failures/q8_0-q8_0/wgpu-llvmpipe")).unwrap();
     assert_eq!(follow_in(&sandbox, "triage.md", &[], &["q8_0.wgsl"]), 2);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_page_on_engines_does_what_it_says() {
+    let sandbox = Sandbox::new();
+    fs::create_dir(sandbox.join("build")).unwrap();
+    std::os::unix::fs::symlink(common::ggml().join("lib"), sandbox.join("build/bin")).unwrap();
+    assert_eq!(follow_in(&sandbox, "engines.md", &["ggml.toml"], &[]), 2);
+    sandbox.run(["run", "ggml.toml", "--list"]).exits(0).says("integer-dot");
+}
+
+/// `python/tests/test_manual.py` runs the test that the page shows.
+#[test]
+fn the_page_on_python_does_what_it_says() {
+    assert_eq!(follow("python.md", &["mine.py", "test_mine.py"], &[]).1, 2);
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU; the next test holds its diagnosis without one"]
+fn the_page_on_cuda_does_what_it_says() {
+    assert_eq!(follow("cuda.md", &["mat_vec.cu", "mat_vec.toml", "ptx.toml"], &[]).1, 2);
+}
+
+#[test]
+fn the_page_on_cuda_shows_the_diagnosis_of_its_kernels_twin_in_opencl() {
+    let sandbox = Sandbox::new();
+    sandbox.write("mat_vec.cl", sandbox.read(fixture("cuda/mat_vec_twin.cl")));
+    sandbox.write("mat_vec.toml", listing("cuda.md", "toml").replace(".cu", ".cl"));
+    let ended = sandbox.run(["run", "mat_vec.toml"]);
+    let transcript = listing("cuda.md", "console");
+    let findings = transcript.lines().filter(|line| line.starts_with("  "));
+    let findings = Vec::from_iter(findings.filter(|line| !line.starts_with("  replay")));
+    assert!(!findings.is_empty());
+    shows(ended.exits(1), &findings.join("\n"));
+}
+
+/// The first block of code that a page has in a language.
+fn listing(page: &str, language: &str) -> String {
+    let code = |block: &String| Some(block.strip_prefix(language)?.strip_prefix('\n')?.to_owned());
+    blocks(page).iter().find_map(code).unwrap()
 }
 
 /// A page's blocks of code, each with its language on the first line.
@@ -53,10 +104,19 @@ fn follow(page: &str, shown: &[&str], written: &[&str]) -> (Sandbox, usize) {
 /// Saves a page's listings as the files `shown`, makes its changes to those and to the files
 /// `written` by its commands, and counts the commands.
 fn follow_in(sandbox: &Sandbox, page: &str, shown: &[&str], written: &[&str]) -> usize {
-    let (mut names, mut commands) = (shown.iter(), 0);
-    for block in blocks(page) {
-        match block.split_once('\n').unwrap() {
-            ("wgsl" | "c" | "toml", code) => drop(sandbox.write(names.next().unwrap(), code)),
+    // A page opens with a command, and lists the files of that command further down.
+    let is_listing = |language| ["wgsl", "c", "cuda", "python", "toml"].contains(&language);
+    let blocks = blocks(page);
+    let blocks = Vec::from_iter(blocks.iter().map(|block| block.split_once('\n').unwrap()));
+    let listings = Vec::from_iter(blocks.iter().filter(|(language, _)| is_listing(*language)));
+    assert_eq!(listings.len(), shown.len());
+    for (name, (_, code)) in shown.iter().zip(listings) {
+        sandbox.write(name, code);
+    }
+    let mut commands = 0;
+    for &block in &blocks {
+        match block {
+            (language, _) if is_listing(language) => {}
             ("diff", change) => edit(sandbox, &[shown, written].concat(), change),
             ("console", transcript) => {
                 run(sandbox, transcript);
@@ -80,12 +140,21 @@ fn edit(sandbox: &Sandbox, files: &[&str], change: &str) {
     sandbox.write(file, text.replace(&old, &new));
 }
 
-/// Runs the first line. Each of the others, but for `...`, must be in the output.
+/// Runs the first line. The others are its output.
 fn run(sandbox: &Sandbox, transcript: &str) {
     let (command, shown) = transcript.split_once('\n').unwrap();
     let ended = sandbox.run(command.strip_prefix("$ qconform ").unwrap().split(' '));
-    ended.exits(shown.contains("FAIL").into());
-    for line in shown.lines().filter(|line| line.trim() != "...") {
-        ended.says(line);
+    shows(ended.exits(shown.contains("FAIL").into()), shown);
+}
+
+/// Each line must be a whole line of the output, in which `...` stands for any text.
+#[track_caller]
+fn shows(ended: &Ended, shown: &str) {
+    let output = format!("{}{}", ended.stdout, ended.stderr);
+    for line in shown.lines() {
+        let line = DEVICES.iter().fold(line.to_owned(), |line, name| line.replace(name, "..."));
+        let pattern = Vec::from_iter(line.split("...").map(globset::escape)).join("*");
+        let pattern = globset::Glob::new(&pattern).unwrap().compile_matcher();
+        assert!(output.lines().any(|own| pattern.is_match(own)), "no {line:?} in {ended}");
     }
 }
