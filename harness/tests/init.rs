@@ -57,6 +57,23 @@ fn manifest_of(file: &str, kernel: &str, lines: &[&str]) -> Sandbox {
 }
 
 #[test]
+fn a_row_stride_is_found_together_with_the_grid() {
+    let kernel = "
+kernel void mat_vec_q8_0(global const char *w, global const float *x, global float *dst,
+        int ncols, int nrows, ulong row_stride) {
+    int row = get_group_id(0) * 4 + get_local_id(0);
+    if (row >= nrows || get_local_id(0) >= 4) return;
+    float sum = 0;
+    for (int i = 0; i < ncols; i++) {
+        global const char *block = w + row * row_stride + i / 32 * 34;
+        sum += vload_half(0, (global const half *)block) * block[2 + i % 32] * x[i];
+    }
+    dst[row] = sum;
+}";
+    manifest_of("k.cl", kernel, &["row_stride = \"src.nb1\"", "groups = \"ceil(rows, 4)\""]);
+}
+
+#[test]
 fn trials_settle_the_buffers_the_scalars_and_the_grid() {
     let lines = [
         "\"x\", # 0: `a`, read-only; a guess",

@@ -88,7 +88,8 @@ impl Args {
                  your host, and say in `multiple` which shapes the host never launches"
             }
             (false, _) if draft.can_be_tried() => {
-                "The kernel was right under none of the values that were tried. Check its guesses and fill in each \"?\""
+                "None of the values that were tried gave right results, so even its grid is a guess, and a \
+                 wrong guess fails a right kernel. Check every line against your host and fill in each \"?\""
             }
             (false, _) => "Check its guesses and fill in each \"?\"",
         };

@@ -26,7 +26,8 @@ const STANDARD_NAMES: [&str; 18] = [
     "cassert", "cfloat", "climits", "cmath", "cstddef", "cstdint", "cstdio", "cstdlib", "cstring",
 ];
 
-const USE_NVCC: &str = "compile the file with `nvcc -ptx`, and check the .ptx file";
+const USE_NVCC: &str = "compile the file with `nvcc -ptx`, and check the .ptx file, with the kernel's \
+                        parameter list as `parameters` in the manifest or `--parameters` of `init`";
 
 /// What is known of a file's kernels.
 #[derive(Debug, Serialize, Deserialize)]

@@ -77,7 +77,8 @@ impl Block {
             within("threads along one side of a thread block", size.into(), limit)?;
         }
         let count = threads.into_iter().map(u64::from).product();
-        within("threads in a thread block of this kernel", count, entry.most_threads)?;
+        let what = "threads in a thread block of this kernel, with its registers and launch bounds";
+        within(what, count, entry.most_threads)?;
         let bytes = dispatch.launch.buffers.iter().map(|buffer| match buffer {
             Buffer::Local(bytes) => *bytes as u64,
             _ => 0,

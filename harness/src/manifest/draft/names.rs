@@ -45,6 +45,8 @@ const COLUMNS: [&str; 11] = [
     "nnopadding",
 ];
 const ROW_BLOCKS: [&str; 5] = ["blocksperrow", "rowblocks", "nblocksperrow", "bpr", "kblocks"];
+/// The distance between two rows of weights.
+const ROW_STRIDES: [&str; 5] = ["rowstride", "rowpitch", "rowbytes", "bytesperrow", "striderow"];
 /// Parts of the names of scalars that a plain launch leaves at zero.
 const ZEROS: [&str; 9] =
     ["pad", "off", "base", "first", "start", "flag", "hoist", "unused", "reserved"];
@@ -277,6 +279,10 @@ fn units(op: Op, variable: &str, of: Operand, bytes_first: bool) -> Vec<String> 
 
 /// The candidates for a name such as `x_stride` or `w_off`, which need not be ggml's.
 fn placed(name: &str, op: Op) -> Option<Vec<String>> {
+    if ROW_STRIDES.contains(&name) {
+        let source = op.source();
+        return Some([units(op, "nb1", source, true), vec![format!("{source}.nb1 / 4")]].concat());
+    }
     let around = |word| {
         Some(name.strip_prefix(word).or(name.strip_suffix(word))?).filter(|mark| !mark.is_empty())
     };
