@@ -169,7 +169,23 @@ fn the_printed_entry_accepts_a_failure_on_its_own_device_only() {
     failed.exits(1).says("device = \"CPU REPACK\"");
     let entry = failed.stdout.split_once("[[known]]").unwrap().1.split("\n\n").next().unwrap();
     sandbox.write("e.toml", format!("{manifest}[[known]]{entry}\n"));
-    run().exits(0).says("1 failed as known, 1 passed");
+    run().exits(0).says("1 failed as known, 1 passed").says("what comes after a known failure");
+}
+
+#[test]
+fn a_manifest_leaves_out_the_operations_that_a_listed_scheme_lacks() {
+    let sandbox = Sandbox::new();
+    let list = |keys: &str| {
+        sandbox.write("e.toml", format!("ggml = {:?}\n{keys}", ggml()));
+        sandbox.run(["run", "e.toml", "--list"])
+    };
+    let listed = list("scheme = ['q4_k', 'q8_0']");
+    let has = |op: &str, scheme: &str| {
+        listed.stdout.lines().any(|id| id.contains(op) && id.ends_with(scheme))
+    };
+    listed.exits(0);
+    assert!(has("/quantize/", "q8_0") && has("/mat_mul/", "q4_k") && !has("/quantize/", "q4_k"));
+    list("op = 'quantize'\nscheme = ['q4_k', 'q8_0']").exits(2).says("not defined for q4_k");
 }
 
 #[test]

@@ -10,7 +10,7 @@ use qconform_reports::{Device, FamilyCoverage, JobResult, Snapshot, Verdict};
 use super::omissions::Omissions;
 use super::sweep::Swept;
 use super::{Settings, Totals};
-use crate::case::{Holds, Slack};
+use crate::case::{Holds, Slack, Var};
 use crate::input_error::InputError;
 use crate::job::Job;
 use crate::op::{Op, Paths, Plan, Yields};
@@ -57,8 +57,15 @@ fn left_out(subject: &BuiltSubject<'_>) -> Vec<String> {
         subject.f16_precision && subject.op.decodes() && subject.yields() != Yields::Bytes;
     let reduced =
         is_reduced.then_some("exact inputs were reduced to what f16 arithmetic keeps exact");
+    let source = subject.op.source();
+    let is_placed = [Var::Offset(source), Var::Stride(source, 1)]
+        .into_iter()
+        .any(|var| subject.constraints.mentions(var));
+    let whole = (is_placed && subject.op.decodes() && subject.scheme.block_len > 1)
+        .then_some("the weights' offset and strides were whole numbers of blocks");
     reduced
         .into_iter()
+        .chain(whole)
         .chain(subject.op.left_out(subject))
         .map(str::to_owned)
         .chain(subject.code.left_out(subject))

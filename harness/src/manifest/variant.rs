@@ -108,7 +108,7 @@ impl<'a> Variant<'a> {
                     .collect::<Result<_, _>>()?
             }
         };
-        let scopes = ops.into_iter().map(|op| self.scopes_of(op, is_engine));
+        let scopes = ops.iter().map(|&op| self.scopes_of(op, &ops, is_engine));
         let mut all = Vec::new();
         for scope in scopes.collect::<Result<Vec<_>, _>>()?.into_iter().flatten() {
             for values in self.values_of(&scope, is_engine)? {
@@ -161,7 +161,8 @@ impl<'a> Variant<'a> {
         }
     }
 
-    fn scopes_of(&self, op: Op, is_engine: bool) -> Result<Vec<Scope>, InputError> {
+    /// `ops` are all the variant's operations. A listed scheme must belong to at least one.
+    fn scopes_of(&self, op: Op, ops: &[Op], is_engine: bool) -> Result<Vec<Scope>, InputError> {
         let subgroup = self.get("subgroup").map(subgroup_size).transpose()?;
         let takes = || schemes().iter().copied().filter(move |scheme| op.takes(scheme));
         let scope = |scheme, tag| Scope { op, scheme, values: scheme, form: 0, tag, subgroup };
@@ -183,7 +184,7 @@ impl<'a> Variant<'a> {
             if scopes.iter().any(|earlier| earlier.scheme == scheme) {
                 return Err(InputError::new(format!("{scheme} is listed twice"), Some(&place)));
             }
-            if takes().all(|taken| taken != scheme) {
+            if ops.iter().all(|op| !op.takes(scheme)) {
                 let message = format!("`{}` is not defined for {scheme}", op.name());
                 let names: Vec<_> = takes().map(|scheme| scheme.name).collect();
                 let help = format!("it takes: {}", names.join(", "));
@@ -191,7 +192,11 @@ impl<'a> Variant<'a> {
             }
             scopes.push(scope(scheme, tag));
         }
-        if scopes.is_empty() { Err(given.error("`scheme` names no scheme")) } else { Ok(scopes) }
+        if scopes.is_empty() {
+            return Err(given.error("`scheme` names no scheme"));
+        }
+        scopes.retain(|scope| op.takes(scope.scheme));
+        Ok(scopes)
     }
 
     pub fn job(&self, scope: &Scope, options: &Options) -> Result<Job, InputError> {

@@ -5,6 +5,10 @@ use qconform_reports::{Expectation, Outcome, Verdict};
 
 use crate::job::Known;
 
+/// A run with a known failure passes, so it must say where a second fault could hide.
+const AFTER_FAILURE: &str = "what comes after a known failure: a job that has failed gets no further \
+                             real sizes or views of an engine, and a crash ends it";
+
 /// Sets a result's outcome, and the reason of the entry that covers it.
 ///
 /// A model need not hold the values that show a known fault, and gives no digest, so `on_model` a
@@ -30,6 +34,9 @@ pub(super) fn apply(entries: &[Known], on_model: bool, result: &mut JobRecord) {
     if result.outcome == Outcome::Fail {
         let difference = difference(entry, on_model, result);
         result.notes.extend(difference);
+    }
+    if result.outcome == Outcome::Known && !on_model {
+        result.not_run.push(AFTER_FAILURE.to_owned());
     }
     let is_expected = covering.iter().any(|entry| entry.verdict == Some(result.verdict));
     if result.outcome == Outcome::Known && !is_expected {
