@@ -52,8 +52,7 @@ fn the_page_on_a_failed_run_does_what_it_says() {
 #[cfg(target_os = "linux")]
 fn the_page_on_engines_does_what_it_says() {
     let sandbox = Sandbox::new();
-    fs::create_dir(sandbox.join("build")).unwrap();
-    std::os::unix::fs::symlink(common::ggml().join("lib"), sandbox.join("build/bin")).unwrap();
+    std::os::unix::fs::symlink(common::ggml(), sandbox.join("build")).unwrap();
     assert_eq!(follow_in(&sandbox, "engines.md", &["ggml.toml"], &[]), 2);
     sandbox.run(["run", "ggml.toml", "--list"]).exits(0).says("integer-dot");
 }

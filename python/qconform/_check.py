@@ -149,6 +149,8 @@ def _run(
     skipped = [line for line in job_lines.splitlines() if line.startswith("SKIP ")]
     text = "\n".join([*skipped, text])
     text = KNOWN_ENTRY.sub("", text).replace(PLACEHOLDER, f"--python {shlex.quote(named)}").rstrip()
+    if named.startswith(str(scratch)) and "\n  replay " in text:
+        text += "\nnote: a replay runs a saved copy of this function, so check again after a fix"
     return Report(
         exit_code=code,
         results=tuple(job_result(record, folder) for record in records),

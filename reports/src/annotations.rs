@@ -9,15 +9,15 @@ use crate::{JobRecord, Outcome, RunRecord, Verdict, lines};
 /// One line for each problem, failure, warning and known failure, for a step's standard output.
 ///
 /// GitHub shows only a step's first 10 annotations of each level. So every file gets its first
-/// before any gets a second, and the run's own problems count as one file.
-pub fn annotations(run: &RunRecord) -> String {
+/// before any gets a second, and the run's own problems count as one file. `out` is the `--out` folder.
+pub fn annotations(run: &RunRecord, out: &Path) -> String {
     let of_run =
         |level| move |text: String| (level, None, command(level, &[("title", "qconform")], &text));
     let problems = run.problems().into_iter().map(of_run("error"));
     let warnings = run.warnings().into_iter().map(of_run("warning"));
     let jobs = run.notable().into_iter().filter_map(|job| {
         let level = level(job.outcome)?;
-        Some((level, Some(job.path.as_ref().unwrap_or(&job.kernel)), annotation(level, job)))
+        Some((level, Some(job.path.as_ref().unwrap_or(&job.kernel)), annotation(level, job, out)))
     });
     let mut counts = BTreeMap::<_, usize>::new();
     let mut lines = Vec::new();
@@ -38,7 +38,7 @@ fn level(outcome: Outcome) -> Option<&'static str> {
     }
 }
 
-fn annotation(level: &str, job: &JobRecord) -> String {
+fn annotation(level: &str, job: &JobRecord, out: &Path) -> String {
     let title = format!("qconform: {} on {}", job.scheme, job.place());
     let line = error_line(job).map(|line| line.to_string());
     let mut properties = Vec::new();
@@ -47,7 +47,7 @@ fn annotation(level: &str, job: &JobRecord) -> String {
         properties.extend(line.as_deref().map(|line| ("line", line)));
     }
     properties.push(("title", &title));
-    command(level, &properties, &lines::failure(job, Path::new("")))
+    command(level, &properties, &lines::failure(job, out))
 }
 
 /// The line of the kernel's own file at which the compiler first reports an error, as in `q4_0.comp:12: error`.

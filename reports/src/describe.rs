@@ -105,7 +105,10 @@ impl JobRecord {
             add("known", text);
         }
         if let Some(first) = self.first.first() {
-            add("first", format!("{}{}", self.side(first), first.sentence(self.unit())));
+            // The diagnosis speaks of shapes of its own, in which other rows may be wrong.
+            let has_case = first.row.is_some() && first.tensor.is_none() && !first.case.is_empty();
+            let case = if has_case { format!(" (case: {})", first.case) } else { String::new() };
+            add("first", format!("{}{}{case}", self.side(first), first.sentence(self.unit())));
         }
         self.notes.iter().for_each(|text| add("note", text.clone()));
         findings
@@ -132,18 +135,23 @@ impl JobRecord {
     }
 
     /// The command that runs the saved failure again, for a `results.json` that lies in `out`.
-    pub(crate) fn replay_command(&self, out: &Path) -> Option<String> {
+    /// `subject` is the word that named an engine or a Python function, if that is known.
+    pub(crate) fn replay_command(&self, out: &Path, subject: Option<&str>) -> Option<String> {
         let folder = out.join(self.replay.as_ref()?);
-        let folder = folder.to_string_lossy();
+        // Windows takes `/` too, and no shell needs quotes for it.
+        let folder = folder.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/");
         let dashes = if folder.starts_with('-') { "-- " } else { "" };
         // A folder never starts a program or loads a library by itself.
+        let named = |flag, placeholder: &'static str| {
+            format!("{flag} {} ", subject.map_or(placeholder.into(), quoted))
+        };
         let decoder = match self.backend.as_str() {
-            "ggml" => "--ggml DIR ",
-            "exec" => "--exec PROGRAM ",
-            "serve" => "--serve PROGRAM ",
-            "python" => "--python MODULE:FUNCTION ",
-            "library" => "--library FILE --symbol NAME ",
-            _ => "",
+            "ggml" => named("--ggml", "DIR"),
+            "python" => named("--python", "MODULE:FUNCTION"),
+            "exec" => "--exec PROGRAM ".to_owned(),
+            "serve" => "--serve PROGRAM ".to_owned(),
+            "library" => "--library FILE --symbol NAME ".to_owned(),
+            _ => String::new(),
         };
         Some(format!("qconform replay {decoder}{dashes}{}", quoted(&folder)))
     }

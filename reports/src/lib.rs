@@ -52,7 +52,9 @@ pub mod internal {
     pub use crate::wording::Wording;
 
     pub mod terminal {
-        pub use crate::lines::{failure, known_entry, line, summary, summary_with_matrix};
+        pub use crate::lines::{
+            failure, failure_of, known_entry, line, summary, summary_with_matrix,
+        };
         pub use crate::text::{clean, counted, grouped, plural};
     }
 }

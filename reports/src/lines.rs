@@ -25,6 +25,11 @@ pub fn line(job: &JobRecord) -> String {
 
 /// The job's line, and under it all that is known about the failure. `out` is the `--out` folder.
 pub fn failure(job: &JobRecord, out: &Path) -> String {
+    failure_of(job, out, None)
+}
+
+/// As [`failure`], with `subject` in the replay's command: what `--ggml` or `--python` was given.
+pub fn failure_of(job: &JobRecord, out: &Path, subject: Option<&str>) -> String {
     let mut lines = vec![line(job)];
     lines.extend(job.findings().iter().map(|finding| item(finding.label, &finding.text)));
     let in_headline = job.verdict == Verdict::Unsupported && job.log.trim_end().lines().count() < 2;
@@ -34,7 +39,7 @@ pub fn failure(job: &JobRecord, out: &Path) -> String {
     if job.outcome == Outcome::Fail && job.known.is_some() {
         lines.extend(job.digest.as_ref().map(|digest| item("digest", digest)));
     }
-    lines.extend(job.replay_command(out).map(|command| item("replay", &command)));
+    lines.extend(job.replay_command(out, subject).map(|command| item("replay", &command)));
     lines.join("\n")
 }
 

@@ -59,7 +59,7 @@ impl Run {
 
 /// One line for each problem, failure and known failure, for a step's standard output.
 pub fn annotations(run: &Run) -> String {
-    internal::annotations(&run.record())
+    internal::annotations(&run.record(), std::path::Path::new(""))
 }
 
 /// The run as one web page.

@@ -60,6 +60,8 @@ impl Args {
         let folder = Folder::open(&self.folder)?;
         let job = self.job(&folder)?;
         let has_case = folder.case(&job)?.is_some();
+        let runs_saved_kernel =
+            job.kernel().is_some() && job.earlier.is_empty() && self.kernel.is_none();
         // The run's own results and folders must outlive their replay.
         let scratch = tempfile::tempdir().map_err(Error::io("write to", &std::env::temp_dir()))?;
         let replay = path::absolute(&self.folder).map_err(Error::io("read", &self.folder))?;
@@ -97,6 +99,9 @@ impl Args {
         }
         if has_case && run.exit() == Exit::Passed {
             print("This launch passes. `qconform run` tries all the others.\n")?;
+        }
+        if runs_saved_kernel && run.exit() == Exit::Failed {
+            print("This was the folder's own copy of the kernel. `--kernel FILE` tries yours.\n")?;
         }
         Ok(run.exit())
     }

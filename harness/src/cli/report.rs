@@ -43,7 +43,7 @@ impl Args {
         };
         let failed = |error: &Error| super::report_failed_start(paths, self.results.clone(), error);
         let run = self.join(paths).inspect_err(failed)?;
-        super::run::print_results(&run, &self.out, super::progress::Detail::default())?;
+        super::run::print_results(&run, &self.out, super::progress::Detail::default(), None)?;
         Ok(run.exit())
     }
 

@@ -168,6 +168,7 @@ const OUTPUT: &str = "Output";
 impl Args {
     pub fn run(self) -> Result<Exit> {
         let (list, watching, detail) = (self.list, self.watch, self.detail);
+        let subject = self.only_subject();
         let (selection, options) = self.split();
         if list {
             return list_jobs(&JobList::new(&selection)?);
@@ -181,8 +182,18 @@ impl Args {
         let job_list = JobList::new(&selection).inspect_err(|error| failed(None, error))?;
         let run = run_aloud(&job_list, &options, detail, Vec::new())
             .inspect_err(|error| failed(Some(&job_list), error))?;
-        print_results(&run, &options.out, detail)?;
+        print_results(&run, &options.out, detail, subject.as_deref())?;
         Ok(run.exit())
+    }
+
+    /// The word that names the engine or the Python function, if nothing else of its kind can be checked.
+    fn only_subject(&self) -> Option<String> {
+        match (&self.ggml, &self.served.python) {
+            _ if !self.paths.is_empty() => None,
+            (Some(folder), None) => folder.to_str().map(str::to_owned),
+            (None, Some(python)) => Some(format!("{}:{}", python.module, python.function)),
+            _ => None,
+        }
     }
 
     fn split(self) -> (Selection, Options) {
@@ -271,10 +282,16 @@ pub(super) fn report_failed_start(
     super::report_failed_start(options.paths(), inputs, error);
 }
 
-/// Prints the failures and the summary of a run that has been written to `out`.
-pub(super) fn print_results(run: &RunRecord, out: &Path, detail: Detail) -> Result<()> {
+/// Prints the failures and the summary of a run that has been written to `out`. `subject` is what
+/// `--ggml` or `--python` was given, if it is the run's only subject.
+pub(super) fn print_results(
+    run: &RunRecord,
+    out: &Path,
+    detail: Detail,
+    subject: Option<&str>,
+) -> Result<()> {
     for result in run.results.iter().filter(|result| result.outcome.fails()) {
-        print(format_args!("\n{}\n", terminal::failure(result, out).trim_end()))?;
+        print(format_args!("\n{}\n", terminal::failure_of(result, out, subject).trim_end()))?;
         if let Some(entry) = terminal::known_entry(run, result) {
             print(format_args!("{entry}\n"))?;
         }
@@ -287,7 +304,7 @@ pub(super) fn print_results(run: &RunRecord, out: &Path, detail: Detail) -> Resu
     let page = out.join("index.html");
     print(format_args!("report: {}\n", terminal::clean(&page.to_string_lossy())))?;
     if env::var_os("GITHUB_ACTIONS").is_some_and(|value| value == "true") {
-        print(qconform_reports::internal::annotations(run))?;
+        print(qconform_reports::internal::annotations(run, out))?;
     }
     Ok(())
 }

@@ -88,7 +88,7 @@ fn round(
         run.results
     });
     let run = run_aloud(job_list, options, detail, kept.unwrap_or_default())?;
-    print_results(&run, &options.out, detail)?;
+    print_results(&run, &options.out, detail, None)?;
     *last = Some((now, run));
     remark(WAITING);
     Ok(())

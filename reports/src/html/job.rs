@@ -33,7 +33,7 @@ pub(super) fn page(page: &Page, entry: &Entry) -> Markup {
                         dt { (finding.label) }
                         dd .cause[finding.label == "cause"] { (clean(&finding.text)) }
                     }
-                    @if let Some(command) = job.replay_command(Path::new("")) {
+                    @if let Some(command) = job.replay_command(Path::new(""), None) {
                         dt { "replay" }
                         dd { code .command { (inline(&command)) } small { " in this report's folder" } }
                     }

@@ -90,7 +90,9 @@ impl Connection {
             }
             Ok(Reply::Unsupported(why)) => Failure::Unsupported(why),
             Ok(Reply::Error(why)) => Failure::Crashed(format!("{during} failed: {why}")),
-            Ok(Reply::Invalid(why)) => Failure::Reply(format!("{during} gave no result: {why}")),
+            Ok(Reply::Invalid(why)) => {
+                Failure::Reply(format!("{during} gave no usable result: {why}"))
+            }
             Ok(Reply::NoMemory(why)) => {
                 Failure::Memory(format!("`{}` ran out of memory: {why}", self.name))
             }

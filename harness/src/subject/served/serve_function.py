@@ -109,11 +109,12 @@ class Server:
         given = [*job["inputs"], *job["numbers"]]
         try:
             signature.bind(**dict.fromkeys(given + ["dst"] * self.takes_dst), **self.constants)
-        except TypeError as error:
+        except TypeError:
             raise Refusal(
                 "error",
                 f"its parameters are ({', '.join(named)}), and `{job['op']}` passes "
-                f"{', '.join(given)} by name: {error}",
+                f"{', '.join(given)} by name. Wrap it in a function of ({', '.join(given)}), "
+                "or choose another operation with `--op`",
             ) from None
 
     def launch(self, request: dict[str, Any]) -> None:
