@@ -373,6 +373,14 @@ pub(crate) fn lacking_constant(failure: &Failure) -> Option<&str> {
     words.strip_prefix(NEEDS_CONSTANT.0)?.strip_suffix(NEEDS_CONSTANT.1)
 }
 
+/// What the device lacks, if a driver printed that and then ended the process. PoCL 6 says that a
+/// kernel needs no local memory, and aborts at the launch if its arrays do not fit.
+pub(crate) fn lack_told_by_abort(printed: &str) -> Option<&'static str> {
+    let is_too_large = printed.contains("PoCL detected an OpenCL program error")
+        && printed.contains("fit to the local memory");
+    is_too_large.then_some("needs more bytes of local memory than the device has")
+}
+
 const NEEDS_CONSTANT: (&str, &str) = ("the override `", "` needs a value in `spec`");
 
 /// The words for whether a device has something.

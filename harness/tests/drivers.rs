@@ -205,7 +205,7 @@ fn pocl_without_a_linker_blames_no_kernel_though_its_cache_is_warm() {
     let machine = Machine::new();
     let run = |path: &str| {
         let mut command = machine.command("k.cl");
-        command.args(["--device=pthread"]).env("POCL_CACHE_DIR", machine.0.join("pocl"));
+        command.env("OCL_ICD_VENDORS", "pocl.icd").env("POCL_CACHE_DIR", machine.0.join("pocl"));
         ended(command.env("PATH", path))
     };
     // A failed build leaves a canary in the cache, beside the probes.
@@ -213,6 +213,21 @@ fn pocl_without_a_linker_blames_no_kernel_though_its_cache_is_warm() {
     run(&std::env::var("PATH").unwrap()).exits(1);
     machine.0.write("k.cl", OPENCL);
     run("/nowhere").exits(2).says(NO_BLAME).says("`ld`");
+}
+
+/// Some versions of PoCL tell how much a kernel needs, and others abort at its launch.
+#[test]
+fn more_local_memory_than_the_device_has_blames_no_kernel() {
+    let machine = Machine::new();
+    let through_local = "local uint all[1 << 26];
+        uint i = get_global_id(0), slot = get_local_id(0) + count % 7;
+        if (i < count) all[slot] = src[i];
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (i < count) dst[i] = all[slot];";
+    let (head, _) = OPENCL.split_once('{').unwrap();
+    machine.0.write("k.cl", format!("{head} {{ {through_local} }}"));
+    ended(&mut machine.command("k.cl")).exits(2).says("bytes of local memory");
+    assert_eq!(machine.0.only_result().verdict, Verdict::Unsupported);
 }
 
 #[test]

@@ -10,6 +10,7 @@ use qconform_reports::{Device, DeviceKind, Verdict};
 
 use super::canary::Canaries;
 use super::devices::{IdleWorkers, Task};
+use crate::backend::lack_told_by_abort;
 use crate::case::Shape;
 use crate::check::{Settings, record};
 use crate::checker::{Aftermath, Checked};
@@ -118,6 +119,13 @@ impl OpenWorker {
                 };
                 result.notes.push(format!("the diagnosis was cut short: {why}"));
                 (Checked { result, used: keys().collect() }, printed)
+            }
+            (Err(NoAnswer::Died(death)), None)
+                if let Some(lack) = lack_told_by_abort(&death.log) =>
+            {
+                let mut result = record::blank(task.job, &task.device);
+                (result.verdict, result.log) = (Verdict::Unsupported, lack.to_owned());
+                (Checked { result, used: keys().collect() }, death.log)
             }
             (Err(NoAnswer::Died(death)), None) => {
                 let Some(verdict) = death.verdict(kind, task.device.kind != DeviceKind::Gpu) else {

@@ -45,11 +45,14 @@ pub(super) fn program(
         Err(Failure::Build(log)) => log,
         other => return other,
     };
-    let offered = offered(opencl)?;
-    let lacks = |name: &str| !offered.iter().any(|listed| listed == name);
     let unsupported = |name: &str, log: &str| {
         Failure::Unsupported(format!("needs {name}, which the device lacks; try another\n{log}"))
     };
+    if log.contains("doesn't support that OpenCL C version") {
+        return Err(unsupported("the version of OpenCL C that -cl-std names", &log));
+    }
+    let offered = offered(opencl)?;
+    let lacks = |name: &str| !offered.iter().any(|listed| listed == name);
     let refusal = |log: String| match optional::missing(&log, text, &kernel.options, lacks) {
         Some(name) => unsupported(name, &log),
         None => Failure::Build(log),

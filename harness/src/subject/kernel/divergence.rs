@@ -30,7 +30,8 @@ pub(super) fn may_lose_subgroups(device: &dyn Device, kernel: &Kernel) -> bool {
         && probe(device, Backend::of(kernel.language)).is_ok_and(|count| count == 0)
 }
 
-/// How many invocations of the first subgroup get past its barriers while the others have returned.
+/// How many invocations of the first subgroup report that they got past its barriers, while the
+/// others have returned.
 fn probe(device: &dyn Device, backend: Backend) -> Result<usize, Failure> {
     let own = OwnKernel {
         wgsl: include_str!("divergence/probe.wgsl"),

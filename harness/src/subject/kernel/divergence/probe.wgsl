@@ -7,5 +7,8 @@ fn main(@builtin(local_invocation_index) index: u32, @builtin(subgroup_size) siz
     }
     subgroupBarrier();
     subgroupBarrier();
-    reached[index] = 1;
+    // lavapipe 25 takes every subgroup through a short stretch of code that has no branch.
+    if (index == 0) {
+        reached[0] = 1;
+    }
 }
