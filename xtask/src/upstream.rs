@@ -118,8 +118,9 @@ pub(crate) fn run(args: &Args) -> Result<Exit> {
     command.arg("run").arg(manifests).arg("--out").arg(&out);
     if args.quick {
         command.args(["--profile", "quick"]).args(sample.iter().flat_map(|glob| ["--id", glob]));
-    } else if !args.flags.iter().any(|flag| flag.starts_with("--build-timeout")) {
-        // lavapipe 22 takes minutes over each of the codebooks that ggml holds in constants.
+    }
+    if !args.flags.iter().any(|flag| flag.starts_with("--build-timeout")) {
+        // lavapipe takes minutes over each of the codebooks that ggml holds in constants.
         command.arg("--build-timeout=1200");
     }
     Ok(match command.args(&args.flags).status().context("cannot start qconform")?.code() {
