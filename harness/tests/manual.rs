@@ -6,9 +6,6 @@ use std::fs;
 
 use common::{Ended, Sandbox, fixture};
 
-/// The devices that the pages name. A test takes the best that its machine has.
-const DEVICES: [&str; 3] = ["llvmpipe", "NVIDIA H100 80GB HBM3", "nvidia-h100-80gb-hbm3"];
-
 #[test]
 fn the_readme_shows_the_real_failure_of_the_tutorials_kernel() {
     let sandbox = Sandbox::new();
@@ -63,14 +60,9 @@ fn the_page_on_python_does_what_it_says() {
     assert_eq!(follow("python.md", &["mine.py", "test_mine.py"], &[]).1, 2);
 }
 
+/// The tests need no GPU, so the page's manifest and fix are applied to a twin of its kernel.
 #[test]
-#[ignore = "needs an NVIDIA GPU; the next test holds its diagnosis without one"]
-fn the_page_on_cuda_does_what_it_says() {
-    assert_eq!(follow("cuda.md", &["mat_vec.cu", "mat_vec.toml", "ptx.toml"], &[]).1, 2);
-}
-
-#[test]
-fn the_page_on_cuda_shows_the_diagnosis_of_its_kernels_twin_in_opencl() {
+fn the_page_on_cuda_does_what_it_says_with_its_kernels_twin_in_opencl() {
     let sandbox = Sandbox::new();
     sandbox.write("mat_vec.cl", sandbox.read(fixture("cuda/mat_vec_twin.cl")));
     sandbox.write("mat_vec.toml", listing("cuda.md", "toml").replace(".cu", ".cl"));
@@ -80,6 +72,8 @@ fn the_page_on_cuda_shows_the_diagnosis_of_its_kernels_twin_in_opencl() {
     let findings = Vec::from_iter(findings.filter(|line| !line.starts_with("  replay")));
     assert!(!findings.is_empty());
     shows(ended.exits(1), &findings.join("\n"));
+    edit(&sandbox, &["mat_vec.cl"], &listing("cuda.md", "diff"));
+    shows(sandbox.run(["run", "mat_vec.toml"]).exits(0), "PASS mat_vec.cl  q8_0  opencl ...");
 }
 
 /// The first block of code that a page has in a language.
@@ -104,7 +98,7 @@ fn follow(page: &str, shown: &[&str], written: &[&str]) -> (Sandbox, usize) {
 /// `written` by its commands, and counts the commands.
 fn follow_in(sandbox: &Sandbox, page: &str, shown: &[&str], written: &[&str]) -> usize {
     // A page opens with a command, and lists the files of that command further down.
-    let is_listing = |language| ["wgsl", "c", "cuda", "python", "toml"].contains(&language);
+    let is_listing = |language| ["wgsl", "c", "python", "toml"].contains(&language);
     let blocks = blocks(page);
     let blocks = Vec::from_iter(blocks.iter().map(|block| block.split_once('\n').unwrap()));
     let listings = Vec::from_iter(blocks.iter().filter(|(language, _)| is_listing(*language)));
@@ -151,7 +145,8 @@ fn run(sandbox: &Sandbox, transcript: &str) {
 fn shows(ended: &Ended, shown: &str) {
     let output = format!("{}{}", ended.stdout, ended.stderr);
     for line in shown.lines() {
-        let line = DEVICES.iter().fold(line.to_owned(), |line, name| line.replace(name, "..."));
+        // The pages name lavapipe, and a test takes the best device that its machine has.
+        let line = line.replace("llvmpipe", "...");
         let pattern = Vec::from_iter(line.split("...").map(globset::escape)).join("*");
         let pattern = globset::Glob::new(&pattern).unwrap().compile_matcher();
         assert!(output.lines().any(|own| pattern.is_match(own)), "no {line:?} in {ended}");
